@@ -1,1 +1,13 @@
 //! Who is interested in a channel.
+
+mod byte_set;
+mod glob;
+mod glob_search;
+mod glob_syntax;
+mod pattern_index;
+mod pattern_key;
+mod pattern_probes;
+mod pattern_trie;
+
+pub use glob::Glob;
+pub use pattern_index::PatternIndex;

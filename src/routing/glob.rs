@@ -1,0 +1,81 @@
+//! Matches a channel name against one pattern in Redis's glob language.
+//!
+//! The segments between stars have fixed widths, so the leftmost match of each leaves the most
+//! room for the rest. Matching is therefore one pass from left to right that never backtracks.
+
+use smallvec::SmallVec;
+
+use super::glob_syntax::{Place, is_special, segments};
+
+/// A pattern as PSUBSCRIBE and PUBSUB CHANNELS read it: `*`, `?`, `[a-c]`, `[^a]` and `\`.
+///
+/// ```
+/// use corecast::routing::Glob;
+///
+/// let glob = Glob::new(b"user:[0-9]*:login");
+/// assert!(glob.matches(b"user:42:login"));
+/// assert!(!glob.matches(b"user:root:login"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Glob {
+    source: SmallVec<[u8; 24]>,
+    form: Form,
+}
+
+/// The commonest patterns are recognised once, and then need only a comparison.
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    /// Literal bytes, then a star.
+    Prefix,
+    /// A star, then literal bytes.
+    Suffix,
+    General,
+}
+
+impl Glob {
+    /// Compiles `pattern`. Every byte string is a valid one.
+    pub fn new(pattern: &[u8]) -> Self {
+        let is_literal = |bytes: &[u8]| !bytes.is_empty() && !bytes.iter().copied().any(is_special);
+        let form = match pattern {
+            [prefix @ .., b'*'] if is_literal(prefix) => Form::Prefix,
+            [b'*', suffix @ ..] if is_literal(suffix) => Form::Suffix,
+            _ => Form::General,
+        };
+        let source = SmallVec::from_slice(pattern);
+        Self { source, form }
+    }
+
+    /// Whether the pattern matches all of `text`.
+    #[inline]
+    pub fn matches(&self, text: &[u8]) -> bool {
+        let source = self.source();
+        match self.form {
+            Form::Prefix => text.starts_with(&source[..source.len() - 1]),
+            Form::Suffix => text.ends_with(&source[1..]),
+            Form::General => matches_segments(source, text),
+        }
+    }
+
+    #[inline]
+    pub(super) fn source(&self) -> &[u8] {
+        &self.source
+    }
+}
+
+fn matches_segments(pattern: &[u8], mut text: &[u8]) -> bool {
+    // In Redis not even `*` matches the empty text.
+    if text.is_empty() {
+        return pattern.is_empty();
+    }
+    for segment in segments(pattern) {
+        let start = match segment.place {
+            Place::Whole => return segment.width == text.len() && segment.begins(text),
+            Place::Head => segment.begins(text).then_some(0),
+            Place::Inner => segment.find(text),
+            Place::Tail => return segment.ends(text),
+        };
+        let Some(start) = start else { break };
+        text = &text[start + segment.width..];
+    }
+    false
+}

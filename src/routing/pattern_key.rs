@@ -1,0 +1,68 @@
+//! Derives the keys under which a pattern can be indexed.
+//!
+//! A key is a run of literal bytes that every channel matching the pattern must contain, together
+//! with where it must be. `org:*:room:??:42` has the keys `org:` at the start, `:room:` eleven
+//! bytes before the end, and `:42` three bytes before the end.
+
+use std::iter;
+
+use smallvec::SmallVec;
+
+use super::glob_syntax::{Atom, Place, Segment, segments};
+
+/// Longer runs become several keys. This bounds the bytes hashed by one probe, and the number of
+/// lengths to try at one place in a channel.
+const MAX_KEY_LEN: usize = 32;
+
+/// Each floating key can cost a pass over the channel, so one pattern gets only this many.
+const MAX_FLOATING_KEYS: usize = 16;
+
+/// Where in a channel a key's first byte lies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Anchor {
+    /// This many bytes after the channel's start.
+    Start(usize),
+    /// This many bytes before the channel's end.
+    End(usize),
+    /// Anywhere.
+    Floating,
+}
+
+pub(super) struct Key {
+    pub anchor: Anchor,
+    /// Never empty.
+    pub bytes: SmallVec<[u8; MAX_KEY_LEN]>,
+}
+
+/// The keys of `pattern`. Anchored ones come first, because they are found without a scan.
+pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key> {
+    let anchored = segments(pattern).filter(|segment| segment.place != Place::Inner);
+    let floating = segments(pattern).filter(|segment| segment.place == Place::Inner);
+    let floating_keys = floating.flat_map(segment_keys).take(MAX_FLOATING_KEYS);
+    anchored.flat_map(segment_keys).chain(floating_keys)
+}
+
+fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key> {
+    let mut literals = segment.atoms().map(literal).enumerate();
+    iter::from_fn(move || {
+        let (offset, first) = literals.find_map(|(offset, byte)| Some((offset, byte?)))?;
+        let rest = literals.by_ref().map_while(|(_, byte)| byte);
+        Some(Key {
+            anchor: match segment.place {
+                Place::Whole | Place::Head => Anchor::Start(offset),
+                Place::Inner => Anchor::Floating,
+                Place::Tail => Anchor::End(segment.width - offset),
+            },
+            bytes: iter::once(first).chain(rest).take(MAX_KEY_LEN).collect(),
+        })
+    })
+}
+
+/// The one byte that `atom` accepts, if there is only one: `[*]` is a common way to escape.
+#[inline]
+fn literal(atom: Atom) -> Option<u8> {
+    match atom {
+        Atom::Byte(byte) => Some(byte),
+        Atom::OneOf(members) => members.sole_member(),
+    }
+}
