@@ -7,6 +7,9 @@ use memchr::memmem;
 
 use super::glob_syntax::{Atom, Segment};
 
+/// Up to this length, a plain loop finds a literal before `memmem` has prepared its search.
+const SHORT_TEXT_LEN: usize = 64;
+
 /// How many bytes of pattern to spend on trying one start after another. Channels of ordinary
 /// length are settled within this, sooner than a [`Block`] could be built.
 const DIRECT_SEARCH_BUDGET: usize = 2048;
@@ -39,10 +42,13 @@ impl Segment<'_> {
     /// The offset of the segment's leftmost match in `text`.
     #[inline]
     pub fn find(self, text: &[u8]) -> Option<usize> {
-        if self.is_literal {
-            memmem::find(text, self.source)
-        } else {
-            self.find_atoms(text)
+        match self.source {
+            _ if !self.is_literal => self.find_atoms(text),
+            [first, ..] if text.len() <= SHORT_TEXT_LEN => {
+                let mut windows = text.windows(self.width);
+                windows.position(|window| window[0] == *first && window == self.source)
+            }
+            literal => memmem::find(text, literal),
         }
     }
 

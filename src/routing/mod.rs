@@ -6,8 +6,8 @@ mod glob_search;
 mod glob_syntax;
 mod pattern_index;
 mod pattern_key;
+mod pattern_node;
 mod pattern_probes;
-mod pattern_trie;
 
 pub use glob::Glob;
 pub use pattern_index::PatternIndex;

@@ -1,14 +1,28 @@
 //! A map from glob patterns to values that finds the patterns matching a channel without trying
 //! them all.
 //!
-//! The [trie](super::pattern_trie) proposes candidates and each candidate's [`Glob`] has the last
-//! word, so the cost of a lookup follows the channel and its matches, not the number of patterns.
+//! It is a trie whose edges are whole [keys](super::pattern_key). A pattern follows its keys to the
+//! first unused node, or until they run out, so the trie is deep only where patterns share keys:
+//!
+//! ```text
+//! root -+- "user:1:" at the start          user:1:*
+//!       +- "org:" at the start             org:*:room:1:*
+//!            +- ":room:2:" anywhere        org:*:room:2:*
+//!            +- ":room:3:" anywhere        org:*:room:3:*
+//! ```
+//!
+//! A lookup follows the keys that the channel contains, and runs the glob of each pattern it meets.
+//!
+//! Nodes hold neither keys nor links. They share one hash table, each under the hash of its path,
+//! so an edge costs one table lookup whatever the fan-out. Should two paths collide they share a
+//! node, which adds candidates and loses none.
 
 use ahash::RandomState;
-use hashbrown::{HashTable, hash_table};
+use hashbrown::HashTable;
 
 use super::glob::Glob;
-use super::pattern_trie::{Address, PatternId, PatternTrie, is_sparse};
+use super::pattern_key::keys;
+use super::pattern_node::{Node, Path, is_sparse};
 
 /// Patterns are distinct when their bytes are, even if they match the same channels.
 ///
@@ -24,27 +38,32 @@ use super::pattern_trie::{Address, PatternId, PatternTrie, is_sparse};
 /// assert_eq!(readers, ["Ada"]);
 /// ```
 pub struct PatternIndex<V> {
-    /// Indexed by [`PatternId`]. The last entry fills any gap, so that the vector can shrink.
-    entries: Vec<Entry<V>>,
-    /// Each id with the hash of its pattern, which spares a resize from reading every pattern.
-    ids: HashTable<(u64, PatternId)>,
+    /// The patterns that live here have no keys, and are candidates for every channel.
+    root: Node<V>,
+    nodes: HashTable<Node<V>>,
     seed: RandomState,
-    trie: PatternTrie,
+    len: usize,
+    lookup_count: u64,
+    /// Nodes that the current lookup has yet to descend from. Kept for its capacity.
+    pending: Vec<Path>,
 }
 
-struct Entry<V> {
-    glob: Glob,
-    value: V,
-    address: Address,
+/// Where a pattern lives.
+struct Address {
+    path: Path,
+    /// How many of the pattern's keys lead there.
+    depth: usize,
 }
 
 impl<V> Default for PatternIndex<V> {
     fn default() -> Self {
         Self {
-            entries: Vec::new(),
-            ids: HashTable::new(),
+            root: Node::new(Path::ROOT),
+            nodes: HashTable::new(),
             seed: RandomState::new(),
-            trie: PatternTrie::default(),
+            len: 0,
+            lookup_count: 0,
+            pending: Vec::new(),
         }
     }
 }
@@ -52,63 +71,48 @@ impl<V> Default for PatternIndex<V> {
 impl<V> PatternIndex<V> {
     /// The number of distinct patterns.
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len == 0
     }
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
     pub fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
-        let hash = self.seed.hash_one(pattern);
-        let is_wanted = Self::is_id_of(&self.entries, pattern);
-        let id = match self.ids.entry(hash, is_wanted, |&(hash, _)| hash) {
-            hash_table::Entry::Occupied(known) => known.get().1,
-            hash_table::Entry::Vacant(vacancy) => {
-                let id = PatternId(self.entries.len());
-                self.entries.push(Entry {
-                    glob: Glob::new(pattern),
-                    value: make(),
-                    address: self.trie.insert(id, pattern),
-                });
-                vacancy.insert((hash, id));
-                id
-            }
+        let path = match self.locate(pattern) {
+            Some(address) => address.path,
+            None => self.insert(pattern, make()),
         };
-        &mut self.entries[id.0].value
+        let value = self.node_mut(path).and_then(|node| node.get_mut(pattern));
+        value.expect("the pattern was just found or put there")
     }
 
     /// The value of exactly this pattern.
     pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
-        let hash = self.seed.hash_one(pattern);
-        let &(_, id) = self
-            .ids
-            .find(hash, Self::is_id_of(&self.entries, pattern))?;
-        Some(&mut self.entries[id.0].value)
+        let Address { path, .. } = self.locate(pattern)?;
+        self.node_mut(path)?.get_mut(pattern)
     }
 
     /// Removes exactly this pattern and returns its value.
     pub fn remove(&mut self, pattern: &[u8]) -> Option<V> {
-        let hash = self.seed.hash_one(pattern);
-        let known = self
-            .ids
-            .find_entry(hash, Self::is_id_of(&self.entries, pattern));
-        let ((_, id), _) = known.ok()?.remove();
+        let address = self.locate(pattern)?;
+        let value = self.node_mut(address.path)?.remove(pattern);
+        self.len -= 1;
 
-        let address = self.entries[id.0].address;
-        if let Some(neighbour) = self.trie.remove(pattern, address) {
-            self.entries[neighbour.0].address.take_seat_of(address);
+        let mut path = Path::ROOT;
+        for key in keys(pattern).take(address.depth) {
+            if let Some(ancestor) = self.node_mut(path) {
+                ancestor.probes.take_if(|probes| {
+                    probes.remove(&key);
+                    probes.is_empty()
+                });
+            }
+            self.discard_if_unused(path);
+            path = path.child(&self.seed, key.anchor, &key.bytes);
         }
-        let removed = self.entries.swap_remove(id.0);
-        self.rename_moved_entry(id);
-
-        let len = self.len();
-        if is_sparse(len, self.entries.capacity()) {
-            self.entries.shrink_to(2 * len);
-            self.ids.shrink_to(2 * len, |&(hash, _)| hash);
-        }
-        Some(removed.value)
+        self.discard_if_unused(path);
+        value
     }
 
     /// Visits the value of each pattern that matches `channel`, once each and in no set order.
@@ -117,29 +121,92 @@ impl<V> PatternIndex<V> {
         if self.is_empty() {
             return;
         }
-        self.trie.for_each_candidate(channel, |id| {
-            let entry = &self.entries[id.0];
-            if entry.glob.matches(channel) {
-                visit(&entry.value);
+        self.for_each_candidate(channel, |glob, value| {
+            if glob.matches(channel) {
+                visit(value);
             }
         });
     }
 
-    /// Records that what was the last entry now has `new_id`, unless it was the one removed.
-    fn rename_moved_entry(&mut self, new_id: PatternId) {
-        let Some(moved) = self.entries.get(new_id.0) else {
-            return;
-        };
-        let old_id = PatternId(self.entries.len());
-        let hash = self.seed.hash_one(moved.glob.source());
-        let known = self.ids.find_mut(hash, |&(_, id)| id == old_id);
-        known.expect("every entry has an id").1 = new_id;
-        self.trie.rename(moved.address, new_id);
+    /// Visits, once each, every pattern that matches `channel` and a few that do not.
+    fn for_each_candidate(&mut self, channel: &[u8], mut visit: impl FnMut(&Glob, &V)) {
+        self.lookup_count += 1;
+        let find = |path: Path| self.nodes.find(path.0, is_at(path));
+        let mut parent = &self.root;
+        parent.for_each(&mut visit);
+        while let Some(probes) = &parent.probes {
+            probes.for_each_slice(channel, |anchor, slice| {
+                if let Some(node) = find(parent.path.child(&self.seed, anchor, slice))
+                    && node.last_lookup.replace(self.lookup_count) != self.lookup_count
+                {
+                    node.for_each(&mut visit);
+                    if node.probes.is_some() {
+                        self.pending.push(node.path);
+                    }
+                }
+            });
+            let Some(next) = self.pending.pop().and_then(find) else {
+                break;
+            };
+            parent = next;
+        }
     }
 
-    fn is_id_of(entries: &[Entry<V>], pattern: &[u8]) -> impl Fn(&(u64, PatternId)) -> bool {
-        move |(_, id)| entries[id.0].glob.source() == pattern
+    /// Follows the keys of `pattern` until it turns up or the trail ends.
+    fn locate(&mut self, pattern: &[u8]) -> Option<Address> {
+        let mut keys = keys(pattern);
+        let (mut path, mut depth) = (Path::ROOT, 0);
+        loop {
+            let node = self.node_mut(path)?;
+            if node.get_mut(pattern).is_some() {
+                return Some(Address { path, depth });
+            }
+            let key = node.probes.as_ref().and_then(|_| keys.next())?;
+            path = path.child(&self.seed, key.anchor, &key.bytes);
+            depth += 1;
+        }
     }
+
+    /// Adds a pattern that is not in the index, and returns where it now lives.
+    fn insert(&mut self, pattern: &[u8], value: V) -> Path {
+        self.len += 1;
+        let mut node = &mut self.root;
+        for key in keys(pattern) {
+            node.probes.get_or_insert_default().add(&key);
+            let path = node.path.child(&self.seed, key.anchor, &key.bytes);
+            let child = self.nodes.entry(path.0, is_at(path), |node| node.path.0);
+            node = child.or_insert_with(|| Node::new(path)).into_mut();
+            if node.is_unused() {
+                break;
+            }
+        }
+        node.insert(pattern, value);
+        node.path
+    }
+
+    fn node_mut(&mut self, path: Path) -> Option<&mut Node<V>> {
+        match path {
+            Path::ROOT => Some(&mut self.root),
+            _ => self.nodes.find_mut(path.0, is_at(path)),
+        }
+    }
+
+    fn discard_if_unused(&mut self, path: Path) {
+        if let Ok(entry) = self.nodes.find_entry(path.0, is_at(path))
+            && entry.get().is_unused()
+        {
+            entry.remove();
+            let node_count = self.nodes.len();
+            if is_sparse(node_count, self.nodes.capacity()) {
+                self.nodes.shrink_to(2 * node_count, |node| node.path.0);
+                self.pending = Vec::new();
+            }
+        }
+    }
+}
+
+fn is_at<V>(path: Path) -> impl Fn(&Node<V>) -> bool {
+    move |node| node.path == path
 }
 
 #[cfg(test)]
@@ -195,9 +262,7 @@ mod tests {
                     .replace("[a-c]", "b")
                     .replace(['*', '?'], "x");
                 let mut candidates = 0;
-                index
-                    .trie
-                    .for_each_candidate(channel.as_bytes(), |_| candidates += 1);
+                index.for_each_candidate(channel.as_bytes(), |_, ()| candidates += 1);
                 assert!((1..=4).contains(&candidates), "{candidates} for {channel}");
             }
         }
@@ -212,8 +277,8 @@ mod tests {
             for number in 0..PATTERNS_PER_FAMILY {
                 assert!(index.remove(pattern(family, number).as_bytes()).is_some());
             }
-            assert_eq!(index.entries.capacity() + index.ids.allocation_size(), 0);
-            assert!(!index.trie.holds_memory(), "{family}");
+            assert_eq!(index.nodes.allocation_size() + index.pending.capacity(), 0);
+            assert!(index.root.is_unused(), "{family}");
         }
     }
 }
