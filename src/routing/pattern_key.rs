@@ -43,18 +43,23 @@ pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key> {
 }
 
 fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key> {
+    let mut chunks = segment.source.chunks(MAX_KEY_LEN).enumerate();
     let mut literals = segment.atoms().map(literal).enumerate();
     iter::from_fn(move || {
-        let (offset, first) = literals.find_map(|(offset, byte)| Some((offset, byte?)))?;
-        let rest = literals.by_ref().map_while(|(_, byte)| byte);
-        Some(Key {
-            anchor: match segment.place {
-                Place::Whole | Place::Head => Anchor::Start(offset),
-                Place::Inner => Anchor::Floating,
-                Place::Tail => Anchor::End(segment.width - offset),
-            },
-            bytes: iter::once(first).chain(rest).take(MAX_KEY_LEN).collect(),
-        })
+        let (offset, bytes) = if segment.is_literal {
+            let (index, chunk) = chunks.next()?;
+            (index * MAX_KEY_LEN, SmallVec::from_slice(chunk))
+        } else {
+            let (offset, first) = literals.find_map(|(offset, byte)| Some((offset, byte?)))?;
+            let run = iter::once(first).chain(literals.by_ref().map_while(|(_, byte)| byte));
+            (offset, run.take(MAX_KEY_LEN).collect())
+        };
+        let anchor = match segment.place {
+            Place::Whole | Place::Head => Anchor::Start(offset),
+            Place::Inner => Anchor::Floating,
+            Place::Tail => Anchor::End(segment.width - offset),
+        };
+        Some(Key { anchor, bytes })
     })
 }
 
