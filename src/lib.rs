@@ -1,3 +1,24 @@
 //! corecast: a thread-per-core broker that replaces Redis for Pub/Sub.
+//!
+//! A PUBLISH passes each module once, from top to bottom:
+//!
+//! | Module       | Job                                                          |
+//! |--------------|--------------------------------------------------------------|
+//! | [`runtime`]  | threads, sockets and the clock                               |
+//! | [`engine`]   | one core's turn: which socket to read, which to write        |
+//! | [`resp`]     | bytes to requests, replies to bytes                          |
+//! | `command`    | what a request means for its `client`                        |
+//! | [`pipeline`] | one order across cores: sequence, match, deliver             |
+//! | [`routing`]  | who is interested in a channel                               |
+//!
+//! Everything below `runtime` is plain synchronous code, so a test can drive
+//! many cores from one thread.
 
+mod client;
+mod command;
+pub mod config;
+pub mod engine;
+pub mod pipeline;
+pub mod resp;
 pub mod routing;
+pub mod runtime;

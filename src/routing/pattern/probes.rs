@@ -4,7 +4,7 @@
 //! `user:42:*` need five, and as each remembers that its keys end in `:`, about one gets hashed.
 
 use super::byte_set::ByteSet;
-use super::pattern_key::{Anchor, Key};
+use super::key::{Anchor, Key};
 
 /// A summary of a multiset of keys.
 ///

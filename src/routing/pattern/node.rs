@@ -8,8 +8,8 @@ use ahash::RandomState;
 use hashbrown::HashMap;
 
 use super::glob::Glob;
-use super::pattern_key::Anchor;
-use super::pattern_probes::Probes;
+use super::key::Anchor;
+use super::probes::Probes;
 
 /// The hash of the keys that lead from the root to a node.
 #[derive(Clone, Copy, PartialEq, Eq)]

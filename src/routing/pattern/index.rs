@@ -1,7 +1,7 @@
 //! A map from glob patterns to values that finds the patterns matching a channel without trying
 //! them all.
 //!
-//! It is a trie whose edges are whole [keys](super::pattern_key). A pattern follows its keys to the
+//! It is a trie whose edges are whole [keys](super::key). A pattern follows its keys to the
 //! first unused node, or until they run out, so the trie is deep only where patterns share keys:
 //!
 //! ```text
@@ -21,8 +21,8 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 
 use super::glob::Glob;
-use super::pattern_key::keys;
-use super::pattern_node::{Node, Path, is_sparse};
+use super::key::keys;
+use super::node::{Node, Path, is_sparse};
 
 /// Patterns are distinct when their bytes are, even if they match the same channels.
 ///

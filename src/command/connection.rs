@@ -1,0 +1,124 @@
+//! Commands that concern only the connection that sends them.
+
+use super::error::Quote;
+use super::{Arguments, Context, Error};
+use crate::client::Session;
+use crate::resp::{Protocol, parse_integer};
+
+/// Clients choose features by version, so HELLO names the Redis whose Pub/Sub we match.
+const REDIS_VERSION: &str = "7.2.0";
+/// Redis's default. Channels belong to no database, so the choice changes nothing.
+const DATABASES: i32 = 16;
+
+pub fn ping(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
+    if arguments.len() > 1 {
+        return Err(Error::WrongArity("ping"));
+    }
+    match arguments.next() {
+        text if cx.session.is_in_subscribed_mode() => {
+            cx.reply(|out| out.array(2).bulk("pong").bulk(text.unwrap_or_default()));
+        }
+        Some(text) => cx.reply(|out| out.bulk(text)),
+        None => cx.reply(|out| out.status("PONG")),
+    }
+    Ok(())
+}
+
+pub fn echo(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    cx.reply(|out| out.bulk(arguments.get(0)));
+    Ok(())
+}
+
+pub fn select(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    let index = parse_integer(arguments.get(0)).ok_or(Error::NotAnInteger)?;
+    let index = i32::try_from(index).map_err(|_| Error::NotA32BitInteger)?;
+    if !(0..DATABASES).contains(&index) {
+        return Err(Error::NoSuchDatabase);
+    }
+    cx.reply_ok();
+    Ok(())
+}
+
+pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    match arguments.len() {
+        1 => return Err(Error::NoPasswordIsSet),
+        2 => check_user(arguments.get(0))?,
+        _ => return Err(Error::Syntax),
+    }
+    cx.reply_ok();
+    Ok(())
+}
+
+pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
+    let protocol = match arguments.next().map(parse_integer) {
+        None => cx.session.protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Error::UnsupportedProtocol),
+        Some(None) => return Err(Error::ProtocolNotAnInteger),
+    };
+    let (mut user, mut name) = (None, None);
+    while let Some(option) = arguments.next() {
+        if option.eq_ignore_ascii_case(b"auth") && arguments.len() >= 2 {
+            user = arguments.next();
+            let _password = arguments.next();
+        } else if option.eq_ignore_ascii_case(b"setname") && arguments.len() >= 1 {
+            name = arguments.next().map(client_name).transpose()?;
+        } else {
+            return Err(Error::HelloOption(Quote::new(option)));
+        }
+    }
+    user.map(check_user).transpose()?;
+    if let Some(name) = name {
+        cx.session.name = name;
+    }
+    set_protocol(cx, protocol);
+    let id = cx.session.id;
+    cx.reply(|out| {
+        out.map(7);
+        out.bulk("server").bulk("redis");
+        out.bulk("version").bulk(REDIS_VERSION);
+        out.bulk("proto").integer(protocol.version());
+        out.bulk("id").integer(id);
+        out.bulk("mode").bulk("standalone");
+        out.bulk("role").bulk("master");
+        out.bulk("modules").array(0)
+    });
+    Ok(())
+}
+
+pub fn client_setname(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    cx.session.name = client_name(arguments.get(1))?;
+    cx.reply_ok();
+    Ok(())
+}
+
+pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    for (kind, group) in cx.session.subscriptions.take_all() {
+        cx.batch.leave(cx.client, kind, group);
+    }
+    set_protocol(cx, Protocol::default());
+    *cx.session = Session::new(cx.session.id);
+    cx.reply(|out| out.status("RESET"));
+    Ok(())
+}
+
+fn set_protocol(cx: &mut Context, protocol: Protocol) {
+    cx.session.protocol = protocol;
+    cx.batch.set_protocol(cx.client, protocol);
+}
+
+/// With no password set there is one user, and it accepts any.
+fn check_user(user: &[u8]) -> Result<(), Error> {
+    match user {
+        b"default" => Ok(()),
+        _ => Err(Error::WrongPassword),
+    }
+}
+
+fn client_name(name: &[u8]) -> Result<Box<[u8]>, Error> {
+    if !name.iter().all(u8::is_ascii_graphic) {
+        return Err(Error::InvalidClientName);
+    }
+    Ok(name.into())
+}

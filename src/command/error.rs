@@ -1,0 +1,136 @@
+//! Why a command was refused, and Redis's words for it.
+
+use super::table::Command;
+use crate::resp::ProtocolError;
+
+/// Redis quotes no more of a client's input than this.
+const QUOTE_BYTES: usize = 128;
+
+pub enum Error {
+    Protocol(ProtocolError),
+    UnknownCommand { name: Quote, arguments: Vec<u8> },
+    UnknownSubcommand { parent: &'static str, name: Quote },
+    SubcommandSyntax { parent: &'static str, name: Quote },
+    WrongArity(&'static str),
+    InSubscribedMode(&'static Command),
+    Syntax,
+    NotAnInteger,
+    NotA32BitInteger,
+    NoSuchDatabase,
+    ProtocolNotAnInteger,
+    UnsupportedProtocol,
+    HelloOption(Quote),
+    InvalidClientName,
+    NoPasswordIsSet,
+    WrongPassword,
+    NestedMulti,
+    WithoutMulti(&'static str),
+    TransactionTooLarge,
+    TransactionDoomed,
+    ExecRefused(Box<Error>),
+    ShardSubscribeInExec,
+}
+
+/// A client's word as an error shows it: cut at a NUL or at the limit.
+pub struct Quote(Vec<u8>);
+
+impl Quote {
+    pub fn new(word: &[u8]) -> Self {
+        Self::at_most(word, QUOTE_BYTES)
+    }
+
+    fn at_most(word: &[u8], limit_bytes: usize) -> Self {
+        let shown = word.iter().take(limit_bytes).take_while(|&&byte| byte != 0);
+        Self(shown.copied().collect())
+    }
+
+    fn between(&self, before: &str, after: &str) -> Vec<u8> {
+        [before.as_bytes(), b"'", &self.0, b"'", after.as_bytes()].concat()
+    }
+}
+
+impl Error {
+    pub fn unknown_command<'a>(name: &[u8], rest: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut arguments = Vec::new();
+        for argument in rest {
+            match QUOTE_BYTES.saturating_sub(arguments.len()) {
+                0 => break,
+                room => arguments.extend(Quote::at_most(argument, room).between("", " ")),
+            }
+        }
+        let name = Quote::new(name);
+        Self::UnknownCommand { name, arguments }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let code = match self {
+            Self::UnsupportedProtocol => "NOPROTO",
+            Self::WrongPassword => "WRONGPASS",
+            Self::TransactionDoomed | Self::ExecRefused(_) => "EXECABORT",
+            _ => "ERR",
+        };
+        [code.as_bytes(), b" ", &self.message()].concat()
+    }
+
+    fn message(&self) -> Vec<u8> {
+        let try_help = |parent: &str| format!(". Try {} HELP.", parent.to_uppercase());
+        match self {
+            Self::Protocol(error) => format!("Protocol error: {error}").into(),
+            Self::UnknownCommand { name, arguments } if arguments.is_empty() => {
+                name.between("unknown command ", "")
+            }
+            Self::UnknownCommand { name, arguments } => {
+                let start = name.between("unknown command ", ", with args beginning with: ");
+                [start.as_slice(), arguments].concat()
+            }
+            Self::UnknownSubcommand { parent, name } => {
+                name.between("unknown subcommand ", &try_help(parent))
+            }
+            Self::SubcommandSyntax { parent, name } => name.between(
+                "unknown subcommand or wrong number of arguments for ",
+                &try_help(parent),
+            ),
+            Self::WrongArity(name) => {
+                format!("wrong number of arguments for '{name}' command").into()
+            }
+            Self::InSubscribedMode(command) => format!(
+                "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
+                 are allowed in this context",
+                command.name
+            )
+            .into(),
+            Self::Syntax => "syntax error".into(),
+            Self::NotAnInteger => "value is not an integer or out of range".into(),
+            Self::NotA32BitInteger => {
+                "value is out of range, value must between -2147483648 and 2147483647".into()
+            }
+            Self::NoSuchDatabase => "DB index is out of range".into(),
+            Self::ProtocolNotAnInteger => {
+                "Protocol version is not an integer or out of range".into()
+            }
+            Self::UnsupportedProtocol => "unsupported protocol version".into(),
+            Self::HelloOption(option) => option.between("Syntax error in HELLO option ", ""),
+            Self::InvalidClientName => {
+                "Client names cannot contain spaces, newlines or special characters.".into()
+            }
+            Self::NoPasswordIsSet => {
+                "AUTH <password> called without any password configured for the default user. \
+                 Are you sure your configuration is correct?"
+                    .into()
+            }
+            Self::WrongPassword => "invalid username-password pair or user is disabled.".into(),
+            Self::NestedMulti => "MULTI calls can not be nested".into(),
+            Self::WithoutMulti(name) => format!("{name} without MULTI").into(),
+            Self::TransactionTooLarge => "transaction is larger than 1 GiB".into(),
+            Self::TransactionDoomed => "Transaction discarded because of previous errors.".into(),
+            Self::ExecRefused(cause) => [
+                b"Transaction discarded because of: ".as_slice(),
+                &cause.message(),
+            ]
+            .concat(),
+            Self::ShardSubscribeInExec => {
+                "SSUBSCRIBE isn't allowed for a DENY BLOCKING client".into()
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The unit of work that crosses cores.
+//!
+//! The origin writes a batch and then freezes it. Each shard adds its own
+//! [`Answers`], once, and home cores only read.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+
+use super::ClientId;
+use super::core_set::CoreSet;
+use super::credit::Loan;
+use super::frames::Input;
+use crate::resp::{Protocol, Span};
+use crate::routing::{CoreId, GroupId, Kind, NameHash, Target};
+
+/// A batch's place in the one order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+pub struct Batch {
+    pub ticket: Ticket,
+    pub origin: CoreId,
+    /// What the connections sent. Publishes are delivered straight from here.
+    pub input: Input,
+    pub plan: Plan,
+    /// Counts down to the shard that releases the batch.
+    pub unfinished_shards: AtomicUsize,
+    pub _loan: Loan,
+}
+
+/// What is to be done with the input.
+pub struct Plan {
+    /// Bytes that the origin made itself: replies, and the names in subscription changes.
+    pub text: Vec<u8>,
+    pub steps: Vec<Step>,
+    /// One for each shard.
+    pub parts: Box<[Part]>,
+}
+
+#[derive(Default)]
+pub struct Part {
+    pub jobs: Vec<Job>,
+    pub answers: OnceLock<Answers>,
+}
+
+/// Work for the match stage. Each job gets one [`Outcome`].
+#[derive(Clone, Copy, Debug)]
+pub enum Job {
+    /// The channel is in the batch's input; the other jobs' names are in its text.
+    Route(Kind, NameHash, Span),
+    Join(Target, NameHash, Span),
+    Leave(Target, NameHash, Span),
+    CountSubscribers(Kind, NameHash, Span),
+    CountPatterns,
+    ListChannels(Kind, ClientId, Option<Span>),
+}
+
+/// Where a job, and later its outcome, is found.
+#[derive(Clone, Copy, Debug)]
+pub struct JobId {
+    pub shard: CoreId,
+    pub index: u32,
+}
+
+/// Work for the deliver stage, in the order of the commands.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Publish(Publish),
+    /// A ready-made reply in the batch's text.
+    Reply(ClientId, Span),
+    /// Replies with the number that a job found.
+    Count(ClientId, JobId),
+    /// Replies with every shard's listing at this index.
+    List(ClientId, usize),
+    /// The span is the name, in the batch's text.
+    Join(ClientId, Kind, GroupId, Span),
+    Leave(ClientId, Kind, GroupId),
+    SetProtocol(ClientId, Protocol),
+    /// The steps up to the next `EndExec` make one reply, which no push may split.
+    BeginExec,
+    EndExec,
+    /// Nothing more is written to this client.
+    Seal(ClientId),
+    /// No later step names this client.
+    Retire(ClientId),
+}
+
+/// A run of messages from one client to one channel, adjacent in the input.
+/// They are matched once and delivered as one.
+#[derive(Clone, Copy, Debug)]
+pub struct Publish {
+    pub client: ClientId,
+    pub frames: Span,
+    pub messages: u32,
+    pub job: JobId,
+}
+
+/// What one shard found for its jobs.
+#[derive(Debug, Default)]
+pub struct Answers {
+    pub outcomes: Vec<Outcome>,
+    pub targets: Vec<Target>,
+    /// `None` stands for a listing that would put its client past the backlog limit.
+    pub listings: Vec<Option<Listing>>,
+    /// The cores in `targets`.
+    pub destinations: CoreSet,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub count: u64,
+    /// This job's range of [`Answers::targets`].
+    pub targets: Span,
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub channels: usize,
+    pub bulk_strings: Vec<u8>,
+}
+
+impl Batch {
+    /// The shards that have jobs here.
+    pub fn shards(&self) -> CoreSet {
+        let mut shards = CoreSet::default();
+        for (shard, part) in (0..).zip(&self.plan.parts) {
+            if !part.jobs.is_empty() {
+                shards.insert(CoreId(shard));
+            }
+        }
+        shards
+    }
+
+    pub fn answers(&self) -> impl Iterator<Item = &Answers> {
+        self.plan.parts.iter().filter_map(|part| part.answers.get())
+    }
+
+    /// The cores that must apply this batch, once it has been matched.
+    pub fn destinations(&self) -> CoreSet {
+        let mut cores = CoreSet::default();
+        cores.insert(self.origin);
+        for answers in self.answers() {
+            cores.insert_all(answers.destinations);
+        }
+        cores
+    }
+
+    #[inline]
+    pub fn outcome(&self, job: JobId) -> (u64, &[Target]) {
+        let answers = self.plan.parts[job.shard.index()].answers.get();
+        let answers = answers.expect("a batch is released only once it is matched");
+        let Outcome { count, targets } = answers.outcomes[job.index as usize];
+        (count, &answers.targets[targets.start..targets.end])
+    }
+}

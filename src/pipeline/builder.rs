@@ -1,0 +1,223 @@
+//! The origin's stage: turns commands into a batch's plan.
+
+use std::mem;
+
+use super::ClientId;
+use super::batch::{Job, JobId, Part, Plan, Publish, Step};
+use crate::resp::{Protocol, Span, Writer};
+use crate::routing::{CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target};
+
+pub struct BatchBuilder {
+    core: CoreId,
+    hasher: NameHasher,
+    /// This core's groups, with the number of members that each will have once
+    /// the plan is applied. A key is a [`GroupId`]. It can be reused at once,
+    /// because every later stage sees the leave before the next join.
+    groups: PerKind<NameTable<u32>>,
+    plan: Plan,
+    listings: usize,
+    /// The channel of the latest publish, in the input.
+    last_channel: (Kind, Span),
+}
+
+impl BatchBuilder {
+    pub fn new(core: CoreId, shards: usize, hasher: NameHasher) -> Self {
+        Self {
+            core,
+            hasher,
+            groups: PerKind::default(),
+            plan: empty_plan(shards),
+            listings: 0,
+            last_channel: (Kind::Channel, Span::default()),
+        }
+    }
+
+    pub fn steps(&self) -> usize {
+        self.plan.steps.len()
+    }
+
+    pub fn has_groups(&self) -> bool {
+        Kind::ALL.iter().any(|&kind| !self.groups[kind].is_empty())
+    }
+
+    pub fn take(&mut self) -> Plan {
+        self.listings = 0;
+        let shards = self.plan.parts.len();
+        mem::replace(&mut self.plan, empty_plan(shards))
+    }
+
+    pub fn reply(&mut self, client: ClientId, protocol: Protocol, write: impl FnOnce(&mut Writer)) {
+        let start = self.plan.text.len();
+        write(&mut Writer::new(&mut self.plan.text, protocol));
+        let end = self.plan.text.len();
+        match self.plan.steps.last_mut() {
+            Some(Step::Reply(same, text)) if *same == client && text.end == start => text.end = end,
+            _ => self.step(Step::Reply(client, Span::new(start, end))),
+        }
+    }
+
+    /// Publishes the message frame at `frame`. Without `may_extend`, it is
+    /// answered and delivered apart from the client's previous message.
+    #[inline]
+    pub fn publish(
+        &mut self,
+        client: ClientId,
+        kind: Kind,
+        input: &[u8],
+        frame: Span,
+        channel: Span,
+        may_extend: bool,
+    ) {
+        let name = channel.of(input);
+        let (last_kind, last_name) = mem::replace(&mut self.last_channel, (kind, channel));
+        if may_extend
+            && let Some(Step::Publish(run)) = self.plan.steps.last_mut()
+            && (run.client, last_kind, run.frames.end) == (client, kind, frame.start)
+            && last_name.of(input) == name
+        {
+            run.frames.end = frame.end;
+            run.messages += 1;
+            return;
+        }
+        let hash = self.hasher.hash(name);
+        let job = self.job(self.owner(hash), Job::Route(kind, hash, channel));
+        self.step(Step::Publish(Publish {
+            client,
+            frames: frame,
+            messages: 1,
+            job,
+        }));
+    }
+
+    /// Subscribes the client, unless `is_new` says that it is in the name's group already.
+    pub fn join(
+        &mut self,
+        client: ClientId,
+        kind: Kind,
+        name: &[u8],
+        is_new: impl FnOnce(GroupId) -> bool,
+    ) {
+        let hash = self.hasher.hash(name);
+        let group = GroupId(self.groups[kind].find_or_insert(hash, name));
+        if is_new(group) {
+            *self.groups[kind].value_mut(group.0) += 1;
+            let name = append(&mut self.plan.text, name);
+            self.change(kind, hash, Job::Join(self.target(kind, group), hash, name));
+            self.step(Step::Join(client, kind, group, name));
+        }
+    }
+
+    /// Unsubscribes the client from a group that it is in.
+    pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
+        let groups = &mut self.groups[kind];
+        let hash = self.hasher.hash(groups.name(group.0));
+        let name = append(&mut self.plan.text, groups.name(group.0));
+        let members = groups.value_mut(group.0);
+        *members -= 1;
+        if *members == 0 {
+            groups.remove(hash, group.0);
+        }
+        self.change(kind, hash, Job::Leave(self.target(kind, group), hash, name));
+        self.step(Step::Leave(client, kind, group));
+    }
+
+    pub fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId> {
+        let (key, _) = self.groups[kind].find(self.hasher.hash(name), name)?;
+        Some(GroupId(key))
+    }
+
+    pub fn group_name(&self, kind: Kind, group: GroupId) -> &[u8] {
+        self.groups[kind].name(group.0)
+    }
+
+    pub fn count_subscribers(&mut self, client: ClientId, kind: Kind, channel: &[u8]) {
+        let hash = self.hasher.hash(channel);
+        let channel = append(&mut self.plan.text, channel);
+        let job = self.job(self.owner(hash), Job::CountSubscribers(kind, hash, channel));
+        self.step(Step::Count(client, job));
+    }
+
+    pub fn count_patterns(&mut self, client: ClientId) {
+        let job = self.job(self.core, Job::CountPatterns);
+        self.step(Step::Count(client, job));
+    }
+
+    pub fn list_channels(&mut self, client: ClientId, kind: Kind, filter: Option<&[u8]>) {
+        let filter = filter.map(|glob| append(&mut self.plan.text, glob));
+        self.broadcast(Job::ListChannels(kind, client, filter));
+        self.step(Step::List(client, self.listings));
+        self.listings += 1;
+    }
+
+    pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
+        self.step(Step::SetProtocol(client, protocol));
+    }
+
+    pub fn begin_exec(&mut self) {
+        self.step(Step::BeginExec);
+    }
+
+    pub fn end_exec(&mut self) {
+        self.step(Step::EndExec);
+    }
+
+    /// Ends the client's output after what is planned so far.
+    pub fn seal(&mut self, client: ClientId) {
+        self.step(Step::Seal(client));
+    }
+
+    /// Frees a sealed client that has left all its groups.
+    pub fn retire(&mut self, client: ClientId) {
+        self.step(Step::Retire(client));
+    }
+
+    fn change(&mut self, kind: Kind, hash: NameHash, job: Job) {
+        if kind == Kind::Pattern {
+            self.broadcast(job);
+        } else {
+            self.job(self.owner(hash), job);
+        }
+    }
+
+    fn broadcast(&mut self, job: Job) {
+        for part in &mut self.plan.parts {
+            part.jobs.push(job);
+        }
+    }
+
+    #[inline]
+    fn job(&mut self, shard: CoreId, job: Job) -> JobId {
+        let jobs = &mut self.plan.parts[shard.index()].jobs;
+        let index = jobs.len() as u32;
+        jobs.push(job);
+        JobId { shard, index }
+    }
+
+    #[inline]
+    fn step(&mut self, step: Step) {
+        self.plan.steps.push(step);
+    }
+
+    #[inline]
+    fn owner(&self, hash: NameHash) -> CoreId {
+        hash.owner(self.plan.parts.len())
+    }
+
+    fn target(&self, kind: Kind, group: GroupId) -> Target {
+        let core = self.core;
+        Target { core, kind, group }
+    }
+}
+
+fn empty_plan(shards: usize) -> Plan {
+    Plan {
+        text: Vec::new(),
+        steps: Vec::new(),
+        parts: (0..shards).map(|_| Part::default()).collect(),
+    }
+}
+
+fn append(text: &mut Vec<u8>, bytes: &[u8]) -> Span {
+    text.extend_from_slice(bytes);
+    Span::new(text.len() - bytes.len(), text.len())
+}

@@ -1,0 +1,190 @@
+//! The deliver stage: applies released batches, in ticket order, to one core's connections.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::ClientId;
+use super::batch::{Batch, Listing, Publish, Step};
+use super::frames::{Framing, Run};
+use super::groups::Groups;
+use super::outboxes::{Lane, Outboxes};
+use crate::resp::{Protocol, Writer};
+use crate::routing::{CoreId, Target};
+
+pub struct Delivery {
+    core: CoreId,
+    groups: Groups,
+    pub outboxes: Outboxes,
+    /// Applied batches, each kept until its pushes have been offered to their
+    /// sockets. That holds back their credit, so when this core is the
+    /// bottleneck the publishers slow down and no backlog builds up.
+    unflushed: VecDeque<(u64, Arc<Batch>)>,
+}
+
+impl Delivery {
+    pub fn new(core: CoreId, backlog_limit_bytes: usize) -> Self {
+        Self {
+            core,
+            groups: Groups::default(),
+            outboxes: Outboxes::new(backlog_limit_bytes),
+            unflushed: VecDeque::new(),
+        }
+    }
+
+    pub fn has_groups(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    pub fn apply(&mut self, batch: Arc<Batch>) {
+        if batch.origin == self.core {
+            self.apply_own(&batch);
+        } else {
+            for step in &batch.plan.steps {
+                if let Step::Publish(publish) = step {
+                    self.fan_out(&batch, publish);
+                }
+            }
+        }
+        let mark = self.outboxes.mark();
+        if !self.outboxes.has_flushed(mark) {
+            self.unflushed.push_back((mark, batch));
+        }
+    }
+
+    pub fn flush_next(
+        &mut self,
+        lane: Lane,
+        send: impl FnMut(ClientId, &[IoSlice]) -> io::Result<usize>,
+    ) -> bool {
+        let flushed = self.outboxes.flush_next(lane, send);
+        while let Some(&(mark, _)) = self.unflushed.front()
+            && self.outboxes.has_flushed(mark)
+        {
+            self.unflushed.pop_front();
+        }
+        flushed
+    }
+
+    /// A command's reply precedes the messages that it causes, and an EXEC is one command.
+    fn apply_own(&mut self, batch: &Batch) {
+        let mut steps = batch.plan.steps.iter();
+        while let Some(step) = steps.next() {
+            if let Step::BeginExec = step {
+                let in_exec = |step: &&Step| !matches!(step, Step::EndExec);
+                for step in steps.clone().take_while(in_exec) {
+                    self.answer(batch, step);
+                }
+                for step in steps.by_ref().take_while(in_exec) {
+                    self.take_effect(batch, step);
+                }
+            } else {
+                self.answer(batch, step);
+                self.take_effect(batch, step);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn answer(&mut self, batch: &Batch, step: &Step) {
+        match *step {
+            Step::Publish(run) => self.count(run.client, batch.outcome(run.job).0, run.messages),
+            Step::Count(client, job) => self.count(client, batch.outcome(job).0, 1),
+            Step::Reply(client, text) => self.reply(client, |out| {
+                out.extend_from_slice(text.of(&batch.plan.text));
+            }),
+            Step::List(client, index) => self.list(client, batch, index),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn take_effect(&mut self, batch: &Batch, step: &Step) {
+        match *step {
+            Step::Publish(ref publish) => self.fan_out(batch, publish),
+            Step::Join(client, kind, group, name) => {
+                self.groups
+                    .join(client, kind, group, name.of(&batch.plan.text));
+            }
+            Step::Leave(client, kind, group) => self.groups.leave(client, kind, group),
+            Step::SetProtocol(client, protocol) => self.outboxes.set_protocol(client, protocol),
+            Step::Seal(client) => self.outboxes.seal(client),
+            Step::Retire(client) => self.outboxes.retire(client),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
+        self.outboxes
+            .append(client, Lane::Replies, |outbox| write(outbox.tail()));
+    }
+
+    #[inline]
+    fn count(&mut self, client: ClientId, count: u64, times: u32) {
+        self.reply(client, |out| {
+            let start = out.len();
+            Writer::new(out, Protocol::Resp2).integer(count);
+            let total_bytes = (out.len() - start) * times as usize;
+            while out.len() - start < total_bytes {
+                let written_bytes = out.len() - start;
+                out.extend_from_within(
+                    start..start + written_bytes.min(total_bytes - written_bytes),
+                );
+            }
+        });
+    }
+
+    fn list(&mut self, client: ClientId, batch: &Batch, index: usize) {
+        let listings = batch.answers().map(|shard| shard.listings[index].as_ref());
+        let Some(listings): Option<Vec<&Listing>> = listings.collect() else {
+            return self.outboxes.evict(client);
+        };
+        self.reply(client, |out| {
+            let channels = listings.iter().map(|listing| listing.channels).sum();
+            Writer::new(out, Protocol::Resp2).array(channels);
+            for listing in listings {
+                out.extend_from_slice(&listing.bulk_strings);
+            }
+        });
+    }
+
+    #[inline]
+    fn fan_out(&mut self, batch: &Batch, publish: &Publish) {
+        let core = self.core;
+        let (_, targets) = batch.outcome(publish.job);
+        let local = targets.iter().copied().filter(|target| target.core == core);
+        let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
+        if publish.messages > 1 && self.overlap(local.clone()) {
+            // Whoever gets a message twice must get both before the next message.
+            for message in run.split() {
+                local.clone().for_each(|target| self.push(&message, target));
+            }
+        } else {
+            local.for_each(|target| self.push(&run, target));
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, run: &Run, target: Target) {
+        let framing = Framing::new(run, self.groups.pmessage_head(target));
+        self.groups.members(target).for_each(|client| {
+            self.outboxes
+                .append(client, Lane::Pushes, |outbox| framing.append_to(outbox));
+        });
+    }
+
+    /// Whether some client is in more than one of the groups.
+    fn overlap(&self, mut targets: impl Iterator<Item = Target> + Clone) -> bool {
+        let mut seen = FxHashSet::default();
+        targets.clone().nth(1).is_some()
+            && targets.any(|target| {
+                let mut again = false;
+                let members = self.groups.members(target);
+                members.for_each(|client| again |= !seen.insert(client));
+                again
+            })
+    }
+}

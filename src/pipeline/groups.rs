@@ -1,0 +1,112 @@
+//! A core's groups as the deliver stage sees them: who is in each, as of the last applied step.
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::ClientId;
+use super::frames::pmessage_head;
+use crate::routing::{GroupId, Kind, PerKind, Target};
+
+/// Most groups have one member, and then need no allocation.
+#[derive(Default)]
+pub enum Members {
+    #[default]
+    None,
+    One(ClientId),
+    /// Dense for fan-out, and hashed so that leaving takes constant time.
+    Many(Box<IndexSet<ClientId, FxBuildHasher>>),
+}
+
+impl Members {
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(ClientId)) {
+        match self {
+            Self::None => {}
+            Self::One(client) => visit(*client),
+            Self::Many(clients) => clients.iter().copied().for_each(visit),
+        }
+    }
+
+    fn insert(&mut self, client: ClientId) {
+        match self {
+            Self::None => *self = Self::One(client),
+            Self::One(first) => {
+                *self = Self::Many(Box::new([*first, client].into_iter().collect()))
+            }
+            Self::Many(clients) => _ = clients.insert(client),
+        }
+    }
+
+    fn remove(&mut self, client: ClientId) {
+        let Self::Many(clients) = self else {
+            *self = Self::None;
+            return;
+        };
+        clients.swap_remove(&client);
+        if clients.len() == 1 {
+            *self = Self::One(clients[0]);
+        } else if clients.capacity() > 8 * clients.len() {
+            clients.shrink_to_fit();
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Groups {
+    members: PerKind<Vec<Members>>,
+    /// For each pattern's group, the bytes with which its messages start.
+    pmessage_heads: Vec<Box<[u8]>>,
+}
+
+impl Groups {
+    pub fn join(&mut self, client: ClientId, kind: Kind, group: GroupId, name: &[u8]) {
+        let members = slot(&mut self.members[kind], group);
+        if kind == Kind::Pattern && matches!(members, Members::None) {
+            *slot(&mut self.pmessage_heads, group) = pmessage_head(name);
+        }
+        members.insert(client);
+    }
+
+    pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
+        let groups = &mut self.members[kind];
+        let members = slot(groups, group);
+        members.remove(client);
+        if matches!(members, Members::None) {
+            trim(groups, |members| matches!(members, Members::None));
+            if kind == Kind::Pattern {
+                *slot(&mut self.pmessage_heads, group) = Box::default();
+                trim(&mut self.pmessage_heads, |head| head.is_empty());
+            }
+        }
+    }
+
+    #[inline]
+    pub fn members(&self, target: Target) -> &Members {
+        &self.members[target.kind][target.group.0 as usize]
+    }
+
+    #[inline]
+    pub fn pmessage_head(&self, target: Target) -> Option<&[u8]> {
+        (target.kind == Kind::Pattern).then(|| &*self.pmessage_heads[target.group.0 as usize])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pmessage_heads.is_empty() && Kind::ALL.iter().all(|&k| self.members[k].is_empty())
+    }
+}
+
+fn slot<T: Default>(slots: &mut Vec<T>, group: GroupId) -> &mut T {
+    let index = group.0 as usize;
+    if slots.len() <= index {
+        slots.resize_with(index + 1, T::default);
+    }
+    &mut slots[index]
+}
+
+/// Gives back the memory of the unused slots at the end.
+fn trim<T>(slots: &mut Vec<T>, is_unused: impl Fn(&T) -> bool) {
+    while slots.pop_if(|slot| is_unused(slot)).is_some() {}
+    if slots.capacity() > 8 * slots.len() + 64 {
+        slots.shrink_to_fit();
+    }
+}

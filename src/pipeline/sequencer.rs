@@ -1,0 +1,185 @@
+//! Puts all batches in one order. Its two short locks are the only ones on a message's way.
+//!
+//! Rings are pushed to only under a lock, so each holds its batches in ticket
+//! order. They have room for every core's whole credit, so a push never waits.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use crossbeam_channel::{Receiver, Sender};
+use crossbeam_utils::CachePadded;
+
+use super::batch::{Batch, Plan, Ticket};
+use super::core_set::CoreSet;
+use super::credit::Credit;
+use super::frames::Input;
+use super::{Doorbell, Limits, MAX_CORES};
+use crate::routing::{CoreId, NameHasher};
+
+struct Sequencer {
+    cores: Box<[Inlets]>,
+    next_ticket: CachePadded<Mutex<Ticket>>,
+    matched: CachePadded<Mutex<Matched>>,
+}
+
+/// The ways into one core.
+struct Inlets {
+    to_match: Sender<Arc<Batch>>,
+    to_apply: Sender<Arc<Batch>>,
+    doorbell: Arc<Doorbell>,
+}
+
+/// Batches that wait for an earlier one to be matched.
+#[derive(Default)]
+struct Matched {
+    /// The ticket of the front slot.
+    head: Ticket,
+    slots: VecDeque<Option<Arc<Batch>>>,
+}
+
+/// One core's connection to all the others.
+pub struct Port {
+    pub(crate) core: CoreId,
+    pub(crate) hasher: NameHasher,
+    pub(crate) limits: Limits,
+    sequencer: Arc<Sequencer>,
+    credit: Arc<Credit>,
+    to_match: Receiver<Arc<Batch>>,
+    to_apply: Receiver<Arc<Batch>>,
+}
+
+impl Port {
+    /// Joins as many cores as there are doorbells.
+    pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
+        assert!(doorbells.len() <= MAX_CORES);
+        let ring = || crossbeam_channel::bounded(doorbells.len() * limits.credit_batches);
+        let (cores, outlets): (Vec<_>, Vec<_>) = doorbells
+            .iter()
+            .map(|doorbell| {
+                let ((to_match, matching), (to_apply, applying)) = (ring(), ring());
+                let doorbell = Arc::clone(doorbell);
+                let credit = Arc::new(Credit::new(limits, Arc::clone(&doorbell)));
+                let inlets = Inlets {
+                    to_match,
+                    to_apply,
+                    doorbell,
+                };
+                (inlets, (credit, matching, applying))
+            })
+            .unzip();
+        let sequencer = Arc::new(Sequencer {
+            cores: cores.into(),
+            next_ticket: CachePadded::default(),
+            matched: CachePadded::default(),
+        });
+        (0..)
+            .zip(outlets)
+            .map(|(core, (credit, to_match, to_apply))| Self {
+                core: CoreId(core),
+                hasher: hasher.clone(),
+                limits,
+                sequencer: Arc::clone(&sequencer),
+                credit,
+                to_match,
+                to_apply,
+            })
+            .collect()
+    }
+
+    pub(crate) fn cores(&self) -> usize {
+        self.sequencer.cores.len()
+    }
+
+    pub(crate) fn has_credit(&self) -> bool {
+        self.credit.is_available()
+    }
+
+    pub(crate) fn has_batches_in_flight(&self) -> bool {
+        !self.credit.is_unused()
+    }
+
+    pub(crate) fn has_batches_waiting(&self) -> bool {
+        !self.to_match.is_empty() || !self.to_apply.is_empty()
+    }
+
+    /// Gives a batch its ticket and sends it to the shards. The core must have credit.
+    pub(crate) fn submit(&self, input: Input, plan: Plan) {
+        let mut batch = Arc::new(Batch {
+            ticket: Ticket::default(),
+            origin: self.core,
+            _loan: self.credit.borrow(input.len() + plan.text.len()),
+            input,
+            plan,
+            unfinished_shards: AtomicUsize::new(0),
+        });
+        let shards = batch.shards();
+        let unshared = Arc::get_mut(&mut batch).expect("the batch is new");
+        *unshared.unfinished_shards.get_mut() = shards.count();
+        {
+            let mut next = lock(&self.sequencer.next_ticket);
+            unshared.ticket = *next;
+            next.0 += 1;
+            for shard in shards {
+                push(&self.sequencer.cores[shard.index()].to_match, &batch);
+            }
+        }
+        if shards.count() == 0 {
+            self.release(batch);
+        }
+        self.wake(shards);
+    }
+
+    pub(crate) fn next_to_match(&self) -> Option<Arc<Batch>> {
+        self.to_match.try_recv().ok()
+    }
+
+    /// Reports that this core's shard has answered its jobs.
+    pub(crate) fn finish(&self, batch: Arc<Batch>) {
+        // Orders every shard's answers before the last shard's reading of them.
+        if batch.unfinished_shards.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.release(batch);
+        }
+    }
+
+    pub(crate) fn next_to_apply(&self) -> Option<Arc<Batch>> {
+        self.to_apply.try_recv().ok()
+    }
+
+    /// Sends on every matched batch that has no unmatched one before it.
+    fn release(&self, batch: Arc<Batch>) {
+        let mut reached = CoreSet::default();
+        let mut matched = lock(&self.sequencer.matched);
+        let slot = (batch.ticket.0 - matched.head.0) as usize;
+        if matched.slots.len() <= slot {
+            matched.slots.resize(slot + 1, None);
+        }
+        matched.slots[slot] = Some(batch);
+        while let Some(batch) = matched.slots.front_mut().and_then(Option::take) {
+            matched.slots.pop_front();
+            matched.head.0 += 1;
+            let destinations = batch.destinations();
+            for core in destinations {
+                push(&self.sequencer.cores[core.index()].to_apply, &batch);
+            }
+            reached.insert_all(destinations);
+        }
+        drop(matched);
+        self.wake(reached);
+    }
+
+    fn wake(&self, cores: CoreSet) {
+        for core in cores.filter(|&core| core != self.core) {
+            self.sequencer.cores[core.index()].doorbell.ring();
+        }
+    }
+}
+
+fn push(ring: &Sender<Arc<Batch>>, batch: &Arc<Batch>) {
+    let pushed = ring.try_send(Arc::clone(batch));
+    assert!(pushed.is_ok(), "a ring holds all cores' credit");
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
+}

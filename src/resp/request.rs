@@ -1,0 +1,220 @@
+//! Finds requests in a buffer, in place.
+//!
+//! The parser is strict about lengths and line ends, so a request that it
+//! accepts is in canonical form and can be forwarded byte for byte.
+
+use super::{MAX_BULK_BYTES, MAX_LINE_BYTES, MAX_REQUEST_BYTES, Span, parse_integer};
+
+/// A request after which the stream cannot be followed any further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("invalid multibulk length")]
+    InvalidCount,
+    #[error("too big mbulk count string")]
+    EndlessCount,
+    #[error("invalid bulk length")]
+    InvalidLength,
+    #[error("too big bulk count string")]
+    EndlessLength,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    ExpectedBulk(u8),
+    #[error("invalid CRLF in request")]
+    InvalidLineEnd,
+    #[error("too big inline request")]
+    EndlessInline,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("request is larger than 1 GiB")]
+    TooLarge,
+}
+
+/// What stands at the front of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parsed {
+    /// An array of bulk strings, possibly of none, that stops before `end`.
+    Array {
+        end: usize,
+    },
+    /// A line for [`transcode_inline`](super::transcode_inline) that stops before `end`.
+    Inline {
+        end: usize,
+    },
+    Incomplete,
+}
+
+/// Parses the request at `input[start..]`, and puts an array's elements in `arguments`.
+#[inline]
+pub fn parse(
+    input: &[u8],
+    start: usize,
+    arguments: &mut Vec<Span>,
+) -> Result<Parsed, ProtocolError> {
+    arguments.clear();
+    Progress::at(start).advance(input, |argument| arguments.push(argument))
+}
+
+/// How much of a request has been checked, so that a long one is not
+/// scanned from its start after every read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    start: usize,
+    next: usize,
+    /// Unknown until the array's header has arrived.
+    missing_arguments: Option<usize>,
+}
+
+impl Progress {
+    #[inline]
+    fn at(start: usize) -> Self {
+        Self {
+            start,
+            next: start,
+            missing_arguments: None,
+        }
+    }
+
+    /// Whether [`parse`] would now reach a verdict on `input`, which may only grow between calls.
+    pub fn is_decided(&mut self, input: &[u8]) -> bool {
+        self.advance(input, |_| ()) != Ok(Parsed::Incomplete)
+    }
+
+    #[inline]
+    fn advance(
+        &mut self,
+        input: &[u8],
+        mut found: impl FnMut(Span),
+    ) -> Result<Parsed, ProtocolError> {
+        let missing = match (&mut self.missing_arguments, input.get(self.start)) {
+            (Some(missing), _) => missing,
+            (_, None) => return Ok(Parsed::Incomplete),
+            (unknown, Some(b'*')) => {
+                let Some((count, next)) = parse_count(input, self.start)? else {
+                    return Ok(Parsed::Incomplete);
+                };
+                self.next = next;
+                unknown.insert(count)
+            }
+            (_, Some(_)) => {
+                let newline = find_in_line(input, self.start, b'\n', ProtocolError::EndlessInline)?;
+                return Ok(newline.map_or(Parsed::Incomplete, |at| Parsed::Inline { end: at + 1 }));
+            }
+        };
+        while *missing > 0 {
+            let argument = parse_bulk(input, self.next)?;
+            if argument.map_or(input.len(), |span| span.end) - self.start > MAX_REQUEST_BYTES {
+                return Err(ProtocolError::TooLarge);
+            }
+            let Some(argument) = argument else {
+                return Ok(Parsed::Incomplete);
+            };
+            found(argument);
+            self.next = argument.end + 2;
+            *missing -= 1;
+        }
+        Ok(Parsed::Array { end: self.next })
+    }
+}
+
+/// The contents of the bulk string at `input[start..]`, once all of it has arrived.
+#[inline(always)]
+pub fn parse_bulk(input: &[u8], start: usize) -> Result<Option<Span>, ProtocolError> {
+    let header = match short_header(input, start, b'$') {
+        Some(header) => Some(header),
+        None => parse_length(input, start)?,
+    };
+    let Some((length, contents)) = header else {
+        return Ok(None);
+    };
+    let end = contents + length;
+    match input.get(end..end + 2) {
+        Some(b"\r\n") => Ok(Some(Span::new(contents, end))),
+        Some(_) => Err(ProtocolError::InvalidLineEnd),
+        None => Ok(None),
+    }
+}
+
+/// A number from a header line, and where the next line starts.
+type Header<T> = Option<(T, usize)>;
+
+/// Reads the usual header, a number below 10,000, without searching for its end.
+#[inline(always)]
+fn short_header(input: &[u8], start: usize, marker: u8) -> Header<usize> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    let [first, line @ ..] = *input.get(start..)?.first_chunk::<7>()?;
+    if first != marker {
+        return None;
+    }
+    match line {
+        [a @ b'0'..=b'9', b'\r', b'\n', ..] => Some((digit(a), start + 4)),
+        [a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] => {
+            let tens = digit(a) * 10 + digit(b);
+            match rest {
+                [b'\r', b'\n', ..] => Some((tens, start + 5)),
+                [c @ b'0'..=b'9', b'\r', b'\n', _] => Some((tens * 10 + digit(c), start + 6)),
+                [c @ b'0'..=b'9', d @ b'0'..=b'9', b'\r', b'\n'] => {
+                    Some((tens * 100 + digit(c) * 10 + digit(d), start + 7))
+                }
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+#[inline]
+fn parse_count(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolError> {
+    if let Some(header) = short_header(input, start, b'*') {
+        return Ok(Some(header));
+    }
+    let invalid = ProtocolError::InvalidCount;
+    match parse_header(input, start, invalid, ProtocolError::EndlessCount)? {
+        Some((count, _)) if count > i64::from(i32::MAX) => Err(invalid),
+        // Redis takes a negative count for an empty request.
+        header => Ok(header.map(|(count, next)| (count.try_into().unwrap_or(0), next))),
+    }
+}
+
+fn parse_length(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolError> {
+    if let Some(&other) = input.get(start).filter(|&&marker| marker != b'$') {
+        return Err(ProtocolError::ExpectedBulk(other));
+    }
+    let invalid = ProtocolError::InvalidLength;
+    let header = parse_header(input, start, invalid, ProtocolError::EndlessLength)?;
+    header
+        .map(|(length, next)| match usize::try_from(length) {
+            Ok(length @ ..=MAX_BULK_BYTES) => Ok((length, next)),
+            _ => Err(invalid),
+        })
+        .transpose()
+}
+
+fn parse_header(
+    input: &[u8],
+    start: usize,
+    invalid: ProtocolError,
+    endless: ProtocolError,
+) -> Result<Header<i64>, ProtocolError> {
+    let Some(end) = find_in_line(input, start, b'\r', endless)? else {
+        return Ok(None);
+    };
+    let number = parse_integer(&input[start + 1..end]).ok_or(invalid)?;
+    match input.get(end + 1) {
+        Some(b'\n') => Ok(Some((number, end + 2))),
+        Some(_) => Err(ProtocolError::InvalidLineEnd),
+        None => Ok(None),
+    }
+}
+
+/// Looks no further than the line limit, so that the verdict does not depend on how reads split.
+fn find_in_line(
+    input: &[u8],
+    start: usize,
+    byte: u8,
+    endless: ProtocolError,
+) -> Result<Option<usize>, ProtocolError> {
+    let line = &input[start..input.len().min(start + MAX_LINE_BYTES + 1)];
+    match memchr::memchr(byte, line) {
+        None if line.len() > MAX_LINE_BYTES => Err(endless),
+        found => Ok(found.map(|at| start + at)),
+    }
+}

@@ -1,0 +1,175 @@
+//! A map from names to values, for names that are hashed once and then travel with their hash.
+
+use std::hash::{BuildHasher, Hasher};
+
+use hashbrown::HashTable;
+use slab::Slab;
+
+use super::CoreId;
+
+/// Hashes names the same way on every core.
+#[derive(Clone, Debug, Default)]
+pub struct NameHasher(ahash::RandomState);
+
+impl NameHasher {
+    /// For tests that must repeat. The default is seeded at random, so clients cannot aim collisions.
+    pub fn with_seed(seed: u64) -> Self {
+        Self(ahash::RandomState::with_seeds(seed, !seed, 1, 2))
+    }
+
+    #[inline]
+    pub fn hash(&self, name: &[u8]) -> NameHash {
+        let mut hasher = self.0.build_hasher();
+        hasher.write(name);
+        NameHash(hasher.finish())
+    }
+}
+
+/// The upper half chooses the shard and the lower half the bucket, so the two are independent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NameHash(u64);
+
+impl NameHash {
+    #[inline]
+    pub fn owner(self, shards: usize) -> CoreId {
+        CoreId((((self.0 >> 32) * shards as u64) >> 32) as u16)
+    }
+}
+
+const INLINE_BYTES: usize = 22;
+
+/// Short names stay inline, which saves a lookup one cache miss.
+#[derive(Debug)]
+enum Name {
+    Inline(u8, [u8; INLINE_BYTES]),
+    Boxed(Box<[u8]>),
+}
+
+impl Name {
+    fn new(name: &[u8]) -> Self {
+        let mut inline = [0; INLINE_BYTES];
+        match inline.get_mut(..name.len()) {
+            Some(used) => used.copy_from_slice(name),
+            None => return Self::Boxed(name.into()),
+        }
+        Self::Inline(name.len() as u8, inline)
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Inline(length, bytes) => &bytes[..usize::from(*length)],
+            Self::Boxed(bytes) => bytes,
+        }
+    }
+}
+
+/// A bucket keeps its hash, so that growing the table reads no names.
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    hash: u32,
+    key: u32,
+}
+
+/// hashbrown takes the position from a hash's lowest bits and a tag from its highest.
+#[inline]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+/// Each entry has a small key that stays the same until the entry is removed.
+#[derive(Debug)]
+pub struct NameTable<V> {
+    buckets: HashTable<Bucket>,
+    entries: Slab<(Name, V)>,
+}
+
+impl<V> Default for NameTable<V> {
+    fn default() -> Self {
+        Self {
+            buckets: HashTable::new(),
+            entries: Slab::new(),
+        }
+    }
+}
+
+impl<V> NameTable<V> {
+    #[inline]
+    pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<(u32, &V)> {
+        let hash = hash.0 as u32;
+        self.buckets.iter_hash(widen(hash)).find_map(|bucket| {
+            let (known, value) = &self.entries[bucket.key as usize];
+            (known.bytes() == name).then_some((bucket.key, value))
+        })
+    }
+
+    pub fn find_or_insert(&mut self, hash: NameHash, name: &[u8]) -> u32
+    where
+        V: Default,
+    {
+        if let Some((key, _)) = self.find(hash, name) {
+            return key;
+        }
+        let hash = hash.0 as u32;
+        let key = self.entries.insert((Name::new(name), V::default())) as u32;
+        self.buckets
+            .insert_unique(widen(hash), Bucket { hash, key }, |b| widen(b.hash));
+        key
+    }
+
+    pub fn name(&self, key: u32) -> &[u8] {
+        self.entries[key as usize].0.bytes()
+    }
+
+    pub fn value_mut(&mut self, key: u32) -> &mut V {
+        &mut self.entries[key as usize].1
+    }
+
+    pub fn remove(&mut self, hash: NameHash, key: u32) {
+        let bucket = self
+            .buckets
+            .find_entry(widen(hash.0 as u32), |b| b.key == key);
+        bucket.expect("a key comes with its own hash").remove();
+        self.entries.remove(key as usize);
+        // Shrinking this late keeps its cost constant per removal.
+        let emptied = self.entries.is_empty() && self.entries.capacity() > 64;
+        if emptied || self.buckets.capacity() > 8 * self.buckets.len() + 64 {
+            self.buckets
+                .shrink_to(2 * self.buckets.len(), |b| widen(b.hash));
+            self.entries.shrink_to_fit();
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.iter().map(|(_, (name, _))| name.bytes())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_emptied_table_gives_its_memory_back() {
+        let hasher = NameHasher::with_seed(1);
+        let mut table = NameTable::<()>::default();
+        let entries: Vec<_> = (0..10_000)
+            .map(|number| format!("{number:0width$}", width = number % 40))
+            .map(|name| {
+                let hash = hasher.hash(name.as_bytes());
+                let key = table.find_or_insert(hash, name.as_bytes());
+                assert_eq!(table.name(key), name.as_bytes());
+                (hash, key)
+            })
+            .collect();
+        for (hash, key) in entries {
+            table.remove(hash, key);
+        }
+        assert!(table.buckets.capacity() <= 64);
+        assert!(table.entries.capacity() <= 64);
+    }
+}

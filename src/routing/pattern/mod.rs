@@ -1,0 +1,13 @@
+//! Redis's glob language, and an index that finds the patterns matching a channel.
+
+mod byte_set;
+mod glob;
+mod glob_search;
+mod glob_syntax;
+mod index;
+mod key;
+mod node;
+mod probes;
+
+pub use glob::Glob;
+pub use index::PatternIndex;

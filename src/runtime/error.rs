@@ -1,0 +1,54 @@
+//! Why the broker cannot start: one line each, with the cause and the cure.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+
+use glommio::{GlommioError, ReactorErrorKind};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {cause}; {}", listen_cure(cause))]
+    Listen {
+        address: SocketAddr,
+        cause: io::Error,
+    },
+    #[error("this machine has none of the addresses in --bind; give one that it has")]
+    NoAddress,
+    #[error(
+        "io_uring is not available ({0}); use Linux 5.8 or later with kernel.io_uring_disabled=0, \
+         and in a container a seccomp profile that allows the io_uring_* calls"
+    )]
+    IoUring(String),
+    #[error(
+        "the locked-memory limit is too low for io_uring ({0}); raise it to 8 MiB or more with \
+         `ulimit -l`, LimitMEMLOCK= in systemd, or `--ulimit memlock=-1` in Docker"
+    )]
+    Memlock(String),
+    #[error("cannot start the shards: {0}; use fewer --shards, or raise the process's limits")]
+    Resources(#[from] io::Error),
+}
+
+impl StartError {
+    pub(super) fn from_executor(error: &GlommioError<()>) -> Self {
+        match error {
+            GlommioError::ReactorError(ReactorErrorKind::MemLockLimit(limit_bytes, _)) => {
+                Self::Memlock(format!("{} KiB", limit_bytes >> 10))
+            }
+            GlommioError::IoError(cause) if cause.kind() == ErrorKind::OutOfMemory => {
+                Self::Memlock(cause.to_string())
+            }
+            GlommioError::IoError(cause) if cause.kind() == ErrorKind::Unsupported => {
+                Self::IoUring(cause.to_string())
+            }
+            other => Self::Resources(io::Error::other(other.to_string())),
+        }
+    }
+}
+
+fn listen_cure(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        ErrorKind::AddrInUse => "stop the program that has the port, or choose another with --port",
+        ErrorKind::PermissionDenied => "choose a --port above 1023, or grant CAP_NET_BIND_SERVICE",
+        _ => "give --bind an address of this machine",
+    }
+}

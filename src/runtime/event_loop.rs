@@ -1,0 +1,175 @@
+//! Drives one engine: tells it about its sockets, gives each stage its turn, and sleeps.
+
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::task::Wake;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use futures_lite::FutureExt;
+use glommio::io::PollableFd;
+use mio::{Events, Interest, Poll, Token};
+
+use super::acceptor::{Acceptor, Arrival};
+use super::socket::ClientSocket;
+use crate::engine::{Engine, Lane};
+use crate::pipeline::{ClientId, Doorbell, Port};
+
+const DOORBELL: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
+const EVENTS_PER_TURN: usize = 1024;
+/// Other cores may be waiting for this shard, so a long fan-out is flushed in slices.
+const FLUSH_SLICE: Duration = Duration::from_micros(50);
+/// A core that has been busy this recently sleeps in epoll itself. Parking in the
+/// executor costs a wake-up several more system calls, and interrupts the other cores.
+const LINGER: Duration = Duration::from_millis(100);
+/// After this long without work, a core frees its spare buffers.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// One epoll for all of a core's sockets, and the doorbell that interrupts it.
+pub struct Poller {
+    poll: Poll,
+    pub doorbell: Arc<Doorbell>,
+}
+
+struct EventFdWaker(mio::Waker);
+
+impl Wake for EventFdWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.wake().expect("an eventfd can be written");
+    }
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let waker = Arc::new(EventFdWaker(mio::Waker::new(poll.registry(), DOORBELL)?));
+        let doorbell = Arc::new(Doorbell::new(waker.into()));
+        Ok(Self { poll, doorbell })
+    }
+}
+
+pub struct EventLoop {
+    poller: Poller,
+    events: Events,
+    engine: Engine<ClientSocket>,
+    arrivals: Receiver<Arrival>,
+    acceptor: Option<Acceptor>,
+}
+
+impl EventLoop {
+    pub fn new(
+        poller: Poller,
+        port: Port,
+        arrivals: Receiver<Arrival>,
+        mut acceptor: Option<Acceptor>,
+    ) -> io::Result<Self> {
+        if let Some(acceptor) = &mut acceptor {
+            acceptor.register(poller.poll.registry(), LISTENERS)?;
+        }
+        Ok(Self {
+            poller,
+            events: Events::with_capacity(EVENTS_PER_TURN),
+            engine: Engine::new(port),
+            arrivals,
+            acceptor,
+        })
+    }
+
+    pub async fn run(mut self) -> io::Result<Infallible> {
+        let epoll = PollableFd::new(self.poller.poll.as_raw_fd())?;
+        loop {
+            self.turn();
+            if self.has_work() {
+                self.poll(Duration::ZERO)?;
+            } else {
+                self.sleep(&epoll).await?;
+            }
+        }
+    }
+
+    fn turn(&mut self) {
+        if let Some(acceptor) = &mut self.acceptor {
+            acceptor.accept_due();
+        }
+        for _ in 0..self.arrivals.len() {
+            if let Ok(arrival) = self.arrivals.try_recv() {
+                self.adopt(arrival);
+            }
+        }
+        let engine = &mut self.engine;
+        engine.sequence();
+        while engine.match_next() {}
+        while engine.apply_next() {}
+        let slice_end = Instant::now() + FLUSH_SLICE;
+        while engine.flush_next(Lane::Pushes) && Instant::now() < slice_end {}
+        while engine.flush_next(Lane::Replies) {}
+    }
+
+    fn adopt(&mut self, arrival: Arrival) {
+        let client = self.engine.connect(arrival.socket, arrival.id);
+        let stream = &mut self.engine.socket_mut(client).stream;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        let registry = self.poller.poll.registry();
+        if let Err(error) = registry.register(stream, Token(client.index()), interest) {
+            tracing::warn!("closing a new connection that cannot be watched: {error}");
+            _ = stream.shutdown(std::net::Shutdown::Both);
+            self.engine.on_hang_up(client);
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        self.engine.has_work() || !self.arrivals.is_empty()
+    }
+
+    async fn sleep(&mut self, epoll: &PollableFd<RawFd>) -> io::Result<()> {
+        self.poller.doorbell.arm();
+        if self.has_work() {
+            self.poll(Duration::ZERO)?;
+        } else if let Some(due) = self.acceptor.as_ref().and_then(Acceptor::due) {
+            self.poll(due.saturating_duration_since(Instant::now()))?;
+        } else if !self.poll(LINGER)? {
+            let idle = async {
+                glommio::timer::sleep(IDLE).await;
+                self.engine.release_spares();
+                std::future::pending().await
+            };
+            epoll.readable().or(idle).await?;
+            self.poll(Duration::ZERO)?;
+        }
+        self.poller.doorbell.disarm();
+        Ok(())
+    }
+
+    /// Passes socket events on, and returns whether there was any event.
+    fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
+        match self.poller.poll.poll(&mut self.events, Some(timeout)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(true),
+            result => result?,
+        }
+        for event in &self.events {
+            match (event.token(), &mut self.acceptor) {
+                (DOORBELL, _) => {}
+                (LISTENERS, Some(acceptor)) => acceptor.on_readable(),
+                (Token(slot), _) => {
+                    let client = ClientId(slot as u32);
+                    if event.is_read_closed() || event.is_error() {
+                        self.engine.on_hang_up(client);
+                    } else if event.is_readable() {
+                        self.engine.on_readable(client);
+                    }
+                    if event.is_writable() || event.is_write_closed() {
+                        self.engine.on_writable(client);
+                    }
+                }
+            }
+        }
+        Ok(!self.events.is_empty())
+    }
+}

@@ -1,0 +1,121 @@
+//! Threads, sockets and the clock. No other module touches them.
+//!
+//! ```text
+//!  main ---- starts the cores, binds, and waits
+//!  core 0 -- pinned executor: event loop + engine + acceptor --+ new connections,
+//!  core 1 -- pinned executor: event loop + engine          <---+ to the core that
+//!  ...                                                     <---+ has the fewest
+//! ```
+
+mod acceptor;
+mod cpus;
+mod error;
+mod event_loop;
+mod listen;
+mod socket;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use glommio::{LocalExecutorBuilder, Placement};
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use crate::config::Config;
+use crate::pipeline::{Limits, MAX_CORES, Port};
+use crate::routing::NameHasher;
+
+pub use error::StartError;
+
+use acceptor::{Acceptor, Entrance};
+use event_loop::{EventLoop, Poller};
+
+/// Runs the broker. Returns only if it cannot start.
+pub fn serve(config: &Config) -> Result<(), StartError> {
+    abort_on_panic();
+    raise_limit(Resource::Nofile);
+    raise_limit(Resource::Memlock);
+    let cpus = cpus::allowed()?;
+    let shards = match config.shards {
+        Some(shards) => shards.get(),
+        None => thread::available_parallelism()?.get().min(MAX_CORES),
+    };
+    let pollers = (0..shards).map(|_| Poller::new());
+    let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
+    let doorbells: Vec<_> = pollers.iter().map(|p| Arc::clone(&p.doorbell)).collect();
+    let ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
+
+    let (mut entrances, mut starters) = (Vec::new(), Vec::new());
+    for ((poller, port), &cpu) in pollers.into_iter().zip(ports).zip(cpus.iter().cycle()) {
+        let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
+        entrances.push(entrance);
+        starters.push(spawn_core(starters.len(), cpu, move |acceptor| {
+            EventLoop::new(poller, port, arrivals, acceptor)
+        })?);
+    }
+
+    let listeners = listen::bind_all(config)?;
+    let addresses = listeners.iter().map(|l| Ok(l.local_addr()?.to_string()));
+    let addresses = addresses.collect::<Result<Vec<_>, StartError>>()?;
+    let mut acceptor = Some(Acceptor::new(listeners, entrances));
+    for starter in starters {
+        starter.send(acceptor.take()).expect("the core is waiting");
+    }
+    tracing::info!(
+        "corecast {} is listening on {} with {shards} shard{}",
+        env!("CARGO_PKG_VERSION"),
+        addresses.join(" and "),
+        if shards == 1 { "" } else { "s" },
+    );
+    loop {
+        thread::park();
+    }
+}
+
+/// Returns once the core has its executor, so that a failure shows before anything listens.
+/// The core starts when it is told whether it is the one that accepts.
+fn spawn_core(
+    number: usize,
+    cpu: usize,
+    event_loop: impl FnOnce(Option<Acceptor>) -> std::io::Result<EventLoop> + Send + 'static,
+) -> Result<Sender<Option<Acceptor>>, StartError> {
+    let (report, reported) = crossbeam_channel::bounded(1);
+    let (starter, started) = crossbeam_channel::bounded(1);
+    let core = move || {
+        let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
+            .io_memory(0)
+            // The executor can park with runnable tasks when this timer fires.
+            .preempt_timer(Duration::from_secs(3600))
+            .make();
+        let failure = executor.as_ref().err().map(StartError::from_executor);
+        if report.send(failure).is_ok()
+            && let Ok(executor) = executor
+            && let Ok(acceptor) = started.recv()
+        {
+            let Err(error) = executor.run(async { event_loop(acceptor)?.run().await });
+            panic!("the event loop failed: {error}");
+        }
+    };
+    thread::Builder::new()
+        .name(format!("core-{number}"))
+        .spawn(core)?;
+    let failure = reported.recv().expect("a core reports or aborts");
+    failure.map_or(Ok(starter), Err)
+}
+
+/// A panic would end one core, and the others would wait for it for ever.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+fn raise_limit(resource: Resource) {
+    let mut limit = getrlimit(resource);
+    limit.current = limit.maximum;
+    // If the old limit is too low, whatever runs into it says so.
+    _ = setrlimit(resource, limit);
+}
