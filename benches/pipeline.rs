@@ -1,0 +1,181 @@
+//! The stages of a publish without the kernel: `cargo bench --bench pipeline`.
+
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Waker;
+
+use corecast::engine::{Engine, Lane, Socket};
+use corecast::pipeline::{ClientId, Doorbell, Limits, Port};
+use corecast::resp::{self, Parsed, Protocol, Writer};
+use corecast::routing::{CoreId, GroupId, Kind, NameHasher, Routes, Target};
+use divan::counter::ItemsCount;
+use divan::{Bencher, black_box};
+
+const PIPELINE: usize = 1024;
+const PAYLOAD: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
+fn main() {
+    divan::main();
+}
+
+#[divan::bench]
+fn parser(bencher: Bencher) {
+    let input = publishes(PIPELINE, 1);
+    let mut words = Vec::new();
+    bencher.counter(ItemsCount::new(PIPELINE)).bench_local(|| {
+        let mut start = 0;
+        while let Ok(Parsed::Array { end }) = resp::parse(black_box(&input), start, &mut words) {
+            start = end;
+        }
+        start
+    });
+}
+
+#[divan::bench(args = [10, 10_000, 1_000_000])]
+fn channel_lookup(bencher: Bencher, channels: usize) {
+    let (hasher, mut routes) = (NameHasher::default(), Routes::default());
+    for number in 0..channels {
+        let (name, group) = (channel(number), GroupId(number as u32));
+        let (core, kind) = (CoreId(0), Kind::Channel);
+        let target = Target { core, kind, group };
+        routes.join(hasher.hash(name.as_bytes()), name.as_bytes(), target);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    bencher
+        .with_inputs(|| channel(random.usize(..channels)).into_bytes())
+        .bench_local_refs(|name| {
+            routes.route(Kind::Channel, hasher.hash(name), name, |target| {
+                _ = black_box(target)
+            })
+        });
+}
+
+/// Publishes per second, from the read buffer to 50 subscribers' outboxes.
+#[divan::bench(args = [1, 16, 10_000])]
+fn publish_over_channels(bencher: Bencher, channels: usize) {
+    let [mut core] = cores();
+    for subscriber in 0..channels.min(50) {
+        let names = (subscriber..channels).step_by(50).map(channel);
+        let requests: Vec<_> = names.map(|name| request(&["SUBSCRIBE", &name])).collect();
+        core.connect(&requests.concat());
+    }
+    core.bench_publisher(bencher.counter(ItemsCount::new(PIPELINE)), channels);
+}
+
+/// Deliveries per second, with every subscriber on the one channel.
+#[divan::bench(args = ["SUBSCRIBE 2", "SUBSCRIBE 3", "PSUBSCRIBE 2"], consts = [1, 100, 1000])]
+fn fan_out<const SUBSCRIBERS: usize>(bencher: Bencher, verb_and_protocol: &str) {
+    let (verb, protocol) = verb_and_protocol.split_once(' ').unwrap();
+    let [mut core] = cores();
+    for _ in 0..SUBSCRIBERS {
+        core.connect(&[request(&["HELLO", protocol]), request(&[verb, &channel(0)])].concat());
+    }
+    core.bench_publisher(bencher.counter(ItemsCount::new(PIPELINE * SUBSCRIBERS)), 1);
+}
+
+/// One batch to another thread's shard and back, with both threads spinning.
+#[divan::bench(args = [16, PIPELINE])]
+fn trip_across_cores(bencher: Bencher, messages: usize) {
+    let [origin, other] = ports();
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut core = Core(Engine::new(other));
+            while !done.load(Ordering::Relaxed) {
+                core.settle();
+            }
+        });
+        let mut core = Core(Engine::new(origin));
+        let (publisher, input) = (core.connect(&[]), publishes(messages, 1000));
+        bencher
+            .counter(ItemsCount::new(messages))
+            .bench_local(|| core.send(publisher, &input));
+        done.store(true, Ordering::Relaxed);
+    });
+}
+
+/// Gives what was put in, and takes whatever it is sent without copying it.
+#[derive(Default)]
+struct Pipe(Vec<u8>);
+
+impl Socket for Pipe {
+    fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let waiting = &mut self.0;
+        let count = waiting.len().min(buffer.capacity() - buffer.len());
+        buffer.extend_from_slice(&waiting[..count]);
+        waiting.drain(..count);
+        (count > 0)
+            .then_some(count)
+            .ok_or(io::ErrorKind::WouldBlock.into())
+    }
+
+    fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
+        Ok(slices.iter().map(|slice| slice.len()).sum())
+    }
+
+    fn peer(&self) -> String {
+        "a benchmark".into()
+    }
+}
+
+struct Core(Engine<Pipe>);
+
+impl Core {
+    fn connect(&mut self, requests: &[u8]) -> ClientId {
+        let client = self.0.connect(Pipe::default(), self.0.connections() as u64);
+        self.send(client, requests);
+        client
+    }
+
+    fn send(&mut self, client: ClientId, requests: &[u8]) {
+        self.0.socket_mut(client).0.extend_from_slice(requests);
+        self.0.on_readable(client);
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        let engine = &mut self.0;
+        while engine.has_work() || engine.has_batches_in_flight() {
+            engine.sequence();
+            engine.match_next();
+            engine.apply_next();
+            while engine.flush_next(Lane::Pushes) || engine.flush_next(Lane::Replies) {}
+        }
+    }
+
+    fn bench_publisher(&mut self, bencher: Bencher, channels: usize) {
+        let publisher = self.connect(&[]);
+        let input = publishes(32 * PIPELINE, channels);
+        let mut pipelines = input.chunks(input.len() / 32).cycle();
+        bencher.bench_local(|| self.send(publisher, pipelines.next().unwrap()));
+    }
+}
+
+fn ports<const CORES: usize>() -> [Port; CORES] {
+    let doorbells = [(); CORES].map(|()| Arc::new(Doorbell::new(Waker::noop().clone())));
+    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default()).into_iter();
+    [(); CORES].map(|()| ports.next().unwrap())
+}
+
+fn cores<const CORES: usize>() -> [Core; CORES] {
+    ports().map(|port| Core(Engine::new(port)))
+}
+
+fn channel(number: usize) -> String {
+    format!("channel.{number:07}")
+}
+
+fn request(words: &[&str]) -> Vec<u8> {
+    let mut request = Vec::new();
+    let mut writer = Writer::new(&mut request, Protocol::Resp2);
+    words.iter().fold(writer.array(words.len()), Writer::bulk);
+    request
+}
+
+fn publishes(count: usize, channels: usize) -> Vec<u8> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..count)
+        .flat_map(|_| request(&["PUBLISH", &channel(random.usize(..channels)), PAYLOAD]))
+        .collect()
+}
