@@ -1,0 +1,133 @@
+//! Bounds the messages that are published but not yet delivered, over all threads.
+//!
+//! A message leaves the window once the slowest subscriber of its audience has passed it. So no
+//! subscriber's backlog outgrows the window, however far ahead the others are.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+
+/// A window that is full for this long may be waiting for a lost message, and admits one more.
+const PATIENCE_NS: u64 = 500_000_000;
+
+pub struct Window {
+    limit: u64,
+    audiences: usize,
+    /// For each subscriber, the messages that it has received or seen a gap in place of.
+    passed: Box<[AtomicU64]>,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    admitted: u64,
+    /// Recounted only when the window looks too full, since that visits every subscriber.
+    settled: u64,
+    presumed_lost: u64,
+    waiting_workers: Vec<usize>,
+    last_seen_admitted: u64,
+    last_seen_moving_ns: u64,
+}
+
+impl Window {
+    pub fn new(limit: usize, subscribers: usize, audiences: usize) -> Self {
+        Self {
+            limit: limit as u64,
+            audiences,
+            passed: (0..subscribers).map(|_| AtomicU64::new(0)).collect(),
+            ledger: Mutex::default(),
+        }
+    }
+
+    /// Admits up to `wanted` messages. A worker that gets none is noted as waiting.
+    pub fn admit(&self, worker: usize, wanted: usize) -> usize {
+        let mut ledger = self.ledger();
+        if self.room(&ledger) < wanted {
+            self.recount(&mut ledger);
+        }
+        let granted = self.room(&ledger).min(wanted);
+        ledger.admitted += granted as u64;
+        if granted == 0 && !ledger.waiting_workers.contains(&worker) {
+            ledger.waiting_workers.push(worker);
+        }
+        granted
+    }
+
+    /// Records a subscriber's progress. A call of [`Self::wake_waiting`] must follow.
+    pub fn advance(&self, subscriber: usize, passed: u64) {
+        // The lock orders this: either a worker's recount comes after `wake_waiting` and sees the
+        // store, or it came before and the worker is woken.
+        self.passed[subscriber].store(passed, Relaxed);
+    }
+
+    pub fn wake_waiting(&self, wake: impl FnMut(usize)) {
+        self.ledger().waiting_workers.drain(..).for_each(wake);
+    }
+
+    /// Makes room for one message, and returns true, if the window has been full for too long.
+    /// That message's arrival reveals the gap before it, which frees the rest.
+    pub fn relieve(&self, now_ns: u64) -> bool {
+        let mut ledger = self.ledger();
+        let is_stuck =
+            !ledger.waiting_workers.is_empty() && ledger.admitted == ledger.last_seen_admitted;
+        let is_overdue = is_stuck && now_ns - ledger.last_seen_moving_ns >= PATIENCE_NS;
+        if is_overdue || !is_stuck {
+            ledger.last_seen_admitted = ledger.admitted;
+            ledger.last_seen_moving_ns = now_ns;
+        }
+        ledger.presumed_lost += u64::from(is_overdue);
+        is_overdue
+    }
+
+    pub fn admitted(&self) -> u64 {
+        self.ledger().admitted
+    }
+
+    fn room(&self, ledger: &Ledger) -> usize {
+        (self.limit + ledger.settled + ledger.presumed_lost).saturating_sub(ledger.admitted)
+            as usize
+    }
+
+    fn recount(&self, ledger: &mut Ledger) {
+        let slowest = |audience: usize| {
+            let members = self.passed[audience..].iter().step_by(self.audiences);
+            members.map(|passed| passed.load(Relaxed)).min()
+        };
+        let settled: u64 = (0..self.audiences).filter_map(slowest).sum();
+        ledger.settled = settled.min(ledger.admitted);
+        ledger.presumed_lost = ledger.presumed_lost.min(ledger.admitted - ledger.settled);
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().expect("no holder of the lock panics")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slowest_subscriber_holds_the_window() {
+        let window = Window::new(10, 2, 1);
+        assert_eq!(window.admit(0, 25), 10);
+        window.advance(0, 10);
+        assert_eq!(window.admit(7, 25), 0);
+        window.advance(1, 4);
+        let mut woken = Vec::new();
+        window.wake_waiting(|worker| woken.push(worker));
+        assert_eq!(woken, [7]);
+        assert_eq!(window.admit(7, 25), 4);
+    }
+
+    #[test]
+    fn relief_after_a_loss_does_not_widen_the_window() {
+        let window = Window::new(1, 1, 1);
+        assert_eq!([window.admit(0, 5), window.admit(0, 5)], [1, 0]);
+        assert!(!window.relieve(0));
+        assert!(!window.relieve(PATIENCE_NS - 1));
+        assert!(window.relieve(PATIENCE_NS));
+        assert_eq!(window.admit(0, 5), 1);
+        window.advance(0, 2);
+        assert_eq!(window.admit(0, 5), 1);
+    }
+}

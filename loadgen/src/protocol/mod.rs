@@ -1,0 +1,241 @@
+//! The wire protocols behind one interface: requests to bytes, and bytes to frames. No sockets.
+
+mod nats;
+mod resp;
+
+use serde::Serialize;
+
+use crate::topology::Subscription;
+
+/// Ends every line and every payload, in both protocols.
+pub const CRLF: &[u8] = b"\r\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Resp2,
+    Resp3,
+    Nats,
+}
+
+/// Something that a server sends.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// The head of a delivery. Its payload and a CRLF follow, and are the caller's to read, so
+    /// that no payload has to fit in a buffer.
+    Delivery { payload_bytes: usize },
+    /// The answer to a request.
+    Answer,
+    /// A liveness check, which calls for [`Protocol::pong`].
+    Ping,
+    /// Information that calls for nothing.
+    Notice,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("the server said: {0}")]
+    Refused(String),
+    #[error("the server sent something unexpected: {0}")]
+    Unexpected(String),
+}
+
+impl ProtocolError {
+    fn refused(text: &[u8]) -> Self {
+        Self::Refused(excerpt(text, 200))
+    }
+
+    pub fn unexpected(input: &[u8]) -> Self {
+        Self::Unexpected(excerpt(input, 40))
+    }
+}
+
+fn excerpt(bytes: &[u8], most: usize) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(most)]).into_owned()
+}
+
+/// A frame and its length, or `None` if more bytes are needed.
+pub type Parsed = Result<Option<(Frame, usize)>, ProtocolError>;
+
+/// Bytes to send, and how many [`Frame::Answer`]s they draw.
+pub struct Request {
+    pub bytes: Vec<u8>,
+    pub answers: usize,
+}
+
+/// What a publisher has been sent.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Replies {
+    pub answers: usize,
+    pub pinged: bool,
+    pub length: usize,
+}
+
+impl Protocol {
+    pub(crate) fn default_port(self) -> u16 {
+        match self {
+            Self::Resp2 | Self::Resp3 => 6379,
+            Self::Nats => 4222,
+        }
+    }
+
+    pub(crate) fn greeting(self, user: Option<&str>, password: Option<&str>) -> Request {
+        match self {
+            Self::Resp2 => resp::greeting(&["PING"], user, password),
+            Self::Resp3 => resp::greeting(&["HELLO", "3"], user, password),
+            Self::Nats => nats::greeting(user, password),
+        }
+    }
+
+    pub(crate) fn subscribe(self, subscriptions: &[Subscription]) -> Request {
+        match self {
+            Self::Resp2 | Self::Resp3 => resp::subscribe(subscriptions),
+            Self::Nats => nats::subscribe(subscriptions),
+        }
+    }
+
+    /// A publish up to its payload, as the text before and after the channel's name.
+    pub(crate) fn publish_head(self, name_bytes: usize, payload_bytes: usize) -> [String; 2] {
+        match self {
+            Self::Resp2 | Self::Resp3 => resp::publish_head(name_bytes, payload_bytes),
+            Self::Nats => nats::publish_head(payload_bytes),
+        }
+    }
+
+    /// What a server is expected to send before a delivery's payload.
+    pub(crate) fn delivery_head(
+        self,
+        subscription: &Subscription,
+        channel: &str,
+        payload_bytes: usize,
+    ) -> String {
+        match self {
+            Self::Resp2 => resp::delivery_head('*', subscription, channel, payload_bytes),
+            Self::Resp3 => resp::delivery_head('>', subscription, channel, payload_bytes),
+            Self::Nats => nats::delivery_head(subscription, channel, payload_bytes),
+        }
+    }
+
+    /// Where publishes draw no answer, a request whose answer stands for all those before it.
+    pub(crate) fn receipt_request(self) -> Option<&'static [u8]> {
+        (self == Self::Nats).then_some(nats::PING)
+    }
+
+    /// The response to [`Frame::Ping`].
+    pub(crate) fn pong(self) -> &'static [u8] {
+        match self {
+            Self::Resp2 | Self::Resp3 => b"",
+            Self::Nats => nats::PONG,
+        }
+    }
+
+    pub(crate) fn parse(self, input: &[u8]) -> Parsed {
+        match self {
+            Self::Resp2 | Self::Resp3 => resp::parse(input),
+            Self::Nats => nats::parse(input),
+        }
+    }
+
+    /// Reads all whole frames from a connection on which no delivery is due.
+    pub(crate) fn parse_replies(self, input: &[u8]) -> Result<Replies, ProtocolError> {
+        let mut replies = Replies::default();
+        while let Some((frame, length)) = self.parse(&input[replies.length..])? {
+            let rest = &input[replies.length..];
+            let copies = match frame {
+                Frame::Delivery { .. } => return Err(ProtocolError::unexpected(rest)),
+                Frame::Answer => {
+                    let copies = leading_copies(rest, length);
+                    replies.answers += copies;
+                    copies
+                }
+                Frame::Ping => {
+                    replies.pinged = true;
+                    1
+                }
+                Frame::Notice => 1,
+            };
+            replies.length += copies * length;
+        }
+        Ok(replies)
+    }
+}
+
+/// Counts how often the first `length` bytes repeat. A pipeline's answers are mostly identical,
+/// and comparing the input with itself, shifted by one answer, reads many of them per instruction.
+fn leading_copies(input: &[u8], length: usize) -> usize {
+    const BLOCK_BYTES: usize = 32;
+    let (blocks, _) = input.as_chunks::<BLOCK_BYTES>();
+    let (shifted, _) = input[length..].as_chunks::<BLOCK_BYTES>();
+    let equal = blocks.iter().zip(shifted).take_while(|(a, b)| a == b);
+    1 + equal.count() * BLOCK_BYTES / length
+}
+
+/// Splits off a line, which it returns without its CRLF.
+fn split_line(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let end = memchr::memchr(b'\n', input)?;
+    let line = &input[..end];
+    Some((line.strip_suffix(b"\r").unwrap_or(line), &input[end + 1..]))
+}
+
+fn parse_length(digits: &[u8]) -> Option<usize> {
+    let length: u32 = str::from_utf8(digits).ok()?.parse().ok()?;
+    Some(length as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_parses(protocol: Protocol, input: &str, frame: Frame) {
+        let input = input.as_bytes();
+        for cut in 0..input.len() {
+            assert_eq!(protocol.parse(&input[..cut]), Ok(None), "cut at {cut}");
+        }
+        assert_eq!(protocol.parse(input), Ok(Some((frame, input.len()))));
+    }
+
+    #[test]
+    fn resp_frames_parse_once_whole() {
+        let message = "*3\r\n$7\r\nmessage\r\n$1\r\na\r\n$12\r\n";
+        let pmessage = ">4\r\n$8\r\npmessage\r\n$2\r\na*\r\n$1\r\na\r\n$0\r\n";
+        let hello = "%2\r\n$5\r\nproto\r\n:3\r\n$7\r\nmodules\r\n*1\r\n%1\r\n+a\r\n_\r\n";
+        let ack = "*3\r\n$9\r\nsubscribe\r\n$1\r\na\r\n:1\r\n";
+        let delivery = |payload_bytes| Frame::Delivery { payload_bytes };
+        assert_parses(Protocol::Resp2, message, delivery(12));
+        assert_parses(Protocol::Resp3, pmessage, delivery(0));
+        assert_parses(Protocol::Resp3, hello, Frame::Answer);
+        assert_parses(Protocol::Resp2, ack, Frame::Answer);
+    }
+
+    #[test]
+    fn nats_frames_parse_once_whole() {
+        let delivery = Frame::Delivery { payload_bytes: 5 };
+        assert_parses(Protocol::Nats, "MSG a.b 7 inbox 5\r\n", delivery);
+        assert_parses(Protocol::Nats, "INFO {\"a\": 1}\r\n", Frame::Notice);
+        assert_parses(Protocol::Nats, "PING\r\n", Frame::Ping);
+        assert_parses(Protocol::Nats, "PONG\r\n", Frame::Answer);
+    }
+
+    #[test]
+    fn runs_of_answers_are_counted_exactly() {
+        for run in 0..100 {
+            let whole = ":1\r\n".repeat(run) + &":100\r\n".repeat(run) + ":1\r\n";
+            let replies = Protocol::Resp2.parse_replies(format!("{whole}:1\r").as_bytes());
+            let expected = Replies {
+                answers: 2 * run + 1,
+                pinged: false,
+                length: whole.len(),
+            };
+            assert_eq!(replies, Ok(expected));
+        }
+    }
+
+    #[test]
+    fn an_error_among_answers_is_found() {
+        let input = ":1\r\n".repeat(50) + "-NOPERM no\r\n" + &":1\r\n".repeat(50);
+        assert_eq!(
+            Protocol::Resp2.parse_replies(input.as_bytes()),
+            Err(ProtocolError::Refused("NOPERM no".into()))
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! RESP2 and RESP3, as far as a Pub/Sub client needs them.
+
+use super::{CRLF, Frame, Parsed, ProtocolError, Request, parse_length, split_line};
+use crate::topology::Subscription;
+
+/// Authenticates if there is a password, and then sends the `opening` command.
+pub fn greeting(opening: &[&str], user: Option<&str>, password: Option<&str>) -> Request {
+    let mut commands = Vec::new();
+    if password.is_some() {
+        let words = [Some("AUTH"), user, password];
+        commands.push(command(&Vec::from_iter(words.into_iter().flatten())));
+    }
+    commands.push(command(opening));
+    request(&commands)
+}
+
+pub fn subscribe(subscriptions: &[Subscription]) -> Request {
+    let commands = subscriptions.iter().map(|subscription| {
+        let verb = if subscription.is_pattern {
+            "PSUBSCRIBE"
+        } else {
+            "SUBSCRIBE"
+        };
+        command(&[verb, &subscription.name])
+    });
+    request(&Vec::from_iter(commands))
+}
+
+pub fn publish_head(name_bytes: usize, payload_bytes: usize) -> [String; 2] {
+    [
+        format!("*3\r\n$7\r\nPUBLISH\r\n${name_bytes}\r\n"),
+        format!("\r\n${payload_bytes}\r\n"),
+    ]
+}
+
+pub fn delivery_head(
+    marker: char,
+    subscription: &Subscription,
+    channel: &str,
+    payload_bytes: usize,
+) -> String {
+    let words: &[&str] = if subscription.is_pattern {
+        &["pmessage", &subscription.name, channel]
+    } else {
+        &["message", channel]
+    };
+    let elements = words.len() + 1;
+    format!("{marker}{elements}\r\n{}${payload_bytes}\r\n", bulks(words))
+}
+
+fn request(commands: &[String]) -> Request {
+    Request {
+        bytes: commands.concat().into_bytes(),
+        answers: commands.len(),
+    }
+}
+
+fn command(words: &[&str]) -> String {
+    format!("*{}\r\n{}", words.len(), bulks(words))
+}
+
+fn bulks(words: &[&str]) -> String {
+    let bulk = |word: &&str| format!("${}\r\n{word}\r\n", word.len());
+    words.iter().map(bulk).collect()
+}
+
+/// Walks one value. Nesting only adds to the count of elements to come, so there is no recursion.
+pub fn parse(input: &[u8]) -> Parsed {
+    let mut rest = input;
+    let mut elements_left = 1;
+    let mut is_delivery = false;
+    for position in 0.. {
+        let Some((line, after_line)) = split_line(rest) else {
+            return Ok(None);
+        };
+        rest = after_line;
+        elements_left -= 1;
+        let length = |digits| parse_length(digits).ok_or_else(|| ProtocolError::unexpected(line));
+        match line {
+            [b'-', text @ ..] => return Err(ProtocolError::refused(text)),
+            [b':' | b'+' | b'_' | b',' | b'#' | b'(', ..] | b"$-1" | b"*-1" => {}
+            [b'*' | b'>' | b'~', digits @ ..] => elements_left += length(digits)?,
+            [b'%', digits @ ..] => elements_left += 2 * length(digits)?,
+            [b'$', digits @ ..] if is_delivery && elements_left == 0 => {
+                let payload_bytes = length(digits)?;
+                let frame = Frame::Delivery { payload_bytes };
+                return Ok(Some((frame, input.len() - rest.len())));
+            }
+            [b'$' | b'=', digits @ ..] => {
+                let Some((bulk, after)) = rest.split_at_checked(length(digits)? + CRLF.len())
+                else {
+                    return Ok(None);
+                };
+                is_delivery |= position == 1 && matches!(bulk, b"message\r\n" | b"pmessage\r\n");
+                rest = after;
+            }
+            _ => return Err(ProtocolError::unexpected(line)),
+        }
+        if elements_left == 0 {
+            break;
+        }
+    }
+    Ok(Some((Frame::Answer, input.len() - rest.len())))
+}
