@@ -6,7 +6,6 @@ use super::error::Quote;
 use super::table::{Action, Command};
 use super::{Arguments, Context, Error, transaction};
 use crate::client::Transaction;
-use crate::pipeline::relabel;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
 
@@ -41,6 +40,10 @@ fn try_run_requests(
 ) -> Result<Stop, ProtocolError> {
     let mut start = received.start;
     loop {
+        // With no transaction and no subscription, nothing can refuse or queue a PUBLISH.
+        if !cx.session.transaction.is_open() && cx.session.subscriptions.is_empty() {
+            start = publish_pipeline(cx, &mut input[..received.end], start);
+        }
         let (end, stays_open) = match resp::parse(&input[..received.end], start, words)? {
             Parsed::Incomplete => return Ok(Stop::NeedsInput(start)),
             Parsed::Array { end } => (end, dispatch(cx, input, Span::new(start, end), words)),
@@ -54,6 +57,18 @@ fn try_run_requests(
         }
         start = end;
     }
+}
+
+/// Runs PUBLISH requests for as long as they come, and returns where they end.
+#[inline(never)]
+fn publish_pipeline(cx: &mut Context, input: &mut [u8], mut start: usize) -> usize {
+    while let Some((channel, end)) = resp::parse_publish(input, start) {
+        let request = Span::new(start, end);
+        cx.batch
+            .publish(cx.client, Kind::Channel, input, request, channel, true);
+        start = end;
+    }
+    start
 }
 
 /// Runs requests that are not in the input yet. Publishes are delivered from there.
@@ -84,7 +99,10 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         }
         Action::Run(run) => run(cx, arguments),
         Action::Publish(kind) => {
-            publish(cx, kind, input, request, spans[0]);
+            // A subscriber may receive its own messages, and each must follow its own reply.
+            let may_extend = cx.session.subscriptions.is_empty();
+            cx.batch
+                .publish(cx.client, kind, input, request, spans[0], may_extend);
             Ok(())
         }
         Action::Exec => exec(cx, input, words),
@@ -128,15 +146,6 @@ fn admit(cx: &Context, name: &[u8], mut arguments: Arguments) -> Result<&'static
 /// it away before the body, which might hold commands.
 fn is_http(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
-}
-
-#[inline]
-fn publish(cx: &mut Context, kind: Kind, input: &mut [u8], request: Span, channel: Span) {
-    relabel(&mut input[request.start..], kind);
-    // A subscriber may receive its own messages, and each must follow its own reply.
-    let may_extend = cx.session.subscriptions.is_empty();
-    cx.batch
-        .publish(cx.client, kind, input, request, channel, may_extend);
 }
 
 /// All of a transaction goes into one batch, so no other command can come between.

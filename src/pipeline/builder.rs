@@ -4,8 +4,11 @@ use std::mem;
 
 use super::ClientId;
 use super::batch::{Job, JobId, Part, Plan, Publish, Step};
+use super::frames::relabel;
 use crate::resp::{Protocol, Span, Writer};
-use crate::routing::{CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target};
+use crate::routing::{
+    CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target, same_name,
+};
 
 pub struct BatchBuilder {
     core: CoreId,
@@ -56,24 +59,25 @@ impl BatchBuilder {
         }
     }
 
-    /// Publishes the message frame at `frame`. Without `may_extend`, it is
+    /// Publishes the request at `frame`, which becomes the message. Without `may_extend`, it is
     /// answered and delivered apart from the client's previous message.
-    #[inline]
+    #[inline(always)]
     pub fn publish(
         &mut self,
         client: ClientId,
         kind: Kind,
-        input: &[u8],
+        input: &mut [u8],
         frame: Span,
         channel: Span,
         may_extend: bool,
     ) {
+        relabel(&mut input[frame.start..], kind);
         let name = channel.of(input);
         let (last_kind, last_name) = mem::replace(&mut self.last_channel, (kind, channel));
         if may_extend
             && let Some(Step::Publish(run)) = self.plan.steps.last_mut()
             && (run.client, last_kind, run.frames.end) == (client, kind, frame.start)
-            && last_name.of(input) == name
+            && same_name(last_name.of(input), name)
         {
             run.frames.end = frame.end;
             run.messages += 1;

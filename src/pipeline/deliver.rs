@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 
 use super::ClientId;
 use super::batch::{Batch, Listing, Publish, Step};
-use super::frames::{Framing, Run};
-use super::groups::Groups;
+use super::frames::{Framing, Run, Sharing};
+use super::groups::{Groups, Members};
 use super::outboxes::{Lane, Outboxes};
 use crate::resp::{Protocol, Writer};
 use crate::routing::{CoreId, Target};
@@ -116,13 +116,13 @@ impl Delivery {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
         self.outboxes
             .append(client, Lane::Replies, |outbox| write(outbox.tail()));
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, client: ClientId, count: u64, times: u32) {
         self.reply(client, |out| {
             let start = out.len();
@@ -151,40 +151,55 @@ impl Delivery {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn fan_out(&mut self, batch: &Batch, publish: &Publish) {
-        let core = self.core;
-        let (_, targets) = batch.outcome(publish.job);
-        let local = targets.iter().copied().filter(|target| target.core == core);
         let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
-        if publish.messages > 1 && self.overlap(local.clone()) {
+        match batch.outcome(publish.job).1 {
+            [target] if target.core == self.core => self.push(&run, *target),
+            [] | [_] => {}
+            targets => self.fan_out_to_several(&run, targets),
+        }
+    }
+
+    #[inline(never)]
+    fn fan_out_to_several(&mut self, run: &Run, targets: &[Target]) {
+        let core = self.core;
+        let local = targets.iter().copied().filter(|target| target.core == core);
+        if run.messages() > 1 && local.clone().count() > 1 && self.overlap(local.clone()) {
             // Whoever gets a message twice must get both before the next message.
             for message in run.split() {
                 local.clone().for_each(|target| self.push(&message, target));
             }
         } else {
-            local.for_each(|target| self.push(&run, target));
+            local.for_each(|target| self.push(run, target));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, run: &Run, target: Target) {
         let framing = Framing::new(run, self.groups.pmessage_head(target));
-        self.groups.members(target).for_each(|client| {
+        let members = self.groups.members(target);
+        if !framing.is_short() {
+            return share(framing, members, &mut self.outboxes);
+        }
+        for client in members {
             self.outboxes
-                .append(client, Lane::Pushes, |outbox| framing.append_to(outbox));
-        });
+                .append(client, Lane::Pushes, |outbox| framing.copy_to(outbox));
+        }
     }
 
     /// Whether some client is in more than one of the groups.
-    fn overlap(&self, mut targets: impl Iterator<Item = Target> + Clone) -> bool {
+    fn overlap(&self, targets: impl Iterator<Item = Target>) -> bool {
         let mut seen = FxHashSet::default();
-        targets.clone().nth(1).is_some()
-            && targets.any(|target| {
-                let mut again = false;
-                let members = self.groups.members(target);
-                members.for_each(|client| again |= !seen.insert(client));
-                again
-            })
+        let mut members = targets.flat_map(|target| self.groups.members(target));
+        !members.all(|client| seen.insert(client))
+    }
+}
+
+#[inline(never)]
+fn share(framing: Framing, members: Members, outboxes: &mut Outboxes) {
+    let mut sharing = Sharing::new(framing);
+    for client in members {
+        outboxes.append(client, Lane::Pushes, |outbox| sharing.append_to(outbox));
     }
 }

@@ -75,6 +75,10 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub fn messages(&self) -> usize {
+        self.messages
+    }
+
     /// Each message as a run of its own.
     pub fn split(&self) -> impl Iterator<Item = Run<'a>> {
         let base = self.frames.start;
@@ -95,15 +99,10 @@ impl<'a> Run<'a> {
             Ok(Some(contents)) => contents.end + 2,
             _ => unreachable!("the frames have been parsed before"),
         };
-        // The last frame ends with the run, so a single message needs no parsing.
-        let messages = self.messages;
-        let payload_offset = (messages > 1).then(|| skip(skip(ARRAY_HEADER.len())));
+        let payload_offset = skip(skip(ARRAY_HEADER.len()));
         let mut start = 0;
-        (1..=messages).map(move |number| {
-            let end = match payload_offset {
-                Some(offset) if number < messages => skip(start + offset),
-                _ => bytes.len(),
-            };
+        (0..self.messages).map(move |_| {
+            let end = skip(start + payload_offset);
             Span::new(std::mem::replace(&mut start, end), end)
         })
     }
@@ -119,54 +118,28 @@ impl<'a> Run<'a> {
     }
 }
 
-/// A run as one group's members receive it. Whatever must be encoded is encoded once for all.
+/// A run as one group's members receive it.
+#[derive(Clone, Copy)]
 pub struct Framing<'a> {
     run: &'a Run<'a>,
     pmessage_head: Option<&'a [u8]>,
-    /// Indexed by protocol.
-    encoded: [OnceCell<Bytes>; 2],
 }
 
 impl<'a> Framing<'a> {
     #[inline]
     pub fn new(run: &'a Run<'a>, pmessage_head: Option<&'a [u8]>) -> Self {
-        Self {
-            run,
-            pmessage_head,
-            encoded: Default::default(),
-        }
+        Self { run, pmessage_head }
     }
 
+    /// Whether a copy for each member is cheaper than [`Sharing`].
     #[inline]
-    pub fn append_to(&self, outbox: &mut Outbox) {
-        if self.run.bytes().len() < SHARE_BYTES {
-            self.encode(outbox.protocol, outbox.tail());
-        } else {
-            self.share_with(outbox);
-        }
+    pub fn is_short(&self) -> bool {
+        self.run.frames.end - self.run.frames.start < SHARE_BYTES
     }
 
-    fn share_with(&self, outbox: &mut Outbox) {
-        let (run, protocol) = (self.run, outbox.protocol);
-        let bytes = run.bytes();
-        if self.is_verbatim(protocol) {
-            run.share(Span::new(0, bytes.len()), outbox);
-        } else if bytes.len() >= SHARE_BODY_BYTES * run.messages {
-            for frame in run.frames() {
-                let replaced = self.write_head(protocol, outbox.tail());
-                run.share(Span::new(frame.start + replaced, frame.end), outbox);
-            }
-        } else {
-            let encoded = self.encoded[protocol as usize].get_or_init(|| {
-                let growth = self
-                    .pmessage_head
-                    .map_or(0, |h| h.len() - MESSAGE_HEAD.len());
-                let mut encoded = Vec::with_capacity(bytes.len() + growth * run.messages);
-                self.encode(protocol, &mut encoded);
-                encoded.into()
-            });
-            outbox.share(encoded.clone());
-        }
+    #[inline(always)]
+    pub fn copy_to(&self, outbox: &mut Outbox) {
+        self.encode(outbox.protocol, outbox.tail());
     }
 
     #[inline]
@@ -174,25 +147,69 @@ impl<'a> Framing<'a> {
         protocol == Protocol::Resp2 && self.pmessage_head.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, protocol: Protocol, out: &mut Vec<u8>) {
         let bytes = self.run.bytes();
         if self.is_verbatim(protocol) {
-            return out.extend_from_slice(bytes);
-        }
-        for frame in self.run.frames() {
-            let replaced = self.write_head(protocol, out);
-            out.extend_from_slice(&bytes[frame.start + replaced..frame.end]);
+            out.extend_from_slice(bytes);
+        } else if self.run.messages == 1 {
+            self.reframe(bytes, protocol, out);
+        } else {
+            self.run
+                .frames()
+                .for_each(|frame| self.reframe(frame.of(bytes), protocol, out));
         }
     }
 
+    #[inline(always)]
+    fn reframe(&self, message: &[u8], protocol: Protocol, out: &mut Vec<u8>) {
+        let replaced = self.write_head(protocol, out);
+        out.extend_from_slice(&message[replaced..]);
+    }
+
     /// Starts a frame, and returns how many bytes of the RESP2 message that replaces.
-    #[inline]
+    #[inline(always)]
     fn write_head(&self, protocol: Protocol, out: &mut Vec<u8>) -> usize {
         out.push(protocol.push_marker());
         self.pmessage_head.map_or(1, |head| {
             out.extend_from_slice(&head[1..]);
             MESSAGE_HEAD.len()
         })
+    }
+}
+
+/// Hands a long run to a group's members by reference. What must be encoded is encoded once.
+pub struct Sharing<'a> {
+    framing: Framing<'a>,
+    /// Indexed by protocol.
+    encoded: [Option<Bytes>; 2],
+}
+
+impl<'a> Sharing<'a> {
+    pub fn new(framing: Framing<'a>) -> Self {
+        let encoded = [None, None];
+        Self { framing, encoded }
+    }
+
+    pub fn append_to(&mut self, outbox: &mut Outbox) {
+        let (framing, protocol) = (self.framing, outbox.protocol);
+        let (run, total_bytes) = (framing.run, framing.run.bytes().len());
+        if framing.is_verbatim(protocol) {
+            run.share(Span::new(0, total_bytes), outbox);
+        } else if total_bytes >= SHARE_BODY_BYTES * run.messages {
+            for frame in run.frames() {
+                let replaced = framing.write_head(protocol, outbox.tail());
+                run.share(Span::new(frame.start + replaced, frame.end), outbox);
+            }
+        } else {
+            let encoded = self.encoded[protocol as usize].get_or_insert_with(|| {
+                let head_bytes = framing.pmessage_head.unwrap_or(MESSAGE_HEAD).len();
+                let growth_bytes = (head_bytes - MESSAGE_HEAD.len()) * run.messages;
+                let mut encoded = Vec::with_capacity(total_bytes + growth_bytes);
+                framing.encode(protocol, &mut encoded);
+                encoded.into()
+            });
+            outbox.share(encoded.clone());
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::routing::{GroupId, Kind, PerKind, Target};
 
 /// Most groups have one member, and then need no allocation.
 #[derive(Default)]
-pub enum Members {
+enum Group {
     #[default]
     None,
     One(ClientId),
@@ -17,16 +17,7 @@ pub enum Members {
     Many(Box<IndexSet<ClientId, FxBuildHasher>>),
 }
 
-impl Members {
-    #[inline]
-    pub fn for_each(&self, mut visit: impl FnMut(ClientId)) {
-        match self {
-            Self::None => {}
-            Self::One(client) => visit(*client),
-            Self::Many(clients) => clients.iter().copied().for_each(visit),
-        }
-    }
-
+impl Group {
     fn insert(&mut self, client: ClientId) {
         match self {
             Self::None => *self = Self::One(client),
@@ -51,9 +42,26 @@ impl Members {
     }
 }
 
+pub enum Members<'a> {
+    Few(Option<ClientId>),
+    Many(indexmap::set::Iter<'a, ClientId>),
+}
+
+impl Iterator for Members<'_> {
+    type Item = ClientId;
+
+    #[inline]
+    fn next(&mut self) -> Option<ClientId> {
+        match self {
+            Self::Few(client) => client.take(),
+            Self::Many(clients) => clients.next().copied(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Groups {
-    members: PerKind<Vec<Members>>,
+    members: PerKind<Vec<Group>>,
     /// For each pattern's group, the bytes with which its messages start.
     pmessage_heads: Vec<Box<[u8]>>,
 }
@@ -61,7 +69,7 @@ pub struct Groups {
 impl Groups {
     pub fn join(&mut self, client: ClientId, kind: Kind, group: GroupId, name: &[u8]) {
         let members = slot(&mut self.members[kind], group);
-        if kind == Kind::Pattern && matches!(members, Members::None) {
+        if kind == Kind::Pattern && matches!(members, Group::None) {
             *slot(&mut self.pmessage_heads, group) = pmessage_head(name);
         }
         members.insert(client);
@@ -71,8 +79,8 @@ impl Groups {
         let groups = &mut self.members[kind];
         let members = slot(groups, group);
         members.remove(client);
-        if matches!(members, Members::None) {
-            trim(groups, |members| matches!(members, Members::None));
+        if matches!(members, Group::None) {
+            trim(groups, |members| matches!(members, Group::None));
             if kind == Kind::Pattern {
                 *slot(&mut self.pmessage_heads, group) = Box::default();
                 trim(&mut self.pmessage_heads, |head| head.is_empty());
@@ -81,8 +89,12 @@ impl Groups {
     }
 
     #[inline]
-    pub fn members(&self, target: Target) -> &Members {
-        &self.members[target.kind][target.group.0 as usize]
+    pub fn members(&self, target: Target) -> Members<'_> {
+        match &self.members[target.kind][target.group.0 as usize] {
+            Group::None => Members::Few(None),
+            Group::One(client) => Members::Few(Some(*client)),
+            Group::Many(clients) => Members::Many(clients.iter()),
+        }
     }
 
     #[inline]

@@ -28,7 +28,7 @@ pub(crate) use builder::BatchBuilder;
 pub use core_set::MAX_CORES;
 pub(crate) use deliver::Delivery;
 pub use doorbell::Doorbell;
-pub(crate) use frames::{Input, relabel};
+pub(crate) use frames::Input;
 pub use outboxes::Lane;
 pub(crate) use outboxes::Notice;
 pub use sequencer::Port;

@@ -142,6 +142,7 @@ impl Outbox {
 
     /// Copies rather than moves: the chunk is then no larger than its contents,
     /// and the tail keeps its warm buffer.
+    #[inline(never)]
     fn close_tail(&mut self) {
         if !self.tail.is_empty() {
             self.push_chunk(Bytes::copy_from_slice(&self.tail));

@@ -84,22 +84,18 @@ impl Outboxes {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, client: ClientId, lane: Lane, write: impl FnOnce(&mut Outbox)) {
-        let slot = &mut self.slots[client.index()];
-        if slot.stage != Stage::Open {
+        let Slot { flow, stage, .. } = self.slots[client.index()];
+        if stage != Stage::Open {
             return;
         }
-        if slot.flow == Flow::Empty {
-            if let Some(buffer) = self.spares.pop() {
-                self.spare_bytes -= buffer.capacity();
-                slot.outbox.lend(buffer);
-            }
-            slot.flow = Flow::Queued;
-            self.queues[lane as usize].push_back(client);
+        if flow == Flow::Empty {
+            self.start_filling(client, lane);
         }
-        write(&mut slot.outbox);
-        if slot.outbox.len() > self.backlog_limit_bytes {
+        let outbox = &mut self.slots[client.index()].outbox;
+        write(outbox);
+        if outbox.len() > self.backlog_limit_bytes {
             self.evict(client);
         }
     }
@@ -129,7 +125,7 @@ impl Outboxes {
 
     pub fn on_writable(&mut self, client: ClientId) {
         if self.slots[client.index()].flow == Flow::SocketFull {
-            self.enqueue(client);
+            self.enqueue(client, Lane::Pushes);
         }
     }
 
@@ -150,7 +146,7 @@ impl Outboxes {
         let slot = &mut self.slots[client.index()];
         match slot.outbox.flush(|slices| send(client, slices)) {
             Ok(Flushed::All) => self.settle(client),
-            Ok(Flushed::Some) => self.enqueue(client),
+            Ok(Flushed::Some) => self.enqueue(client, Lane::Pushes),
             Ok(Flushed::SocketFull) => slot.flow = Flow::SocketFull,
             Err(_) => {
                 self.abandon(client, Notice::Broken);
@@ -179,9 +175,18 @@ impl Outboxes {
         self.spare_bytes = 0;
     }
 
-    fn enqueue(&mut self, client: ClientId) {
+    #[inline(never)]
+    fn start_filling(&mut self, client: ClientId, lane: Lane) {
+        if let Some(buffer) = self.spares.pop() {
+            self.spare_bytes -= buffer.capacity();
+            self.slots[client.index()].outbox.lend(buffer);
+        }
+        self.enqueue(client, lane);
+    }
+
+    fn enqueue(&mut self, client: ClientId, lane: Lane) {
         self.slots[client.index()].flow = Flow::Queued;
-        self.queues[Lane::Pushes as usize].push_back(client);
+        self.queues[lane as usize].push_back(client);
     }
 
     /// Drops the backlog. What was sent stays a gap-free prefix, because nothing follows it.

@@ -8,7 +8,7 @@ mod request;
 
 pub use inline::transcode_inline;
 pub use reply::{Protocol, Writer};
-pub use request::{Parsed, Progress, ProtocolError, parse, parse_bulk};
+pub use request::{Parsed, Progress, ProtocolError, parse, parse_bulk, parse_publish};
 
 /// The longest inline request, and the longest line that holds a length.
 pub const MAX_LINE_BYTES: usize = 64 << 10;

@@ -85,13 +85,17 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, marker: u8, number: u64) -> &mut Self {
-        if number < 10 {
-            self.out
-                .extend_from_slice(&[marker, b'0' + number as u8, b'\r', b'\n']);
-            return self;
+        if number >= 10 {
+            return self.long_header(marker, number);
         }
+        self.out
+            .extend_from_slice(&[marker, b'0' + number as u8, b'\r', b'\n']);
+        self
+    }
+
+    fn long_header(&mut self, marker: u8, number: u64) -> &mut Self {
         self.out.push(marker);
         self.line(itoa::Buffer::new().format(number).as_bytes())
     }

@@ -53,6 +53,24 @@ pub fn parse(
     Progress::at(start).advance(input, |argument| arguments.push(argument))
 }
 
+/// A short cut for the one request that matters most. Gives the channel and the
+/// request's end, if `input[start..]` starts with a whole, valid PUBLISH.
+#[inline(always)]
+pub fn parse_publish(input: &[u8], start: usize) -> Option<(Span, usize)> {
+    const HEAD: [u8; 16] = *b"*3\r\n$7\r\npublish\r";
+    const CASE_BITS: [u8; 16] = *b"\0\0\0\0\0\0\0\0       \0";
+    let [head @ .., b'\n'] = *input.get(start..)?.first_chunk::<17>()? else {
+        return None;
+    };
+    let word = u128::from_ne_bytes;
+    if word(head) | word(CASE_BITS) != word(HEAD) {
+        return None;
+    }
+    let channel = parse_bulk(input, start + 17).ok()??;
+    let payload = parse_bulk(input, channel.end + 2).ok()??;
+    Some((channel, payload.end + 2))
+}
+
 /// How much of a request has been checked, so that a long one is not
 /// scanned from its start after every read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -161,7 +179,7 @@ fn short_header(input: &[u8], start: usize, marker: u8) -> Header<usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn parse_count(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolError> {
     if let Some(header) = short_header(input, start, b'*') {
         return Ok(Some(header));
@@ -174,6 +192,7 @@ fn parse_count(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolErro
     }
 }
 
+#[inline(never)]
 fn parse_length(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolError> {
     if let Some(&other) = input.get(start).filter(|&&marker| marker != b'$') {
         return Err(ProtocolError::ExpectedBulk(other));

@@ -11,7 +11,7 @@ mod routes;
 use std::ops::{Index, IndexMut};
 
 pub use audience::Target;
-pub use name_table::{NameHash, NameHasher, NameTable};
+pub use name_table::{NameHash, NameHasher, NameTable, same_name};
 pub use pattern::{Glob, PatternIndex};
 pub use routes::Routes;
 

@@ -36,6 +36,22 @@ impl NameHash {
     }
 }
 
+/// `a == b`. Names of the usual lengths are compared as two overlapping words, without a call.
+#[inline(always)]
+pub fn same_name(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => same_ends::<4>(a, b),
+            8..16 => same_ends::<8>(a, b),
+            16..=32 => same_ends::<16>(a, b),
+            _ => a == b,
+        }
+}
+
 const INLINE_BYTES: usize = 22;
 
 /// Short names stay inline, which saves a lookup one cache miss.
@@ -94,12 +110,12 @@ impl<V> Default for NameTable<V> {
 }
 
 impl<V> NameTable<V> {
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<(u32, &V)> {
         let hash = hash.0 as u32;
         self.buckets.iter_hash(widen(hash)).find_map(|bucket| {
             let (known, value) = &self.entries[bucket.key as usize];
-            (known.bytes() == name).then_some((bucket.key, value))
+            same_name(known.bytes(), name).then_some((bucket.key, value))
         })
     }
 
@@ -152,6 +168,20 @@ impl<V> NameTable<V> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn names_that_differ_in_any_byte_are_not_the_same() {
+        for length in 0..40 {
+            let name = vec![b'a'; length];
+            assert!(same_name(&name, &name.clone()));
+            assert!(!same_name(&name, &vec![b'a'; length + 1]));
+            for position in 0..length {
+                let mut other = name.clone();
+                other[position] = b'b';
+                assert!(!same_name(&name, &other), "{position} of {length}");
+            }
+        }
+    }
 
     #[test]
     fn an_emptied_table_gives_its_memory_back() {
