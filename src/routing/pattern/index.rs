@@ -30,12 +30,12 @@ use super::node::{Node, Path, is_sparse};
 /// use corecast::routing::PatternIndex;
 ///
 /// let mut index = PatternIndex::default();
-/// index.get_or_insert_with(b"user:42:*", || "Ada");
-/// index.get_or_insert_with(b"user:43:*", || "Grace");
+/// index.get_or_insert_with(b"user:42:*", || "first");
+/// index.get_or_insert_with(b"user:43:*", || "second");
 ///
 /// let mut readers = Vec::new();
 /// index.for_each_match(b"user:42:login", |&reader| readers.push(reader));
-/// assert_eq!(readers, ["Ada"]);
+/// assert_eq!(readers, ["first"]);
 /// ```
 pub struct PatternIndex<V> {
     /// The patterns that live here have no keys, and are candidates for every channel.

@@ -1,4 +1,4 @@
-//! One node of the [pattern index](super::pattern_index): the patterns that live there, and the
+//! One node of the [pattern index](super::index): the patterns that live there, and the
 //! probes that lead further down.
 
 use std::cell::Cell;
