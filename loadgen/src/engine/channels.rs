@@ -44,7 +44,7 @@ impl Channels {
 
     /// Draws a channel, writes it over `name`, and returns its audience. `name` must hold some
     /// channel already, because a sole channel is not written again.
-    #[inline]
+    #[inline(always)]
     pub fn draw(&self, random: &mut SmallRng, name: &mut [u8]) -> usize {
         let channel = match &self.choice {
             Choice::Only => return 0,

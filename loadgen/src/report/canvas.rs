@@ -42,6 +42,11 @@ impl Canvas {
         canvas
     }
 
+    pub fn heading(&mut self, at: Point, content: &str) {
+        self.0
+            .append(text(at, INK, content).set("font-weight", "bold"));
+    }
+
     /// One line, centred vertically on `at`.
     pub fn text(&mut self, at: Point, anchor: Anchor, colour: &str, content: &str) {
         let anchor = match anchor {

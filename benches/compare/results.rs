@@ -1,0 +1,111 @@
+//! What was measured, reduced to medians and held against the targets.
+
+use crate::servers::Server;
+use crate::workloads::{Goal, Metric, Trial};
+
+/// Trials that make one table.
+pub struct Section<'a> {
+    pub title: String,
+    pub lines: Vec<Line<'a>>,
+}
+
+/// One trial on every server.
+pub struct Line<'a> {
+    pub trial: Trial,
+    pub entries: Vec<Entry<'a>>,
+}
+
+/// One trial on one server, over all rounds.
+pub struct Entry<'a> {
+    pub server: &'a Server,
+    pub samples: Vec<Sample>,
+    pub faults: Vec<String>,
+}
+
+/// One run.
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    /// In the trial's metric.
+    pub value: f64,
+    pub publishes_per_second: f64,
+    pub server_cores: f64,
+    pub load_cores: f64,
+}
+
+impl Section<'_> {
+    pub fn has_entries(&self) -> bool {
+        self.lines.iter().any(|line| !line.entries.is_empty())
+    }
+}
+
+impl<'a> Line<'a> {
+    pub fn best_peer(&self) -> Option<(&'a Server, Sample)> {
+        let peers = self.medians().filter(|(server, _)| !server.is_corecast());
+        let by_value = |a: &(_, Sample), b: &(_, Sample)| a.1.value.total_cmp(&b.1.value);
+        match self.trial.metric {
+            Metric::DeliveriesPerSecond => peers.max_by(by_value),
+            Metric::P99Microseconds | Metric::ServerCores => peers.min_by(by_value),
+        }
+    }
+
+    /// corecast's median over the best peer's.
+    pub fn ratio(&self) -> Option<f64> {
+        Some(self.corecast()? / self.best_peer()?.1.value)
+    }
+
+    /// The target in the trial's metric.
+    pub fn target_value(&self) -> Option<f64> {
+        match self.trial.goal {
+            Goal::AtLeast(multiple) | Goal::AtMost(multiple) => {
+                Some(multiple * self.best_peer()?.1.value)
+            }
+            Goal::UnderCores(cores) => Some(cores),
+        }
+    }
+
+    /// `None` if corecast or the peers are lacking.
+    pub fn is_met(&self) -> Option<bool> {
+        let (value, target) = (self.corecast()?, self.target_value()?);
+        Some(match self.trial.goal {
+            Goal::AtLeast(_) => value >= target,
+            Goal::AtMost(_) => value <= target,
+            Goal::UnderCores(_) => value < target,
+        })
+    }
+
+    pub fn medians(&self) -> impl Iterator<Item = (&'a Server, Sample)> {
+        let entries = self.entries.iter();
+        entries.filter_map(|entry| Some((entry.server, entry.median()?)))
+    }
+
+    fn corecast(&self) -> Option<f64> {
+        let (_, median) = self.medians().find(|(server, _)| server.is_corecast())?;
+        Some(median.value)
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn new(server: &'a Server) -> Self {
+        Self {
+            server,
+            samples: Vec::new(),
+            faults: Vec::new(),
+        }
+    }
+
+    /// The median of each figure, or `None` if every round failed.
+    pub fn median(&self) -> Option<Sample> {
+        let median = |figure: fn(&Sample) -> f64| {
+            let mut values = Vec::from_iter(self.samples.iter().map(figure));
+            values.sort_by(f64::total_cmp);
+            let upper = values.get(values.len() / 2)?;
+            Some(upper.midpoint(values[(values.len() - 1) / 2]))
+        };
+        Some(Sample {
+            value: median(|sample| sample.value)?,
+            publishes_per_second: median(|sample| sample.publishes_per_second)?,
+            server_cores: median(|sample| sample.server_cores)?,
+            load_cores: median(|sample| sample.load_cores)?,
+        })
+    }
+}

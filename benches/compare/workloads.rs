@@ -1,0 +1,187 @@
+//! What is measured, and the target for each measurement. Every server takes the same loads.
+
+use corecast_loadgen::report::text::{cpu, quantity, time};
+
+use self::Goal::{AtLeast, AtMost};
+
+/// How the two CPUs are shared.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Column {
+    /// The server on one CPU and the load on the other
+    A,
+    /// The server and the load both on both CPUs
+    B,
+}
+
+impl Column {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::A => "Column A: the server on one CPU, the load on another",
+            Self::B => "Column B: the server and the load share two CPUs",
+        }
+    }
+
+    /// How many CPUs each side may use, and so how many shards corecast runs.
+    pub fn cpus(self) -> u16 {
+        match self {
+            Self::A => 1,
+            Self::B => 2,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Metric {
+    DeliveriesPerSecond,
+    P99Microseconds,
+    ServerCores,
+}
+
+impl Metric {
+    pub fn format(self, value: f64) -> String {
+        match self {
+            Self::DeliveriesPerSecond => format!("{}/s", quantity(value)),
+            Self::P99Microseconds => time(value),
+            Self::ServerCores => format!("{:.2}%", value * 100.0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    /// As a multiple of the best peer.
+    AtLeast(f64),
+    /// As a multiple of the best peer.
+    AtMost(f64),
+    UnderCores(f64),
+}
+
+impl Goal {
+    pub fn describe(self) -> String {
+        match self {
+            AtLeast(multiple) => format!("≥ {multiple}x"),
+            AtMost(multiple) => format!("≤ {multiple}x"),
+            Self::UnderCores(cores) => format!("< {}", cpu(cores)),
+        }
+    }
+}
+
+/// One thing to measure on several servers.
+#[derive(PartialEq)]
+pub struct Trial {
+    pub name: String,
+    /// Options of `corecast-loadgen`, or `None` to leave the server idle.
+    pub load: Option<String>,
+    pub column: Column,
+    pub metric: Metric,
+    pub goal: Goal,
+}
+
+pub struct Row {
+    pub number: u8,
+    name: &'static str,
+    load: &'static str,
+    metric: Metric,
+    /// In columns A and B.
+    goals: [Goal; 2],
+}
+
+pub static ROWS: [Row; 8] = [
+    Row {
+        number: 1,
+        name: "1 publisher, 1 subscriber, 64 B, pipeline 1,024",
+        load: "--pipeline 1024",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(4.0), AtLeast(3.0)],
+    },
+    Row {
+        number: 2,
+        name: "1 publisher, 100 subscribers, 64 B, pipeline 256",
+        load: "--subscribers 100 --pipeline 256",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(5.0), AtLeast(4.0)],
+    },
+    Row {
+        number: 3,
+        name: "8 publishers, 50 subscribers, 10,000 channels, 128 B, pipeline 256",
+        load: "--publishers 8 --subscribers 50 --channels 10000 --payload 128 --pipeline 256",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(4.0), AtLeast(3.0)],
+    },
+    Row {
+        number: 4,
+        name: "4 publishers, 10 subscribers, 1,000 patterns, 64 B, pipeline 256",
+        load: "--publishers 4 --subscribers 10 --patterns 1000 --pipeline 256",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(4.0), AtLeast(3.0)],
+    },
+    Row {
+        number: 5,
+        name: "1 publisher, 10 subscribers, 16 KiB, pipeline 16",
+        load: "--subscribers 10 --payload 16KiB --pipeline 16",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(1.5), AtLeast(1.5)],
+    },
+    Row {
+        number: 6,
+        name: "50 publishers, 1 subscriber, 100 channels, 64 B, no pipelining",
+        load: "--publishers 50 --channels 100 --pipeline 1",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(1.1), AtLeast(1.0)],
+    },
+    Row {
+        number: 7,
+        name: "1 publisher, 1,000 subscribers, 64 B, no pipelining",
+        load: "--subscribers 1000 --pipeline 1",
+        metric: Metric::DeliveriesPerSecond,
+        goals: [AtLeast(1.0), AtLeast(1.0)],
+    },
+    Row {
+        number: 8,
+        name: "p99 latency, one message at a time, 16 channels, 64 B",
+        load: "--channels 16 --pipeline 1 --window 1",
+        metric: Metric::P99Microseconds,
+        goals: [AtMost(1.0), AtMost(1.5)],
+    },
+];
+
+impl Row {
+    pub fn at_full_speed(&self, column: Column) -> Trial {
+        Trial {
+            name: format!("Row {}: {}", self.number, self.name),
+            load: Some(self.load.into()),
+            column,
+            metric: self.metric,
+            goal: self.goals[column as usize],
+        }
+    }
+
+    pub fn has_fixed_rate_target(&self) -> bool {
+        self.number <= 4
+    }
+
+    pub fn at_rate(&self, publishes_per_second: f64) -> Trial {
+        let rate = publishes_per_second.ceil().max(1.0);
+        Trial {
+            name: format!("Row {} at {} publishes/s", self.number, quantity(rate)),
+            load: Some(format!("{} --rate {rate}", self.load)),
+            column: Column::A,
+            metric: Metric::P99Microseconds,
+            goal: AtMost(0.5),
+        }
+    }
+}
+
+pub fn light_loads(column: Column) -> [Trial; 2] {
+    [
+        ("Idle", None, Goal::UnderCores(0.01)),
+        ("1,000 messages a second", Some("--rate 1000"), AtMost(2.0)),
+    ]
+    .map(|(name, load, goal)| Trial {
+        name: format!("{name}, column {column:?}"),
+        load: load.map(String::from),
+        column,
+        metric: Metric::ServerCores,
+        goal,
+    })
+}
