@@ -20,6 +20,7 @@ pub fn report(
     server_cores: Option<f64>,
 ) -> Report {
     let each = |figure: fn(&Measurement) -> f64| measurements.iter().map(figure);
+    let seconds = each(|m| m.seconds).fold(0.0, f64::max);
     let latency = merge(workers.iter().map(|worker| &worker.receivers.latency));
     let send_lag = merge(workers.iter().map(|worker| &worker.senders.send_lag));
     let mut workload = plan.workload.clone();
@@ -31,7 +32,7 @@ pub fn report(
         server: target.address(),
         protocol: plan.protocol,
         workload,
-        measured_seconds: each(|m| m.seconds).fold(0.0, f64::max),
+        measured_seconds: seconds,
         publishes_per_second: each(|m| per_second(m.published, m.seconds)).sum(),
         deliveries_per_second: each(|m| per_second(m.delivered, m.seconds)).sum(),
         total_published: shared.window.admitted(),
@@ -40,7 +41,7 @@ pub fn report(
         checking: plan.checking,
         faults: faults(plan, workers),
         ended_early: shared.halt_reason().map(str::to_owned),
-        cpu: Cpu::new(each(|m| m.cpu_cores).collect(), server_cores),
+        cpu: Cpu::new(each(|m| m.cpu_cores).collect(), server_cores, seconds),
         send_lag_p99_us: Latency::of(send_lag).map(|lag| lag.p99_us),
         latency: Latency::of(latency),
     }

@@ -17,6 +17,8 @@ use crate::protocol::Protocol;
 
 /// A thread that is busier than this may be what limits the result.
 const SATURATED_CORES: f64 = 0.9;
+/// Over less time than this, as when a run ends at once, a busy thread proves nothing.
+const TELLING_SECONDS: f64 = 0.05;
 /// The resolution of a latency curve: its points per halving of the distance to 100%.
 const POINTS_PER_HALVING: u32 = 5;
 
@@ -105,12 +107,12 @@ pub struct Cpu {
 }
 
 impl Cpu {
-    pub(crate) fn new(thread_cores: Vec<f64>, server_cores: Option<f64>) -> Self {
+    pub(crate) fn new(thread_cores: Vec<f64>, server_cores: Option<f64>, seconds: f64) -> Self {
         let busiest_thread_cores = thread_cores.iter().copied().fold(0.0, f64::max);
         Self {
             loadgen_cores: thread_cores.iter().sum(),
             busiest_thread_cores,
-            loadgen_saturated: busiest_thread_cores > SATURATED_CORES,
+            loadgen_saturated: busiest_thread_cores > SATURATED_CORES && seconds >= TELLING_SECONDS,
             server_cores,
         }
     }
@@ -164,4 +166,18 @@ impl Latency {
 
 fn microseconds(nanoseconds: u64) -> f64 {
     nanoseconds as f64 / 1e3
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_thread_that_stays_busy_is_saturation() {
+        let is_saturated =
+            |cores: &[f64], seconds| Cpu::new(cores.into(), None, seconds).loadgen_saturated;
+        assert!(is_saturated(&[0.1, 0.97], 1.0));
+        assert!(!is_saturated(&[0.6, 0.6], 1.0));
+        assert!(!is_saturated(&[1.0], 0.001));
+    }
 }
