@@ -1,0 +1,20 @@
+//! The real engines on simulated cores and sockets, all in one thread, so that a
+//! seed decides every interleaving.
+//!
+//! `CORECAST_SEED=17` replays one seed, and `CORECAST_SEEDS=50000` runs that many:
+//!
+//! ```text
+//! CORECAST_SEEDS=50000 cargo test --release --test simulation random
+//! ```
+
+#[path = "../common/mod.rs"]
+mod common;
+mod model;
+mod random;
+mod real_time;
+mod rig;
+mod scenarios;
+mod seeds;
+mod transcript;
+mod wire;
+mod workload;

@@ -1,0 +1,252 @@
+//! Cores and the wires to their clients, moved one random step at a time.
+
+use std::cell::{RefCell, RefMut};
+use std::mem;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Wake;
+
+use corecast::engine::{Engine, Lane};
+use corecast::pipeline::{ClientId, Doorbell, Limits, Port};
+use corecast::routing::NameHasher;
+use fastrand::Rng;
+
+use crate::seeds::pick;
+use crate::wire::{Clock, Peer, Wire, WireSocket};
+
+/// Far more than any run needs, so that a livelock fails instead of hanging.
+const MAX_STEPS: u64 = 20_000_000;
+
+/// A connection's number in the rig, and its id in HELLO. It is never reused.
+pub type Client = usize;
+
+#[derive(Default)]
+struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Falling asleep takes several steps, so that other cores can act between them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Awake,
+    FoundNoWork,
+    Armed,
+    Asleep,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Poll,
+    Sequence,
+    Match,
+    Apply,
+    Flush(Lane),
+}
+
+struct Core {
+    engine: Engine<WireSocket>,
+    doorbell: Arc<Doorbell>,
+    alarm: Arc<Alarm>,
+    phase: Phase,
+    /// Some stages appear more often than others, so that different queues fill.
+    stages: Vec<Stage>,
+    wires: Vec<(ClientId, Rc<RefCell<Wire>>)>,
+}
+
+impl Core {
+    fn new(port: Port, doorbell: Arc<Doorbell>, alarm: Arc<Alarm>, rng: &mut Rng) -> Self {
+        let flushes = [Lane::Replies, Lane::Pushes].map(Stage::Flush);
+        let stages = [Stage::Poll, Stage::Sequence, Stage::Match, Stage::Apply];
+        let stages = stages.into_iter().chain(flushes);
+        Self {
+            engine: Engine::new(port),
+            doorbell,
+            alarm,
+            phase: Phase::Awake,
+            stages: stages
+                .flat_map(|stage| vec![stage; pick(rng, &[1, 2, 6])])
+                .collect(),
+            wires: Vec::new(),
+        }
+    }
+
+    fn can_run(&self) -> bool {
+        if self.phase != Phase::Asleep || self.alarm.0.load(Relaxed) {
+            return true;
+        }
+        // Checked at once, because an unrelated event could wake the core and hide the hang.
+        assert!(
+            !self.engine.has_work(),
+            "a core sleeps although it has work"
+        );
+        self.wires.iter().any(|(_, w)| w.borrow().has_events())
+    }
+
+    fn step(&mut self, rng: &mut Rng) {
+        self.phase = match self.phase {
+            Phase::Awake if self.engine.has_work() => {
+                self.run(pick(rng, &self.stages));
+                Phase::Awake
+            }
+            Phase::Awake => Phase::FoundNoWork,
+            Phase::FoundNoWork => {
+                self.doorbell.arm();
+                Phase::Armed
+            }
+            Phase::Armed if !self.engine.has_work() => Phase::Asleep,
+            Phase::Armed | Phase::Asleep => {
+                if rng.u8(..32) == 0 {
+                    self.engine.release_spares();
+                }
+                self.alarm.0.store(false, Relaxed);
+                self.poll();
+                self.doorbell.disarm();
+                Phase::Awake
+            }
+        };
+    }
+
+    fn run(&mut self, stage: Stage) {
+        match stage {
+            Stage::Poll => self.poll(),
+            Stage::Sequence => _ = self.engine.sequence(),
+            Stage::Match => _ = self.engine.match_next(),
+            Stage::Apply => _ = self.engine.apply_next(),
+            Stage::Flush(lane) => _ = self.engine.flush_next(lane),
+        }
+    }
+
+    fn poll(&mut self) {
+        self.wires.retain(|(_, w)| !w.borrow().closed_by_broker);
+        for &(slot, ref wire) in &self.wires {
+            let events = mem::take(&mut wire.borrow_mut().events);
+            if events.hung_up {
+                self.engine.on_hang_up(slot);
+            } else if events.readable {
+                self.engine.on_readable(slot);
+            }
+            if events.writable {
+                self.engine.on_writable(slot);
+            }
+        }
+    }
+}
+
+pub struct Rig {
+    rng: Rng,
+    clock: Clock,
+    cores: Vec<Core>,
+    /// Indices of cores, some repeated, so that one core can lag far behind the others.
+    turns: Vec<usize>,
+    wires: Vec<Rc<RefCell<Wire>>>,
+    /// The clients that read what they are sent.
+    readers: Vec<Client>,
+    steps: u64,
+}
+
+impl Rig {
+    /// Picks the number of cores, their speeds and their credit.
+    pub fn new(rng: &mut Rng, backlog_bytes: usize) -> Self {
+        let default = Limits::default();
+        let limits = Limits {
+            credit_batches: pick(
+                rng,
+                &[1, 2, 4, default.credit_batches, default.credit_batches],
+            ),
+            credit_bytes: pick(rng, &[1, 500, default.credit_bytes, default.credit_bytes]),
+            backlog_bytes,
+        };
+        let alarms: Vec<Arc<Alarm>> = (0..rng.usize(1..=8)).map(|_| Arc::default()).collect();
+        let doorbell = |alarm: &Arc<Alarm>| Arc::new(Doorbell::new(Arc::clone(alarm).into()));
+        let doorbells: Vec<_> = alarms.iter().map(doorbell).collect();
+        let ports = Port::mesh(&doorbells, &NameHasher::with_seed(rng.u64(..)), limits);
+        let parts = ports.into_iter().zip(doorbells).zip(alarms);
+        let cores: Vec<_> = parts
+            .map(|((port, doorbell), alarm)| Core::new(port, doorbell, alarm, rng))
+            .collect();
+        Self {
+            turns: (0..cores.len())
+                .flat_map(|core| vec![core; pick(rng, &[1, 4, 4, 12])])
+                .collect(),
+            rng: rng.fork(),
+            clock: Clock::default(),
+            cores,
+            wires: Vec::new(),
+            readers: Vec::new(),
+            steps: 0,
+        }
+    }
+
+    /// Connects a client to a random core.
+    pub fn connect(&mut self, window_bytes: usize) -> Client {
+        let client = self.wires.len();
+        let wire = Rc::new(RefCell::new(Wire::new(self.clock.clone(), window_bytes)));
+        let core = self.rng.usize(..self.cores.len());
+        let core = &mut self.cores[core];
+        let socket = WireSocket(Rc::clone(&wire));
+        let slot = core.engine.connect(socket, client as u64);
+        // Registering a socket reports it as writable, which also wakes the core.
+        wire.borrow_mut().events.writable = true;
+        core.wires.push((slot, Rc::clone(&wire)));
+        self.wires.push(wire);
+        self.readers.push(client);
+        client
+    }
+
+    pub fn wire(&self, client: Client) -> RefMut<'_, Wire> {
+        self.wires[client].borrow_mut()
+    }
+
+    pub fn stop_reading(&mut self, client: Client) {
+        self.readers.retain(|&reader| reader != client);
+    }
+
+    /// Lets one core run one stage, or one client read.
+    pub fn step(&mut self) {
+        self.steps += 1;
+        assert!(self.steps < MAX_STEPS, "the cores never come to rest");
+        if self.rng.u8(..4) > 0 {
+            let core = &mut self.cores[pick(&mut self.rng, &self.turns)];
+            if core.can_run() {
+                core.step(&mut self.rng);
+            }
+        } else if !self.readers.is_empty() {
+            let mut wire = self.wires[pick(&mut self.rng, &self.readers)].borrow_mut();
+            if let unread_bytes @ 1.. = wire.unread_bytes() {
+                let some_bytes = self.rng.usize(1..=unread_bytes);
+                wire.consume(pick(&mut self.rng, &[some_bytes, unread_bytes]));
+            }
+        }
+    }
+
+    /// Runs until every core sleeps and every reader has read all that it was sent.
+    pub fn settle(&mut self) {
+        while self.cores.iter().any(Core::can_run)
+            || (self.readers.iter()).any(|&client| self.wire(client).unread_bytes() > 0)
+        {
+            (0..16).for_each(|_| self.step());
+        }
+    }
+
+    /// Closes the remaining connections, and checks that nothing is left of any.
+    pub fn shut_down(&mut self) {
+        for wire in &self.wires {
+            let mut wire = wire.borrow_mut();
+            if wire.peer == Peer::Open {
+                wire.close(Peer::HalfClosed);
+            }
+        }
+        self.settle();
+        for (client, wire) in self.wires.iter().enumerate() {
+            assert!(wire.borrow().closed_by_broker, "client {client} stays open");
+        }
+        for (number, core) in self.cores.iter().enumerate() {
+            assert!(core.engine.is_empty(), "core {number} keeps some state");
+        }
+    }
+}
