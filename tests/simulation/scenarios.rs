@@ -66,6 +66,29 @@ fn a_subscriber_past_the_limit_is_cut_off_without_a_gap_and_others_get_everythin
 }
 
 #[test]
+fn a_subscriber_that_is_still_reading_gets_nothing_after_its_backlog_is_dropped() {
+    for_each_seed(40, |rng| {
+        let mut rig = Rig::new(rng, 8 << 10);
+        let (slow, publisher) = (rig.connect(100), rig.connect(WIDE_WINDOW_BYTES));
+        ask(&mut rig, slow, "PSUBSCRIBE *\r\n");
+        let (mut stream, payload) = (Vec::new(), "x".repeat(300));
+        for _ in 0..10 {
+            for _ in 0..20 {
+                let channel = stream.len().to_string();
+                let publish = array(&["PUBLISH", &channel, &payload]);
+                rig.wire(publisher).send(&publish);
+                stream.extend(array(&["pmessage", "*", &channel, &payload]));
+            }
+            (0..50).for_each(|_| rig.step());
+        }
+        rig.settle();
+        assert!(rig.wire(slow).closed_by_broker);
+        assert!(stream.starts_with(&take_output(&rig, slow)));
+        rig.shut_down();
+    });
+}
+
+#[test]
 fn a_backlog_of_thousands_of_chunks_arrives_whole_before_the_close() {
     for_each_seed(4, |rng| {
         let mut rig = Rig::new(rng, Limits::default().backlog_bytes);

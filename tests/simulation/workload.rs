@@ -55,7 +55,7 @@ impl Workload {
     pub fn new(rng: &mut Rng) -> Self {
         Self {
             names: rng.usize(1..=CHANNELS.len()),
-            thresholds: pick(rng, &[0, 0, 0, 1, 1, 2, 3, THRESHOLDS.len()]),
+            thresholds: pick(rng, &[0, 0, 0, 1, 2, 3, 4, THRESHOLDS.len()]),
         }
     }
 
@@ -161,7 +161,6 @@ impl Author<'_> {
         let bytes = match (self.rng.u8(..20), self.workload.thresholds) {
             (0, _) => return Vec::new(),
             (1..4, reach @ 1..) => {
-                let reach = self.rng.usize(1..=reach);
                 let threshold = pick(self.rng, &THRESHOLDS[..reach]);
                 let spread = pick(self.rng, &[50, threshold / 2]);
                 self.rng.usize(threshold - spread..threshold + spread)
