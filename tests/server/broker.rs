@@ -1,0 +1,165 @@
+//! Starts the binary, reads its log, and ends it with the test.
+
+use std::io::{BufRead, BufReader, Read};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+
+use crate::raw::Raw;
+
+/// Only turns a hang into a failure. No test expects anything to be quick.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const START_ATTEMPTS: usize = 40;
+
+pub struct Broker {
+    child: Child,
+    log: Receiver<String>,
+    pub port: u16,
+    pub first_line: String,
+}
+
+/// How a process ended that never came to listen.
+#[derive(Debug)]
+pub struct Refusal {
+    pub status: ExitStatus,
+    pub stderr: String,
+}
+
+impl Broker {
+    pub fn start(shards: usize) -> Self {
+        Self::start_with(|command| _ = command.args(["--shards", &shards.to_string()]))
+    }
+
+    pub fn start_with(prepare: impl Fn(&mut Command)) -> Self {
+        for _ in 0..START_ATTEMPTS {
+            match Self::try_start(free_port(), &prepare) {
+                Ok(broker) => return broker,
+                // Another test may take the port first. And without root, all of a user's
+                // rings share one memlock limit, to which those of an ended broker return late.
+                Err(Refusal { stderr, .. })
+                    if stderr.contains("cannot listen") || stderr.contains("locked-memory") =>
+                {
+                    eprintln!("trying again after: {stderr}");
+                    thread::sleep(Duration::from_millis(250));
+                }
+                Err(refusal) => panic!("the broker did not start: {refusal:?}"),
+            }
+        }
+        panic!("the broker did not start in {START_ATTEMPTS} attempts");
+    }
+
+    pub fn try_start(port: u16, prepare: impl Fn(&mut Command)) -> Result<Self, Refusal> {
+        let mut command = binary();
+        command.args(["--port", &port.to_string()]);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        prepare(&mut command);
+        let mut child = command.spawn().expect("the binary runs");
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (lines, log) = mpsc::channel();
+        thread::spawn(move || {
+            (stdout.lines().map_while(Result::ok)).try_for_each(|l| lines.send(l))
+        });
+        let mut broker = Self {
+            child,
+            log,
+            port,
+            first_line: String::new(),
+        };
+        match broker.log.recv_timeout(PATIENCE) {
+            Ok(line) => broker.first_line = line,
+            Err(RecvTimeoutError::Timeout) => panic!("the broker neither listens nor exits"),
+            Err(RecvTimeoutError::Disconnected) => {
+                let stderr = broker.stderr();
+                let status = broker.child.wait().unwrap();
+                return Err(Refusal { status, stderr });
+            }
+        }
+        Ok(broker)
+    }
+
+    /// Connections go to the core that has the fewest, so successive ones are on different cores.
+    pub fn connect(&self) -> Raw {
+        Raw::connect(self.port)
+    }
+
+    /// A RESP2 connection whose subscription has been acked.
+    pub fn subscriber(&self, channels: &[&str]) -> Raw {
+        let mut subscriber = self.connect();
+        subscriber.subscribe(channels);
+        subscriber
+    }
+
+    pub fn next_log_line(&self) -> String {
+        self.log.recv_timeout(PATIENCE).expect("a line in the log")
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for the process to end.
+    fn stderr(&mut self) -> String {
+        let mut text = String::new();
+        if let Some(mut stderr) = self.child.stderr.take() {
+            _ = stderr.read_to_string(&mut text);
+        }
+        text
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        // Shown only if the test fails.
+        eprint!("{}", self.stderr());
+    }
+}
+
+pub fn binary() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_corecast"))
+}
+
+pub fn free_port() -> u16 {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+pub fn at_1_and_4_shards(test: impl Fn(&Broker)) {
+    for shards in [1, 4] {
+        eprintln!("with --shards {shards}");
+        test(&Broker::start(shards));
+    }
+}
+
+/// For what the broker learns by itself, such as a disconnect, and so at no fixed point.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "the condition never held");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Lowers the hard limit too, since the broker raises the soft one to it.
+pub fn limit(command: &mut Command, resource: Resource, value: u64) {
+    let (current, maximum) = (Some(value), Some(value));
+    let lower = move || Ok(setrlimit(resource, Rlimit { current, maximum })?);
+    before_exec(command, lower);
+}
+
+/// `action` may only make system calls: it must neither allocate nor lock.
+#[expect(unsafe_code)]
+pub fn before_exec(
+    command: &mut Command,
+    action: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) {
+    // SAFETY: the callers' actions are bare system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(action) };
+}
