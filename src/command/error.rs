@@ -75,6 +75,10 @@ impl Error {
     fn message(&self) -> Vec<u8> {
         let try_help = |parent: &str| format!(". Try {} HELP.", parent.to_uppercase());
         match self {
+            // The byte need not be UTF-8, so it cannot pass through `Display`.
+            Self::Protocol(ProtocolError::ExpectedBulk(byte)) => {
+                Quote(vec![*byte]).between("Protocol error: expected '$', got ", "")
+            }
             Self::Protocol(error) => format!("Protocol error: {error}").into(),
             Self::UnknownCommand { name, arguments } if arguments.is_empty() => {
                 name.between("unknown command ", "")

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use glommio::{GlommioError, ReactorErrorKind};
+use glommio::GlommioError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -31,8 +31,9 @@ pub enum StartError {
 impl StartError {
     pub(super) fn from_executor(error: &GlommioError<()>) -> Self {
         match error {
-            GlommioError::ReactorError(ReactorErrorKind::MemLockLimit(limit_bytes, _)) => {
-                Self::Memlock(format!("{} KiB", limit_bytes >> 10))
+            // glommio flattens this error into text before we see it.
+            GlommioError::IoError(cause) if cause.to_string().starts_with("MemLockLimit") => {
+                Self::Memlock("under 512 KiB".into())
             }
             GlommioError::IoError(cause) if cause.kind() == ErrorKind::OutOfMemory => {
                 Self::Memlock(cause.to_string())
