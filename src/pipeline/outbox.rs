@@ -13,8 +13,9 @@ use crate::resp::Protocol;
 pub const TAIL_BYTES: usize = 128 << 10;
 /// The kernel's limit for one vectored write.
 const MAX_SLICES: usize = 1024;
-/// How much of an old backlog one flush works off, so that others get their turn.
-const CATCH_UP_BYTES: usize = 1 << 20;
+/// Longer writes save nothing, keep other sockets waiting, and make TCP's pacing set timers.
+/// This fits two of TCP's largest packets; 128 KiB would leave a runt for a third.
+const WRITE_BYTES: usize = 124 << 10;
 
 /// Chunks that may be shared with other outboxes, followed by a tail of its own.
 #[derive(Default)]
@@ -24,16 +25,17 @@ pub struct Outbox {
     chunks: VecDeque<Bytes>,
     chunk_bytes: usize,
     tail: Vec<u8>,
-    /// What the last flush could not send.
-    left_over_bytes: usize,
+    /// How much of the backlog is due to a full socket. The rest is the broker's own doing.
+    arrears_bytes: usize,
 }
 
 /// How a flush ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flushed {
     All,
-    /// The socket can take more, in the next turn.
-    Some,
+    AllButArrears,
+    /// The broker is not keeping up with this socket.
+    Part,
     SocketFull,
 }
 
@@ -45,7 +47,7 @@ impl Outbox {
 
     /// Whether what is appended now may stay for long.
     pub fn is_behind(&self) -> bool {
-        self.left_over_bytes > 0
+        self.arrears_bytes > 0
     }
 
     #[inline]
@@ -78,29 +80,33 @@ impl Outbox {
         buffer
     }
 
-    /// Sends all that is new since the last flush and part of what is older, so
-    /// that a backlog can grow only while the socket is full.
+    /// Makes one write.
     pub fn flush(
         &mut self,
-        mut send: impl FnMut(&[IoSlice]) -> io::Result<usize>,
+        send: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
     ) -> io::Result<Flushed> {
-        let goal_bytes = self.left_over_bytes.saturating_sub(CATCH_UP_BYTES);
-        let mut socket_full = false;
-        while self.len() > goal_bytes && !socket_full {
-            let (slices, offered_bytes) = self.front(self.len() - goal_bytes);
-            let sent_bytes = match send(&slices) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-                result => result?,
-            };
-            drop(slices);
-            socket_full = sent_bytes < offered_bytes;
-            self.advance(sent_bytes);
+        if self.len() == 0 {
+            return Ok(Flushed::All);
         }
-        self.left_over_bytes = self.len();
-        Ok(match self.left_over_bytes {
+        let (slices, offered_bytes) = self.front(WRITE_BYTES);
+        let sent_bytes = match send(&slices) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+            result => result?,
+        };
+        drop(slices);
+        self.advance(sent_bytes);
+        if sent_bytes < offered_bytes {
+            self.arrears_bytes = self.len();
+            return Ok(Flushed::SocketFull);
+        }
+        // Part of each write counts against the arrears, so that a reader can catch up in a flood.
+        self.arrears_bytes = self
+            .len()
+            .min(self.arrears_bytes.saturating_sub(sent_bytes / 4));
+        Ok(match self.len() {
             0 => Flushed::All,
-            _ if socket_full => Flushed::SocketFull,
-            _ => Flushed::Some,
+            left_bytes if left_bytes == self.arrears_bytes => Flushed::AllButArrears,
+            _ => Flushed::Part,
         })
     }
 

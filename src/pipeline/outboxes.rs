@@ -58,6 +58,8 @@ pub struct Outboxes {
     /// Indexed by [`Lane`]. A slot is in one of them exactly when its flow is `Queued`.
     queues: [VecDeque<ClientId>; 2],
     flushed_pushes: u64,
+    /// Covers the outboxes that one write could not empty.
+    unfinished_mark: u64,
     notices: Vec<(ClientId, Notice)>,
     spares: Vec<Vec<u8>>,
     spare_bytes: usize,
@@ -70,6 +72,7 @@ impl Outboxes {
             slots: Vec::new(),
             queues: Default::default(),
             flushed_pushes: 0,
+            unfinished_mark: 0,
             notices: Vec::new(),
             spares: Vec::new(),
             spare_bytes: 0,
@@ -146,7 +149,11 @@ impl Outboxes {
         let slot = &mut self.slots[client.index()];
         match slot.outbox.flush(|slices| send(client, slices)) {
             Ok(Flushed::All) => self.settle(client),
-            Ok(Flushed::Some) => self.enqueue(client, Lane::Pushes),
+            Ok(Flushed::AllButArrears) => self.enqueue(client, Lane::Pushes),
+            Ok(Flushed::Part) => {
+                self.enqueue(client, Lane::Pushes);
+                self.unfinished_mark = self.mark();
+            }
             Ok(Flushed::SocketFull) => slot.flow = Flow::SocketFull,
             Err(_) => {
                 self.abandon(client, Notice::Broken);
@@ -162,7 +169,7 @@ impl Outboxes {
     }
 
     pub fn has_flushed(&self, mark: u64) -> bool {
-        self.flushed_pushes >= mark
+        self.flushed_pushes >= mark.max(self.unfinished_mark)
     }
 
     /// Gives a connection's notices in the order in which they arose.

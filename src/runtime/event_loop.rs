@@ -14,6 +14,7 @@ use mio::{Events, Interest, Poll, Token};
 
 use super::acceptor::{Acceptor, Arrival};
 use super::socket::ClientSocket;
+use super::spin::Spinner;
 use crate::engine::{Engine, Lane};
 use crate::pipeline::{ClientId, Doorbell, Port};
 
@@ -21,7 +22,7 @@ const DOORBELL: Token = Token(usize::MAX);
 const LISTENERS: Token = Token(usize::MAX - 1);
 const EVENTS_PER_TURN: usize = 1024;
 /// Other cores may be waiting for this shard, so a long fan-out is flushed in slices.
-const FLUSH_SLICE: Duration = Duration::from_micros(50);
+const FLUSH_SLICE: Duration = Duration::from_micros(20);
 /// A core that has been busy this recently sleeps in epoll itself. Parking in the
 /// executor costs a wake-up several more system calls, and interrupts the other cores.
 const LINGER: Duration = Duration::from_millis(100);
@@ -84,11 +85,12 @@ impl EventLoop {
 
     pub async fn run(mut self) -> io::Result<Infallible> {
         let epoll = PollableFd::new(self.poller.poll.as_raw_fd())?;
+        let mut spinner = Spinner::default();
         loop {
             self.turn();
             if self.has_work() {
                 self.poll(Duration::ZERO)?;
-            } else {
+            } else if !spinner.spin(|| Ok(self.poll(Duration::ZERO)? || self.has_work()))? {
                 self.sleep(&epoll).await?;
             }
         }
@@ -107,9 +109,10 @@ impl EventLoop {
         engine.sequence();
         while engine.match_next() {}
         while engine.apply_next() {}
+        // Replies go first, so that publishers prepare their next requests while we write.
+        while engine.flush_next(Lane::Replies) {}
         let slice_end = Instant::now() + FLUSH_SLICE;
         while engine.flush_next(Lane::Pushes) && Instant::now() < slice_end {}
-        while engine.flush_next(Lane::Replies) {}
     }
 
     fn adopt(&mut self, arrival: Arrival) {

@@ -13,6 +13,7 @@ mod error;
 mod event_loop;
 mod listen;
 mod socket;
+mod spin;
 
 use std::sync::Arc;
 use std::thread;
