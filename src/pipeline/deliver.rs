@@ -39,6 +39,12 @@ impl Delivery {
     }
 
     pub fn apply(&mut self, batch: Arc<Batch>) {
+        for answers in batch.answers() {
+            answers
+                .targets
+                .iter()
+                .for_each(|&target| self.groups.warm(target));
+        }
         if batch.origin == self.core {
             self.apply_own(&batch);
         } else {

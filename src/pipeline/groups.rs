@@ -1,5 +1,7 @@
 //! A core's groups as the deliver stage sees them: who is in each, as of the last applied step.
 
+use std::hint::black_box;
+
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -86,6 +88,14 @@ impl Groups {
                 trim(&mut self.pmessage_heads, |head| head.is_empty());
             }
         }
+    }
+
+    /// Starts loading a group, so that the cache misses of a whole batch overlap.
+    /// Another core's target costs a needless load, which is cheaper than a branch.
+    #[inline]
+    pub fn warm(&self, target: Target) {
+        let group = self.members[target.kind].get(target.group.0 as usize);
+        black_box(matches!(group, Some(Group::None)));
     }
 
     #[inline]

@@ -37,6 +37,10 @@ impl Shard {
             ..Answers::default()
         };
         let mut listed = Listed::default();
+        self.routes.warm(jobs.iter().filter_map(|job| match *job {
+            Job::Route(kind, hash, _) => Some((kind, hash)),
+            _ => None,
+        }));
         for job in jobs {
             let first_target = answers.targets.len();
             let mut count = 0;

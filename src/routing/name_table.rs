@@ -1,6 +1,7 @@
 //! A map from names to values, for names that are hashed once and then travel with their hash.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use hashbrown::HashTable;
 use slab::Slab;
@@ -119,6 +120,14 @@ impl<V> NameTable<V> {
         })
     }
 
+    /// Starts loading the entry that [`find`](Self::find) will most likely want.
+    #[inline]
+    pub fn warm(&self, hash: NameHash) {
+        if let Some(bucket) = self.buckets.iter_hash(widen(hash.0 as u32)).next() {
+            black_box(self.entries.contains(bucket.key as usize));
+        }
+    }
+
     pub fn find_or_insert(&mut self, hash: NameHash, name: &[u8]) -> u32
     where
         V: Default,
@@ -158,6 +167,10 @@ impl<V> NameTable<V> {
 
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.entries.iter().map(|(_, (name, _))| name.bytes())
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn is_empty(&self) -> bool {

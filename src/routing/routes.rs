@@ -3,6 +3,9 @@
 use super::audience::Audience;
 use super::{Kind, NameHash, NameTable, PatternIndex, Target};
 
+/// Up to this many channels stay in the cache by themselves.
+const CACHED_CHANNELS: usize = 8192;
+
 #[derive(Default)]
 pub struct Routes {
     channels: NameTable<Audience>,
@@ -39,6 +42,14 @@ impl Routes {
             if audience.is_empty() {
                 self.patterns.remove(name);
             }
+        }
+    }
+
+    /// Touches the channels of a whole batch ahead of routing it. The loads do
+    /// not depend on each other, so their cache misses overlap.
+    pub fn warm(&self, channels: impl Iterator<Item = (Kind, NameHash)>) {
+        if self.channels.len() + self.shard_channels.len() > CACHED_CHANNELS {
+            channels.for_each(|(kind, hash)| self.table(kind).warm(hash));
         }
     }
 
