@@ -74,7 +74,10 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
         canvas.rectangle((origin, y - BAR_HEIGHT / 2.0), size, bar_colour);
         canvas.text((figures, y), Anchor::End, text_colour, &figure);
         if let Some(ratio) = line.ratio().filter(|_| entry.server.is_corecast()) {
-            let verdict = format!("{ratio:.2}x ({})", line.trial.goal.describe());
+            let verdict = format!(
+                "{ratio:.2}x ({})",
+                line.trial.goal.describe(line.trial.metric)
+            );
             canvas.text((figures + 10.0, y), Anchor::Start, text_colour, &verdict);
         }
         y += BAR_PITCH;

@@ -4,6 +4,7 @@
 //! reduces the rounds to medians and ratios, and `table` and `chart` write them.
 
 mod chart;
+mod chores;
 mod machine;
 mod results;
 mod runner;
@@ -24,13 +25,13 @@ use corecast_loadgen::report::text::printable;
 use crate::results::{Line, Section};
 use crate::runner::Runner;
 use crate::servers::{Kind, Roster, Server};
-use crate::workloads::{Column, ROWS, Row};
+use crate::workloads::{Column, ROWS, Row, Trial};
 
 /// Runs the same loads on corecast and its installed peers, and writes a table and a chart.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench compare --")]
 struct Options {
-    /// Workloads to run, by number [default: all]
+    /// Workloads to run, by number [default: all, unless --extras is given]
     #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=ROWS.len() as i64))]
     rows: Vec<u8>,
 
@@ -42,7 +43,7 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     servers: Vec<Kind>,
 
-    /// Further measurements [default: both, unless --rows is given]
+    /// Further measurements [default: all, unless --rows is given]
     #[arg(long, value_delimiter = ',')]
     extras: Vec<Extra>,
 
@@ -73,11 +74,18 @@ enum Extra {
     FixedRate,
     /// The server's CPU use when idle and at 1,000 messages a second
     LightLoad,
+    /// Subscription churn, new connections and PUBSUB queries
+    Chores,
+    /// Resident memory per connection and per subscription
+    Memory,
 }
 
 impl Options {
     fn rows(&self) -> impl Iterator<Item = &'static Row> {
-        ROWS.iter().filter(|row| is_chosen(&self.rows, row.number))
+        // The fixed rates come from the rows' results.
+        let only_extras = self.rows.is_empty() && !self.includes(Extra::FixedRate);
+        ROWS.iter()
+            .filter(move |row| !only_extras && is_chosen(&self.rows, row.number))
     }
 
     fn columns(&self) -> impl Iterator<Item = Column> {
@@ -137,8 +145,24 @@ fn compare(options: &Options) -> Result<()> {
     if options.includes(Extra::FixedRate) {
         sections.push(fixed_rate(options, &runner, &roster, &sections)?);
     }
-    if options.includes(Extra::LightLoad) {
-        sections.push(light_load(options, &runner, &roster)?);
+    let extras: [(_, _, fn(Column) -> Vec<Trial>); 3] = [
+        (
+            Extra::LightLoad,
+            "The server's CPU use under light load",
+            workloads::light_loads,
+        ),
+        (
+            Extra::Chores,
+            "Other commands, from one client",
+            workloads::timed_chores,
+        ),
+        (Extra::Memory, "Resident memory", workloads::memory),
+    ];
+    for (extra, title, trials) in extras {
+        if options.includes(extra) {
+            let trials = options.columns().flat_map(trials);
+            sections.push(against_redis(&runner, &roster, title, trials)?);
+        }
     }
 
     let table = table::render(&sections, &roster, &hardware, options);
@@ -175,13 +199,17 @@ fn fixed_rate<'a>(
     })
 }
 
-fn light_load<'a>(options: &Options, runner: &Runner, roster: &'a Roster) -> Result<Section<'a>> {
+fn against_redis<'a>(
+    runner: &Runner,
+    roster: &'a Roster,
+    title: &str,
+    trials: impl Iterator<Item = Trial>,
+) -> Result<Section<'a>> {
     let is_compared = |server: &&Server| matches!(server.kind, Kind::Corecast | Kind::Redis);
     let pair = Vec::from_iter(roster.servers.iter().filter(is_compared));
-    let trials = options.columns().flat_map(workloads::light_loads);
     let lines = trials.map(|trial| runner.measure(trial, &pair));
     Ok(Section {
-        title: "The server's CPU use under light load, against Redis".into(),
+        title: format!("{title}, against Redis"),
         lines: lines.collect::<Result<_>>()?,
     })
 }

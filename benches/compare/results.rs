@@ -43,8 +43,10 @@ impl<'a> Line<'a> {
         let peers = self.medians().filter(|(server, _)| !server.is_corecast());
         let by_value = |a: &(_, Sample), b: &(_, Sample)| a.1.value.total_cmp(&b.1.value);
         match self.trial.metric {
-            Metric::DeliveriesPerSecond => peers.max_by(by_value),
-            Metric::P99Microseconds | Metric::ServerCores => peers.min_by(by_value),
+            Metric::DeliveriesPerSecond | Metric::OperationsPerSecond => peers.max_by(by_value),
+            Metric::P99Microseconds | Metric::ServerCores | Metric::BytesEach => {
+                peers.min_by(by_value)
+            }
         }
     }
 
@@ -59,7 +61,7 @@ impl<'a> Line<'a> {
             Goal::AtLeast(multiple) | Goal::AtMost(multiple) => {
                 Some(multiple * self.best_peer()?.1.value)
             }
-            Goal::UnderCores(cores) => Some(cores),
+            Goal::Under(limit) => Some(limit),
         }
     }
 
@@ -69,7 +71,7 @@ impl<'a> Line<'a> {
         Some(match self.trial.goal {
             Goal::AtLeast(_) => value >= target,
             Goal::AtMost(_) => value <= target,
-            Goal::UnderCores(_) => value < target,
+            Goal::Under(_) => value < target,
         })
     }
 

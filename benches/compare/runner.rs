@@ -10,13 +10,14 @@ use clap::Parser;
 use corecast_loadgen::cpu::CpuMeter;
 use corecast_loadgen::report::text::{cpu, printable};
 use corecast_loadgen::{Report, Target, Workload};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::Options;
 use crate::machine::{Cpus, Side};
 use crate::results::{Entry, Line, Sample};
 use crate::servers::{Running, Server};
-use crate::workloads::{Metric, Trial};
+use crate::workloads::{Load, Metric, Trial};
 
 pub struct Runner {
     cpus: Cpus,
@@ -33,6 +34,8 @@ impl Runner {
         for signal in [SIGHUP, SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, interrupted.clone())?;
         }
+        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         Ok(Self {
             cpus: Cpus::choose()?,
             rounds: options.rounds.into(),
@@ -46,7 +49,13 @@ impl Runner {
     pub fn measure<'a>(&self, trial: Trial, servers: &[&'a Server]) -> Result<Line<'a>> {
         eprintln!("[{:?}] {}", trial.column, trial.name);
         let mut entries = Vec::from_iter(servers.iter().copied().map(Entry::new));
-        for round in 0..self.rounds {
+        // Memory is slow to measure, and does not vary with the machine's noise.
+        let rounds = if trial.metric == Metric::BytesEach {
+            1
+        } else {
+            self.rounds
+        };
+        for round in 0..rounds {
             // Another server leads each round, so that no drift favours the same one.
             for turn in 0..servers.len() {
                 let entry = &mut entries[(round + turn) % servers.len()];
@@ -82,8 +91,12 @@ impl Runner {
         let mut running = server.start(trial.column)?;
         self.cpus.confine(Side::Load, trial.column)?;
         let sample = match &trial.load {
-            None => self.leave_idle(&running),
-            Some(load) => {
+            Load::Idle => self.leave_idle(&running),
+            Load::Chore(chore) => chore.run(&running, self.duration).map(|value| Sample {
+                value,
+                ..Sample::default()
+            }),
+            Load::Messages(load) => {
                 let target = Target {
                     host: "127.0.0.1".into(),
                     port: Some(running.port),
@@ -136,9 +149,12 @@ fn sample_of(report: &Report, metric: Metric) -> Result<Sample> {
     let server_cores = report.cpu.server_cores.context("the server has gone")?;
     Ok(Sample {
         value: match metric {
-            Metric::DeliveriesPerSecond => report.deliveries_per_second,
+            Metric::DeliveriesPerSecond | Metric::OperationsPerSecond => {
+                report.deliveries_per_second
+            }
             Metric::P99Microseconds => latency.p99_us,
             Metric::ServerCores => server_cores,
+            Metric::BytesEach => bail!("the load generator does not measure memory"),
         },
         publishes_per_second: report.publishes_per_second,
         server_cores,

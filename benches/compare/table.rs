@@ -57,7 +57,7 @@ fn table(section: &Section) -> String {
         let mut cells = vec![line.trial.name.clone()];
         cells.extend(kinds.iter().map(|&kind| cell(line, kind)));
         cells.push(line.ratio().map_or(NOTHING.into(), |r| format!("{r:.2}x")));
-        cells.push(line.trial.goal.describe());
+        cells.push(line.trial.goal.describe(line.trial.metric));
         cells.push(match line.is_met() {
             Some(true) => "yes".into(),
             Some(false) => "**no**".into(),
@@ -79,7 +79,10 @@ fn cell(line: &Line, kind: Kind) -> String {
     if line.best_peer().is_some_and(|(best, _)| best.kind == kind) {
         cell = format!("**{cell}**");
     }
-    if line.trial.metric != Metric::ServerCores {
+    if matches!(
+        line.trial.metric,
+        Metric::DeliveriesPerSecond | Metric::P99Microseconds
+    ) {
         let (server, load) = (median.server_cores * 100.0, median.load_cores * 100.0);
         cell += &format!(" ({server:.0}, {load:.0})");
     }

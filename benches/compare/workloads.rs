@@ -1,8 +1,9 @@
 //! What is measured, and the target for each measurement. Every server takes the same loads.
 
-use corecast_loadgen::report::text::{cpu, quantity, time};
+use corecast_loadgen::report::text::{grouped, quantity, time};
 
 use self::Goal::{AtLeast, AtMost};
+use crate::chores::{self, Chore};
 
 /// How the two CPUs are shared.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -35,13 +36,18 @@ pub enum Metric {
     DeliveriesPerSecond,
     P99Microseconds,
     ServerCores,
+    OperationsPerSecond,
+    BytesEach,
 }
 
 impl Metric {
     pub fn format(self, value: f64) -> String {
         match self {
-            Self::DeliveriesPerSecond => format!("{}/s", quantity(value)),
+            Self::DeliveriesPerSecond | Self::OperationsPerSecond => {
+                format!("{}/s", quantity(value))
+            }
             Self::P99Microseconds => time(value),
+            Self::BytesEach => format!("{} B", grouped(value as u64)),
             Self::ServerCores => format!("{:.2}%", value * 100.0),
         }
     }
@@ -53,15 +59,16 @@ pub enum Goal {
     AtLeast(f64),
     /// As a multiple of the best peer.
     AtMost(f64),
-    UnderCores(f64),
+    /// In the trial's metric.
+    Under(f64),
 }
 
 impl Goal {
-    pub fn describe(self) -> String {
+    pub fn describe(self, metric: Metric) -> String {
         match self {
             AtLeast(multiple) => format!("≥ {multiple}x"),
             AtMost(multiple) => format!("≤ {multiple}x"),
-            Self::UnderCores(cores) => format!("< {}", cpu(cores)),
+            Self::Under(limit) => format!("< {}", metric.format(limit)),
         }
     }
 }
@@ -70,11 +77,18 @@ impl Goal {
 #[derive(PartialEq)]
 pub struct Trial {
     pub name: String,
-    /// Options of `corecast-loadgen`, or `None` to leave the server idle.
-    pub load: Option<String>,
+    pub load: Load,
     pub column: Column,
     pub metric: Metric,
     pub goal: Goal,
+}
+
+#[derive(PartialEq)]
+pub enum Load {
+    Idle,
+    /// Options of `corecast-loadgen`.
+    Messages(String),
+    Chore(Chore),
 }
 
 pub struct Row {
@@ -149,7 +163,7 @@ impl Row {
     pub fn at_full_speed(&self, column: Column) -> Trial {
         Trial {
             name: format!("Row {}: {}", self.number, self.name),
-            load: Some(self.load.into()),
+            load: Load::Messages(self.load.into()),
             column,
             metric: self.metric,
             goal: self.goals[column as usize],
@@ -164,7 +178,7 @@ impl Row {
         let rate = publishes_per_second.ceil().max(1.0);
         Trial {
             name: format!("Row {} at {} publishes/s", self.number, quantity(rate)),
-            load: Some(format!("{} --rate {rate}", self.load)),
+            load: Load::Messages(format!("{} --rate {rate}", self.load)),
             column: Column::A,
             metric: Metric::P99Microseconds,
             goal: AtMost(0.5),
@@ -172,16 +186,55 @@ impl Row {
     }
 }
 
-pub fn light_loads(column: Column) -> [Trial; 2] {
+pub fn light_loads(column: Column) -> Vec<Trial> {
     [
-        ("Idle", None, Goal::UnderCores(0.01)),
-        ("1,000 messages a second", Some("--rate 1000"), AtMost(2.0)),
+        ("Idle", Load::Idle, Goal::Under(0.01)),
+        (
+            "1,000 messages a second",
+            Load::Messages("--rate 1000".into()),
+            AtMost(2.0),
+        ),
     ]
     .map(|(name, load, goal)| Trial {
         name: format!("{name}, column {column:?}"),
-        load: load.map(String::from),
+        load,
         column,
         metric: Metric::ServerCores,
         goal,
     })
+    .into()
+}
+
+pub fn timed_chores(column: Column) -> Vec<Trial> {
+    let trial = |(name, chore)| Trial {
+        name: format!("{name}, column {column:?}"),
+        load: Load::Chore(chore),
+        column,
+        metric: Metric::OperationsPerSecond,
+        goal: AtLeast(1.0),
+    };
+    chores::TIMED.map(trial).into()
+}
+
+pub fn memory(column: Column) -> Vec<Trial> {
+    [
+        (
+            "Per idle subscriber, of 10,000",
+            Chore::HoldConnections(10_000),
+            2500.0,
+        ),
+        (
+            "Per subscription, of a million",
+            Chore::HoldSubscriptions(1_000_000),
+            190.0,
+        ),
+    ]
+    .map(|(name, chore, limit_bytes)| Trial {
+        name: format!("{name}, column {column:?}"),
+        load: Load::Chore(chore),
+        column,
+        metric: Metric::BytesEach,
+        goal: Goal::Under(limit_bytes),
+    })
+    .into()
 }
