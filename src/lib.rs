@@ -18,6 +18,7 @@ mod client;
 mod command;
 pub mod config;
 pub mod engine;
+pub mod log;
 pub mod pipeline;
 pub mod resp;
 pub mod routing;

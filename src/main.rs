@@ -17,7 +17,7 @@ fn run() -> Result<(), Box<dyn std::error::Error>> {
         Invocation::Help => print!("{}", config::help()),
         Invocation::Version => println!("corecast {}", env!("CARGO_PKG_VERSION")),
         Invocation::Serve(config) => {
-            tracing_subscriber::fmt().with_target(false).init();
+            let _flush_on_drop = corecast::log::start(&config);
             corecast::runtime::serve(&config)?;
         }
     }

@@ -1,39 +1,83 @@
-//! What the operator has asked for. One table of settings feeds the flags and `--help`.
+//! What the operator has asked for, in redis.conf's names, syntax and units.
+//!
+//! One table of `settings` feeds the flags, `--help` and CONFIG. Nothing here acts on a setting.
 
 mod flags;
+mod live;
 mod settings;
+mod types;
+mod value;
 
-use std::net::IpAddr;
 use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
 
 pub use flags::{FlagError, Invocation, help};
+pub use live::SetError;
+pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
+/// Each field but `file` is the setting of the same name, which docs/configuration.md describes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
+    /// The absolute path of the file named on the command line.
+    pub file: Option<PathBuf>,
     pub bind: Vec<BindAddress>,
+    /// 0 stands for no TCP at all.
     pub port: u16,
     /// `None` stands for one per CPU that the process may use.
     pub shards: Option<NonZero<usize>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BindAddress {
-    pub ip: IpAddr,
-    /// Skipped if the machine does not have this address.
-    pub optional: bool,
+    pub unixsocket: Option<PathBuf>,
+    /// 0 leaves the mode that the umask gives.
+    pub unixsocketperm: u32,
+    pub tcp_backlog: u32,
+    pub loglevel: LogLevel,
+    pub logfile: Option<PathBuf>,
+    pub pidfile: Option<PathBuf>,
+    /// Already joined to the other paths, so the process need not change directory.
+    pub dir: PathBuf,
+    pub protected_mode: bool,
+    pub cluster_enabled: bool,
+    pub cluster_announce_ip: Option<String>,
+    /// 0 stands for `port`.
+    pub cluster_announce_port: u16,
+    pub databases: u32,
+    pub maxclients: usize,
+    /// Zero stands for never.
+    pub timeout: Duration,
+    /// Zero stands for no probes.
+    pub tcp_keepalive: Duration,
+    pub proto_max_bulk_len: usize,
+    pub client_query_buffer_limit: usize,
+    pub maxmemory_clients: MemoryBudget,
+    pub output_limits: OutputLimits,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let mut config = Self {
-            bind: Vec::new(),
-            port: 0,
+        Self {
+            file: None,
+            bind: BindAddress::LOOPBACK.into(),
+            port: 6379,
             shards: None,
-        };
-        for setting in settings::SETTINGS {
-            let words: Vec<_> = setting.default.split(' ').collect();
-            (setting.apply)(&mut config, &words).expect("every default is valid");
+            unixsocket: None,
+            unixsocketperm: 0,
+            tcp_backlog: 4096,
+            loglevel: LogLevel::Notice,
+            logfile: None,
+            pidfile: None,
+            dir: PathBuf::new(),
+            protected_mode: true,
+            cluster_enabled: false,
+            cluster_announce_ip: None,
+            cluster_announce_port: 0,
+            databases: 16,
+            maxclients: 1_000_000,
+            timeout: Duration::ZERO,
+            tcp_keepalive: Duration::from_secs(300),
+            proto_max_bulk_len: 512 << 20,
+            client_query_buffer_limit: 1 << 30,
+            maxmemory_clients: MemoryBudget::Auto,
+            output_limits: OutputLimits::default(),
         }
-        config
     }
 }

@@ -1,77 +1,232 @@
 //! The one table of settings. Names and values are those of redis.conf, where it has them.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::num::NonZero;
-use std::ops::RangeInclusive;
+use std::path::Path;
 
-use super::{BindAddress, Config};
-use crate::pipeline::MAX_CORES;
+use super::Config;
+use super::value::{BadValue, MAX_INT, host, integer, memory, mode, path, seconds, shards, switch};
+
+const MB: usize = 1 << 20;
+const GB: usize = 1 << 30;
 
 pub struct Setting {
     pub name: &'static str,
-    pub value_hint: &'static str,
-    pub default: &'static str,
+    /// What the value looks like. It ends in `...` if the value is a list of words.
+    pub shape: &'static str,
+    /// Whether CONFIG SET may change it.
+    pub live: bool,
     pub help: &'static str,
-    /// On failure, says what was expected.
-    pub apply: fn(&mut Config, &[&str]) -> Result<(), String>,
+    pub set: fn(&mut Config, &str) -> Result<(), BadValue>,
+    /// Spells the value so that `set` reads it back.
+    pub get: fn(&Config) -> String,
+}
+
+impl Setting {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        SETTINGS.iter().find(|s| s.name.eq_ignore_ascii_case(name))
+    }
 }
 
 pub static SETTINGS: &[Setting] = &[
     Setting {
         name: "bind",
-        value_hint: "ADDRESS...",
-        default: "127.0.0.1 -::1",
-        help: "IP addresses to listen on. * and ::* stand for all of IPv4 and of IPv6.\n\
-               An address with a leading - is skipped if the machine does not have it.",
-        apply: |config, words| {
-            let addresses: Option<Vec<_>> = words.iter().map(|word| bind_address(word)).collect();
-            config.bind = addresses
-                .filter(|addresses| !addresses.is_empty())
-                .ok_or("one or more IP addresses")?;
-            Ok(())
+        shape: "ADDRESS...",
+        live: false,
+        help: "IP addresses to listen on. `*` and `::*` stand for all of IPv4 and of IPv6. An \
+               address with a leading `-` is skipped if the machine does not have it.",
+        set: |config, text| {
+            let addresses = text.split_whitespace().map(str::parse);
+            addresses.collect::<Result<_, _>>().map(|v| config.bind = v)
+        },
+        get: |config| {
+            let addresses: Vec<_> = config.bind.iter().map(ToString::to_string).collect();
+            addresses.join(" ")
         },
     },
     Setting {
         name: "port",
-        value_hint: "PORT",
-        default: "6379",
-        help: "TCP port to listen on.",
-        apply: |config, words| {
-            config.port = number(words, 1..=u16::MAX.into())? as u16;
-            Ok(())
-        },
+        shape: "PORT",
+        live: false,
+        help: "The TCP port to listen on. 0 turns TCP off.",
+        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.port = v),
+        get: |config| config.port.to_string(),
     },
     Setting {
         name: "shards",
-        value_hint: "COUNT",
-        default: "auto",
-        help: "Threads, each pinned to a CPU and owning a share of the channels.\n\
-               auto is the number of CPUs that the process may use.",
-        apply: |config, words| {
-            config.shards = match words {
-                [word] if word.eq_ignore_ascii_case("auto") => None,
-                _ => NonZero::new(number(words, 1..=MAX_CORES).map_err(|n| n + ", or auto")?),
-            };
-            Ok(())
+        shape: "COUNT",
+        live: false,
+        help: "Threads, each pinned to a CPU and owning a share of the channels. `auto` is the \
+               number of CPUs that the process may use.",
+        set: |config, text| shards(text).map(|v| config.shards = v),
+        get: |config| config.shards.map_or("auto".into(), |n| n.to_string()),
+    },
+    Setting {
+        name: "unixsocket",
+        shape: "PATH",
+        live: false,
+        help: "A Unix socket to listen on.",
+        set: |config, text| path(text).map(|v| config.unixsocket = v),
+        get: |config| path_or_empty(config.unixsocket.as_deref()),
+    },
+    Setting {
+        name: "unixsocketperm",
+        shape: "MODE",
+        live: false,
+        help: "The Unix socket's mode, in octal. 0 leaves it to the umask.",
+        set: |config, text| mode(text).map(|v| config.unixsocketperm = v),
+        get: |config| format!("{:o}", config.unixsocketperm),
+    },
+    Setting {
+        name: "tcp-backlog",
+        shape: "COUNT",
+        live: false,
+        help: "Connections that may wait to be accepted. The kernel lowers this to \
+               `net.core.somaxconn`.",
+        set: |config, text| integer(text, 0..=MAX_INT).map(|v| config.tcp_backlog = v),
+        get: |config| config.tcp_backlog.to_string(),
+    },
+    Setting {
+        name: "protected-mode",
+        shape: "yes/no",
+        live: true,
+        help: "Serves only clients on loopback or the Unix socket.",
+        set: |config, text| switch(text).map(|v| config.protected_mode = v),
+        get: |config| yes_or_no(config.protected_mode),
+    },
+    Setting {
+        name: "loglevel",
+        shape: "LEVEL",
+        live: true,
+        help: "One of `debug`, `verbose`, `notice`, `warning` and `nothing`.",
+        set: |config, text| text.parse().map(|v| config.loglevel = v),
+        get: |config| config.loglevel.to_string(),
+    },
+    Setting {
+        name: "logfile",
+        shape: "PATH",
+        live: false,
+        help: "The file to append the log to. Empty stands for standard output.",
+        set: |config, text| path(text).map(|v| config.logfile = v),
+        get: |config| path_or_empty(config.logfile.as_deref()),
+    },
+    Setting {
+        name: "pidfile",
+        shape: "PATH",
+        live: false,
+        help: "A file to write the process id to.",
+        set: |config, text| path(text).map(|v| config.pidfile = v),
+        get: |config| path_or_empty(config.pidfile.as_deref()),
+    },
+    Setting {
+        name: "dir",
+        shape: "PATH",
+        live: false,
+        help: "Where relative paths start. Empty stands for the working directory.",
+        set: |config, text| path(text).map(|v| config.dir.extend(v)),
+        get: |config| config.dir.display().to_string(),
+    },
+    Setting {
+        name: "maxclients",
+        shape: "COUNT",
+        live: true,
+        help: "The most connections at one time.",
+        set: |config, text| integer(text, 1..=u32::MAX as usize).map(|v| config.maxclients = v),
+        get: |config| config.maxclients.to_string(),
+    },
+    Setting {
+        name: "timeout",
+        shape: "SECONDS",
+        live: true,
+        help: "Closes a connection that has been idle this long, unless it is subscribed. 0 never \
+               does.",
+        set: |config, text| seconds(text).map(|v| config.timeout = v),
+        get: |config| config.timeout.as_secs().to_string(),
+    },
+    Setting {
+        name: "tcp-keepalive",
+        shape: "SECONDS",
+        live: true,
+        help: "The silence after which TCP checks that a peer is still there. 0 never checks.",
+        set: |config, text| seconds(text).map(|v| config.tcp_keepalive = v),
+        get: |config| config.tcp_keepalive.as_secs().to_string(),
+    },
+    Setting {
+        name: "proto-max-bulk-len",
+        shape: "SIZE",
+        live: true,
+        help: "The longest argument, and so the longest message: from 1mb to 1gb.",
+        set: |config, text| memory(text, MB..=GB).map(|v| config.proto_max_bulk_len = v),
+        get: |config| config.proto_max_bulk_len.to_string(),
+    },
+    Setting {
+        name: "client-query-buffer-limit",
+        shape: "SIZE",
+        live: true,
+        help: "The longest request, and the most that one MULTI may queue: from 1mb to 4gb.",
+        set: |config, text| memory(text, MB..=4 * GB).map(|v| config.client_query_buffer_limit = v),
+        get: |config| config.client_query_buffer_limit.to_string(),
+    },
+    Setting {
+        name: "maxmemory-clients",
+        shape: "SIZE",
+        live: true,
+        help: "The memory that all clients together may hold, as a size or as a percentage of \
+               what is available to the process. 0 does not lift the limit: it stands for 1gb or \
+               25%, whichever is less.",
+        set: |config, text| text.parse().map(|v| config.maxmemory_clients = v),
+        get: |config| config.maxmemory_clients.to_string(),
+    },
+    Setting {
+        name: "client-output-buffer-limit",
+        shape: "CLASS HARD SOFT SECONDS...",
+        live: true,
+        help: "Disconnects a `normal` or `pubsub` client whose backlog passes HARD, or stays \
+               above SOFT for SECONDS. A size of 0 is no limit. The class `replica`, or `slave`, \
+               has no clients.",
+        set: |config, text| {
+            let limits = config.output_limits.updated(text);
+            limits.map(|v| config.output_limits = v)
         },
+        get: |config| config.output_limits.to_string(),
+    },
+    Setting {
+        name: "databases",
+        shape: "COUNT",
+        live: false,
+        help: "How many numbers SELECT accepts. Channels are the same in all of them.",
+        set: |config, text| integer(text, 1..=MAX_INT).map(|v| config.databases = v),
+        get: |config| config.databases.to_string(),
+    },
+    Setting {
+        name: "cluster-enabled",
+        shape: "yes/no",
+        live: false,
+        help: "Answers cluster clients as one node that owns every slot.",
+        set: |config, text| switch(text).map(|v| config.cluster_enabled = v),
+        get: |config| yes_or_no(config.cluster_enabled),
+    },
+    Setting {
+        name: "cluster-announce-ip",
+        shape: "HOST",
+        live: true,
+        help: "The address that cluster clients are told to use. Empty stands for the one that \
+               they connected to.",
+        set: |config, text| host(text).map(|v| config.cluster_announce_ip = v),
+        get: |config| config.cluster_announce_ip.clone().unwrap_or_default(),
+    },
+    Setting {
+        name: "cluster-announce-port",
+        shape: "PORT",
+        live: true,
+        help: "The port that cluster clients are told to use. 0 stands for `port`.",
+        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.cluster_announce_port = v),
+        get: |config| config.cluster_announce_port.to_string(),
     },
 ];
 
-fn number(words: &[&str], range: RangeInclusive<usize>) -> Result<usize, String> {
-    let number = match words {
-        [word] => word.parse().ok().filter(|number| range.contains(number)),
-        _ => None,
-    };
-    number.ok_or_else(|| format!("a number from {} to {}", range.start(), range.end()))
+fn yes_or_no(on: bool) -> String {
+    if on { "yes" } else { "no" }.into()
 }
 
-fn bind_address(word: &str) -> Option<BindAddress> {
-    let address = word.strip_prefix('-');
-    let ip: IpAddr = match address.unwrap_or(word) {
-        "*" => Ipv4Addr::UNSPECIFIED.into(),
-        "::*" => Ipv6Addr::UNSPECIFIED.into(),
-        literal => literal.parse().ok()?,
-    };
-    let optional = address.is_some();
-    Some(BindAddress { ip, optional })
+fn path_or_empty(path: Option<&Path>) -> String {
+    path.map_or_else(String::new, |path| path.display().to_string())
 }
