@@ -1,14 +1,20 @@
 //! The stages of a publish without the kernel: `cargo bench --bench pipeline`.
 
+#[path = "../tests/common/sans_io.rs"]
+mod sans_io;
+
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
+use corecast::client::ClientId;
+use corecast::config::Config;
 use corecast::engine::{Engine, Lane, Socket};
-use corecast::pipeline::{ClientId, Doorbell, Limits, Port};
-use corecast::resp::{self, Parsed, Protocol, Writer};
-use corecast::routing::{CoreId, GroupId, Kind, NameHasher, Routes, Target};
+use corecast::pipeline::{Doorbell, Limits, Port};
+use corecast::resp::{self, Parsed, Protocol, SizeLimits, Writer};
+use corecast::routing::{CoreId, GroupId, Kind, NameHasher, Routes, Target, Traffic};
+use corecast::server::Server;
 use divan::counter::ItemsCount;
 use divan::{Bencher, black_box};
 
@@ -25,7 +31,9 @@ fn parser(bencher: Bencher) {
     let mut words = Vec::new();
     bencher.counter(ItemsCount::new(PIPELINE)).bench_local(|| {
         let mut start = 0;
-        while let Ok(Parsed::Array { end }) = resp::parse(black_box(&input), start, &mut words) {
+        while let Ok(Parsed::Array { end }) =
+            resp::parse(black_box(&input), start, SizeLimits::NONE, &mut words)
+        {
             start = end;
         }
         start
@@ -45,9 +53,13 @@ fn channel_lookup(bencher: Bencher, channels: usize) {
     bencher
         .with_inputs(|| channel(random.usize(..channels)).into_bytes())
         .bench_local_refs(|name| {
-            routes.route(Kind::Channel, hasher.hash(name), name, |target| {
-                _ = black_box(target)
-            })
+            routes.route(
+                Kind::Channel,
+                hasher.hash(name),
+                name,
+                Traffic::default(),
+                |target| _ = black_box(target),
+            )
         });
 }
 
@@ -81,12 +93,12 @@ fn trip_across_cores(bencher: Bencher, messages: usize) {
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let mut core = Core(Engine::new(other));
+            let mut core = Core::new(other);
             while !done.load(Ordering::Relaxed) {
                 core.settle();
             }
         });
-        let mut core = Core(Engine::new(origin));
+        let mut core = Core::new(origin);
         let (publisher, input) = (core.connect(&[]), publishes(messages, 1000));
         bencher
             .counter(ItemsCount::new(messages))
@@ -113,17 +125,20 @@ impl Socket for Pipe {
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
         Ok(slices.iter().map(|slice| slice.len()).sum())
     }
-
-    fn peer(&self) -> String {
-        "a benchmark".into()
-    }
 }
 
 struct Core(Engine<Pipe>);
 
 impl Core {
+    fn new(port: Port) -> Self {
+        let server = Server::new(Config::default(), sans_io::FakeHost::default(), usize::MAX);
+        Self(Engine::new(port, server))
+    }
+
     fn connect(&mut self, requests: &[u8]) -> ClientId {
-        let client = self.0.connect(Pipe::default(), self.0.connections() as u64);
+        let client = self
+            .0
+            .connect(Pipe::default(), sans_io::identity(self.0.connections()));
         self.send(client, requests);
         client
     }
@@ -159,7 +174,7 @@ fn ports<const CORES: usize>() -> [Port; CORES] {
 }
 
 fn cores<const CORES: usize>() -> [Core; CORES] {
-    ports().map(|port| Core(Engine::new(port)))
+    ports().map(Core::new)
 }
 
 fn channel(number: usize) -> String {

@@ -14,7 +14,7 @@
 //! Everything below `runtime` is plain synchronous code, so a test can drive
 //! many cores from one thread.
 
-mod client;
+pub mod client;
 mod command;
 pub mod config;
 pub mod engine;
@@ -23,3 +23,5 @@ pub mod pipeline;
 pub mod resp;
 pub mod routing;
 pub mod runtime;
+pub mod server;
+mod telemetry;

@@ -3,7 +3,8 @@
 mod common;
 
 use corecast::resp::{
-    MAX_LINE_BYTES, Parsed, Progress, ProtocolError, parse, parse_publish, transcode_inline,
+    MAX_LINE_BYTES, Parsed, Progress, ProtocolError, SizeLimits, parse, parse_publish,
+    transcode_inline,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -11,6 +12,11 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use common::array;
+
+const LIMITS: SizeLimits = SizeLimits {
+    bulk_bytes: 512 << 20,
+    request_bytes: 1 << 30,
+};
 
 type Words = Vec<Vec<u8>>;
 
@@ -34,7 +40,7 @@ impl Outcome {
 
 fn next_request(input: &[u8], start: usize) -> Result<Option<(Words, usize)>, ProtocolError> {
     let mut spans = Vec::new();
-    Ok(match parse(input, start, &mut spans)? {
+    Ok(match parse(input, start, LIMITS, &mut spans)? {
         Parsed::Incomplete => None,
         Parsed::Array { end } => Some((spans.iter().map(|s| s.of(input).into()).collect(), end)),
         Parsed::Inline { end } => {
@@ -53,7 +59,7 @@ fn read_in_pieces(input: &[u8], cuts: impl IntoIterator<Item = usize>) -> Outcom
         loop {
             let verdict = next_request(&input[..arrived], outcome.consumed_bytes);
             let pending = &input[outcome.consumed_bytes..arrived];
-            assert_eq!(progress.is_decided(pending), verdict != Ok(None));
+            assert_eq!(progress.is_decided(pending, LIMITS), verdict != Ok(None));
             match verdict {
                 Ok(None) => break,
                 Ok(Some((words, end))) => {
@@ -260,11 +266,11 @@ fn the_short_cut_for_publish_agrees_with_the_parser_on_every_near_miss() {
     }
     for input in inputs {
         let mut words = Vec::new();
-        let expected = match (parse(&input, 0, &mut words), &words[..]) {
-            (Ok(Parsed::Array { end }), [name, channel, _])
+        let expected = match (parse(&input, 0, LIMITS, &mut words), &words[..]) {
+            (Ok(Parsed::Array { .. }), [name, channel, payload])
                 if name.of(&input).eq_ignore_ascii_case(b"publish") =>
             {
-                Some((*channel, end))
+                Some([*channel, *payload])
             }
             _ => None,
         };

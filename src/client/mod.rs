@@ -3,38 +3,77 @@
 //! It decides what is legal and what each reply says. The deliver stage follows
 //! later with the little that it needs: group membership and the protocol.
 
+mod identity;
 mod subscriptions;
+mod view;
 
-pub use subscriptions::Subscriptions;
+use std::time::Duration;
+
+pub use identity::{Address, ClientId, Identity};
+pub(crate) use subscriptions::Subscriptions;
+pub(crate) use view::ClientView;
 
 use crate::resp::Protocol;
 
-#[derive(Default)]
-pub struct Session {
-    /// The number that HELLO reports. Unlike a slot it is never reused.
-    pub id: u64,
+pub(crate) struct Session {
+    pub identity: Identity,
     pub protocol: Protocol,
-    pub name: Box<[u8]>,
+    pub replies: ReplyMode,
+    /// Only for show: channels belong to no database.
+    pub database: u32,
+    pub name: Box<str>,
+    pub library_name: Box<str>,
+    pub library_version: Box<str>,
     pub subscriptions: Subscriptions,
     pub transaction: Transaction,
+    pub last_command: &'static str,
+    /// In the process's uptime.
+    pub connected_at: Duration,
+    pub active_at: Duration,
+}
+
+/// What CLIENT REPLY has asked for. It mutes neither messages nor acks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ReplyMode {
+    On,
+    Off,
+    /// Mutes this many commands, the current one included.
+    Skip(u8),
 }
 
 #[derive(Default)]
-pub enum Transaction {
+pub(crate) enum Transaction {
     #[default]
     None,
-    /// After MULTI: the requests as they were sent, and their number.
-    Queuing(Vec<u8>, usize),
+    Queuing(Queue),
     /// A request was refused after MULTI, so EXEC will fail.
     Doomed,
     Executing,
 }
 
+/// The requests after a MULTI, as they were sent.
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub requests: Vec<u8>,
+    pub commands: usize,
+    pub surveys: usize,
+}
+
 impl Session {
-    pub fn new(id: u64) -> Self {
+    pub fn new(identity: Identity, now: Duration) -> Self {
         Self {
-            id,
-            ..Self::default()
+            identity,
+            protocol: Protocol::default(),
+            replies: ReplyMode::On,
+            database: 0,
+            name: Box::default(),
+            library_name: Box::default(),
+            library_version: Box::default(),
+            subscriptions: Subscriptions::default(),
+            transaction: Transaction::None,
+            last_command: "NULL",
+            connected_at: now,
+            active_at: now,
         }
     }
 
@@ -43,11 +82,38 @@ impl Session {
     pub fn is_in_subscribed_mode(&self) -> bool {
         self.protocol == Protocol::Resp2 && !self.subscriptions.is_empty()
     }
+
+    fn own_bytes(&self) -> usize {
+        size_of::<Self>() + self.name.len() + self.library_name.len() + self.library_version.len()
+    }
+}
+
+impl ReplyMode {
+    pub fn end_command(&mut self) {
+        match self {
+            Self::Skip(1) => *self = Self::On,
+            Self::Skip(commands) => *commands -= 1,
+            Self::On | Self::Off => {}
+        }
+    }
 }
 
 impl Transaction {
     #[inline]
     pub fn is_open(&self) -> bool {
-        matches!(self, Self::Queuing(..) | Self::Doomed)
+        matches!(self, Self::Queuing(_) | Self::Doomed)
+    }
+
+    #[inline]
+    pub fn is_executing(&self) -> bool {
+        matches!(self, Self::Executing)
+    }
+
+    #[inline]
+    pub fn queued_bytes(&self) -> usize {
+        match self {
+            Self::Queuing(queue) => queue.requests.len(),
+            _ => 0,
+        }
     }
 }

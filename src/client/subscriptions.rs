@@ -25,6 +25,14 @@ impl Subscriptions {
         removed
     }
 
+    pub fn of(&self, kind: Kind) -> &FxHashSet<GroupId> {
+        &self.0[kind]
+    }
+
+    pub fn len(&self) -> usize {
+        Kind::ALL.iter().map(|&kind| self.0[kind].len()).sum()
+    }
+
     pub fn take(&mut self, kind: Kind) -> FxHashSet<GroupId> {
         mem::take(&mut self.0[kind])
     }

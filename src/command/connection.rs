@@ -1,14 +1,10 @@
 //! Commands that concern only the connection that sends them.
 
 use super::error::Quote;
-use super::{Arguments, Context, Error};
-use crate::client::Session;
+use super::{Arguments, Context, Error, client};
+use crate::client::{ReplyMode, Transaction};
 use crate::resp::{Protocol, parse_integer};
-
-/// Clients choose features by version, so HELLO names the Redis whose Pub/Sub we match.
-const REDIS_VERSION: &str = "7.2.0";
-/// Redis's default. Channels belong to no database, so the choice changes nothing.
-const DATABASES: i32 = 16;
+use crate::server::REDIS_VERSION;
 
 pub fn ping(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
     if arguments.len() > 1 {
@@ -25,16 +21,21 @@ pub fn ping(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
 }
 
 pub fn echo(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    cx.reply(|out| out.bulk(arguments.get(0)));
+    cx.reply(|out| out.bulk(arguments.word(0)));
     Ok(())
 }
 
 pub fn select(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    let index = parse_integer(arguments.get(0)).ok_or(Error::NotAnInteger)?;
+    let index = parse_integer(arguments.word(0)).ok_or(Error::NotAnInteger)?;
     let index = i32::try_from(index).map_err(|_| Error::NotA32BitInteger)?;
-    if !(0..DATABASES).contains(&index) {
-        return Err(Error::NoSuchDatabase);
+    let config = cx.core.server.config();
+    if config.cluster_enabled && index != 0 {
+        return Err(Error::SelectInCluster);
     }
+    let database = u32::try_from(index)
+        .ok()
+        .filter(|&index| index < config.databases);
+    cx.session.database = database.ok_or(Error::NoSuchDatabase)?;
     cx.reply_ok();
     Ok(())
 }
@@ -42,7 +43,7 @@ pub fn select(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     match arguments.len() {
         1 => return Err(Error::NoPasswordIsSet),
-        2 => check_user(arguments.get(0))?,
+        2 => check_user(arguments.word(0))?,
         _ => return Err(Error::Syntax),
     }
     cx.reply_ok();
@@ -63,7 +64,7 @@ pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
             user = arguments.next();
             let _password = arguments.next();
         } else if option.eq_ignore_ascii_case(b"setname") && arguments.len() >= 1 {
-            name = arguments.next().map(client_name).transpose()?;
+            name = arguments.next().map(client::name).transpose()?;
         } else {
             return Err(Error::HelloOption(Quote::new(option)));
         }
@@ -73,39 +74,38 @@ pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
         cx.session.name = name;
     }
     set_protocol(cx, protocol);
-    let id = cx.session.id;
+    let (id, mode) = (cx.session.identity.id, cx.core.server.mode());
     cx.reply(|out| {
         out.map(7);
         out.bulk("server").bulk("redis");
         out.bulk("version").bulk(REDIS_VERSION);
         out.bulk("proto").integer(protocol.version());
         out.bulk("id").integer(id);
-        out.bulk("mode").bulk("standalone");
+        out.bulk("mode").bulk(mode);
         out.bulk("role").bulk("master");
         out.bulk("modules").array(0)
     });
     Ok(())
 }
 
-pub fn client_setname(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    cx.session.name = client_name(arguments.get(1))?;
-    cx.reply_ok();
-    Ok(())
-}
-
 pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     for (kind, group) in cx.session.subscriptions.take_all() {
-        cx.batch.leave(cx.client, kind, group);
+        cx.core.batch.leave(cx.client, kind, group);
     }
     set_protocol(cx, Protocol::default());
-    *cx.session = Session::new(cx.session.id);
+    let session = &mut *cx.session;
+    (session.name, session.database) = Default::default();
+    session.transaction = Transaction::None;
+    if session.replies == ReplyMode::Off {
+        session.replies = ReplyMode::On;
+    }
     cx.reply(|out| out.status("RESET"));
     Ok(())
 }
 
 fn set_protocol(cx: &mut Context, protocol: Protocol) {
     cx.session.protocol = protocol;
-    cx.batch.set_protocol(cx.client, protocol);
+    cx.core.batch.set_protocol(cx.client, protocol);
 }
 
 /// With no password set there is one user, and it accepts any.
@@ -114,11 +114,4 @@ fn check_user(user: &[u8]) -> Result<(), Error> {
         b"default" => Ok(()),
         _ => Err(Error::WrongPassword),
     }
-}
-
-fn client_name(name: &[u8]) -> Result<Box<[u8]>, Error> {
-    if !name.iter().all(u8::is_ascii_graphic) {
-        return Err(Error::InvalidClientName);
-    }
-    Ok(name.into())
 }

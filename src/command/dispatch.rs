@@ -3,19 +3,43 @@
 use std::mem;
 
 use super::error::Quote;
-use super::table::{Action, Command};
-use super::{Arguments, Context, Error, transaction};
-use crate::client::Transaction;
+use super::spec::{Action, Command, Traits};
+use super::table::PUBLISH;
+use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, keys, transaction};
+use crate::client::{ReplyMode, Transaction};
+use crate::pipeline::Publisher;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
 
-/// Why no further request was run.
+/// A survey is short to ask for and can be huge to answer, so after this many
+/// in one read a connection waits until they have been answered.
+pub const SURVEYS_PER_READ: usize = 8;
+
+/// Why no further request was run. The offset is where the rest of the input starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// What is left from this offset on, if anything, is the start of a request.
     NeedsInput(usize),
+    /// A hold has been taken, and the rest must wait for its release.
+    Held(usize, Wait),
     /// The connection must be closed after the replies planned so far.
     Close,
+}
+
+/// What a held connection waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Surveys,
+    Kill(super::client::Kill),
+}
+
+impl Wait {
+    /// Finishes the command that took the hold. Returns whether the connection stays open.
+    pub fn finish(self, cx: &mut Context, tally: u64) -> bool {
+        let Self::Kill(kill) = self else { return true };
+        let stays_open = kill.finish(cx, tally);
+        cx.session.replies.end_command();
+        stays_open
+    }
 }
 
 /// Runs the requests in the span `received` of the batch's input, and may append
@@ -27,6 +51,7 @@ pub fn run_requests(
     words: &mut Vec<Span>,
 ) -> Stop {
     try_run_requests(cx, input, received, words).unwrap_or_else(|error| {
+        cx.core.counters.oversized_requests += u64::from(error == ProtocolError::TooLarge);
         cx.reply_error(&Error::Protocol(error));
         Stop::Close
     })
@@ -40,11 +65,16 @@ fn try_run_requests(
 ) -> Result<Stop, ProtocolError> {
     let mut start = received.start;
     loop {
-        // With no transaction and no subscription, nothing can refuse or queue a PUBLISH.
-        if !cx.session.transaction.is_open() && cx.session.subscriptions.is_empty() {
+        let session = &cx.session;
+        // In this state nothing can refuse, queue or mute a PUBLISH differently from the last.
+        if !session.transaction.is_open()
+            && session.subscriptions.is_empty()
+            && !matches!(session.replies, ReplyMode::Skip(_))
+        {
             start = publish_pipeline(cx, &mut input[..received.end], start);
         }
-        let (end, stays_open) = match resp::parse(&input[..received.end], start, words)? {
+        let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
+        let (end, stays_open) = match parsed {
             Parsed::Incomplete => return Ok(Stop::NeedsInput(start)),
             Parsed::Array { end } => (end, dispatch(cx, input, Span::new(start, end), words)),
             Parsed::Inline { end } => {
@@ -55,6 +85,17 @@ fn try_run_requests(
         if !stays_open {
             return Ok(Stop::Close);
         }
+        if cx.surveys >= SURVEYS_PER_READ && !cx.session.transaction.is_executing() {
+            cx.wait.get_or_insert_with(|| {
+                cx.core
+                    .batch
+                    .keep(cx.core.holds.hold(cx.client, cx.session.identity.id));
+                Wait::Surveys
+            });
+        }
+        if let Some(wait) = cx.wait {
+            return Ok(Stop::Held(end, wait));
+        }
         start = end;
     }
 }
@@ -62,11 +103,17 @@ fn try_run_requests(
 /// Runs PUBLISH requests for as long as they come, and returns where they end.
 #[inline(never)]
 fn publish_pipeline(cx: &mut Context, input: &mut [u8], mut start: usize) -> usize {
-    while let Some((channel, end)) = resp::parse_publish(input, start) {
-        let request = Span::new(start, end);
-        cx.batch
-            .publish(cx.client, Kind::Channel, input, request, channel, true);
-        start = end;
+    let (publisher, batch, mut calls) = (publisher(cx), &mut cx.core.batch, 0);
+    while let Some([channel, payload]) = resp::parse_publish(input, start)
+        && channel.len() <= MAX_CHANNEL_BYTES
+    {
+        let request = Span::new(start, payload.end + 2);
+        batch.publish(publisher, Kind::Channel, input, request, [channel, payload]);
+        (start, calls) = (request.end, calls + 1);
+    }
+    if calls > 0 {
+        cx.session.last_command = PUBLISH.name;
+        count_calls(cx, PUBLISH, calls);
     }
     start
 }
@@ -81,85 +128,141 @@ fn run_copy(cx: &mut Context, input: &mut Vec<u8>, requests: &[u8], words: &mut 
 /// Returns whether the connection stays open.
 #[inline]
 fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Vec<Span>) -> bool {
-    let Some((name, spans)) = words.split_first() else {
-        return true;
-    };
-    let (name, arguments) = (name.of(input), Arguments { input, spans });
-    let command = match admit(cx, name, arguments) {
-        Ok(command) => command,
-        Err(_) if is_http(name) => return false,
-        Err(error) => {
-            transaction::refuse(cx, name, error);
-            return true;
+    let mut stays_open = true;
+    if let Some((name, spans)) = words.split_first() {
+        let name = name.of(input);
+        let mut arguments = Arguments { input, name, spans };
+        match admit(cx, &mut arguments) {
+            Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
+                transaction::enqueue(cx, command, request.of(input));
+            }
+            Ok(command) => {
+                let first_argument = words.len() - arguments.len();
+                stays_open = !matches!(command.action, Action::Quit);
+                if let Err(error) = run(cx, command, input, request, words, first_argument) {
+                    cx.core.counters.command(command.index()).failed += 1;
+                    cx.reply_error(&error);
+                }
+                count_calls(cx, command, 1);
+            }
+            Err(_) if is_http(name) => stays_open = false,
+            Err(error) => transaction::refuse(cx, name, error),
         }
-    };
-    let result = match command.action {
-        _ if cx.session.transaction.is_open() && !command.skips_queue => {
-            transaction::enqueue(cx, request.of(input))
-        }
-        Action::Run(run) => run(cx, arguments),
-        Action::Publish(kind) => {
-            // A subscriber may receive its own messages, and each must follow its own reply.
-            let may_extend = cx.session.subscriptions.is_empty();
-            cx.batch
-                .publish(cx.client, kind, input, request, spans[0], may_extend);
-            Ok(())
-        }
-        Action::Exec => exec(cx, input, words),
-        Action::Quit => {
-            cx.reply_ok();
-            return false;
-        }
-        Action::Subcommands(_) => unreachable!("its arity asks for a subcommand"),
-    };
-    if let Err(error) = result {
-        cx.reply_error(&error);
     }
-    true
+    if cx.wait.is_none() && !cx.session.transaction.is_executing() {
+        cx.session.replies.end_command();
+    }
+    stays_open
 }
 
-/// The checks that Redis makes before it runs or queues a command, in its order.
+/// Finds the command, and makes the checks that Redis makes before it runs or queues one.
 #[inline]
-fn admit(cx: &Context, name: &[u8], mut arguments: Arguments) -> Result<&'static Command, Error> {
+fn admit(cx: &mut Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
     let words = 1 + arguments.len();
-    let mut command = Command::find(name).ok_or_else(|| Error::unknown_command(name, arguments))?;
-    if let Action::Subcommands(children) = command.action
+    let Some(mut command) = Command::find(arguments.name) else {
+        keys::explain_first(&cx.core.server, arguments.name);
+        return Err(Error::unknown_command(arguments.name, *arguments));
+    };
+    if let Action::Parent(_) = command.action
         && let Some(child) = arguments.next()
     {
-        let parent = command;
-        command = parent.find_child(children, child).ok_or_else(|| {
-            let (parent, name) = (parent.name, Quote::new(child));
-            Error::UnknownSubcommand { parent, name }
-        })?;
+        let parent = command.name;
+        let unknown = || Error::UnknownSubcommand {
+            parent,
+            name: Quote::new(child),
+        };
+        (command, arguments.name) = (command.find_child(child).ok_or_else(unknown)?, child);
     }
-    if !command.accepts(words) {
-        return Err(Error::WrongArity(command.name));
+    let session = &mut *cx.session;
+    session.last_command = command.name;
+    let was_admitted = session.transaction.is_executing();
+    let refusal = if !command.accepts(words) {
+        Error::WrongArity(command.name)
+    } else if session.is_in_subscribed_mode() && !command.is(Traits::SUBSCRIBED) && !was_admitted {
+        Error::InSubscribedMode(command.name)
+    } else if session.transaction.is_open() && command.is(Traits::NO_MULTI) {
+        Error::NotInTransaction(command.name)
+    } else {
+        return Ok(command);
+    };
+    cx.core.counters.command(command.index()).rejected += 1;
+    Err(refusal)
+}
+
+#[inline]
+fn run(
+    cx: &mut Context,
+    command: &Command,
+    input: &mut Vec<u8>,
+    request: Span,
+    words: &mut Vec<Span>,
+    first_argument: usize,
+) -> Result<(), Error> {
+    if command.is(Traits::CLUSTER) && !cx.core.server.config().cluster_enabled {
+        return Err(Error::ClusterDisabled);
     }
-    let was_admitted = matches!(cx.session.transaction, Transaction::Executing);
-    if cx.session.is_in_subscribed_mode() && !command.in_subscribed_mode && !was_admitted {
-        return Err(Error::InSubscribedMode(command));
+    match command.action {
+        Action::Run(run) => {
+            let (name, spans) = (
+                words[first_argument - 1].of(input),
+                &words[first_argument..],
+            );
+            run(cx, Arguments { input, name, spans })?;
+        }
+        Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
+        Action::Publish(_) if words[1].len() > MAX_CHANNEL_BYTES => {
+            return Err(Error::ChannelTooLong);
+        }
+        Action::Publish(kind) => {
+            let publisher = publisher(cx);
+            cx.core
+                .batch
+                .publish(publisher, kind, input, request, [words[1], words[2]]);
+        }
+        Action::Exec => exec(cx, input, words)?,
+        Action::Quit => cx.reply_ok(),
     }
-    Ok(command)
+    Ok(())
+}
+
+/// All of a transaction goes into one batch, so no other command can come between.
+fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<(), Error> {
+    let queue = match mem::take(&mut cx.session.transaction) {
+        Transaction::Queuing(queue) => queue,
+        Transaction::Doomed => return Err(Error::TransactionDoomed),
+        Transaction::None | Transaction::Executing => return Err(Error::WithoutMulti("EXEC")),
+    };
+    cx.reply(|out| out.array(queue.commands));
+    cx.session.transaction = Transaction::Executing;
+    // The requests met the limits when they were queued, and those may since have been lowered.
+    let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
+    cx.core.batch.begin_exec();
+    run_copy(cx, input, &queue.requests, words);
+    cx.core.batch.end_exec();
+    cx.core.limits = limits;
+    cx.session.transaction = Transaction::None;
+    cx.session.last_command = "exec";
+    Ok(())
+}
+
+#[inline]
+fn publisher(cx: &Context) -> Publisher {
+    Publisher {
+        client: cx.client,
+        is_answered: cx.is_answered(),
+        is_subscribed: !cx.session.subscriptions.is_empty(),
+    }
+}
+
+fn count_calls(cx: &mut Context, command: &Command, calls: u64) {
+    let now = cx.core.server.host.uptime();
+    let counters = cx.core.counters.command(command.index());
+    counters.calls += calls;
+    counters.time += now - mem::replace(&mut cx.now, now);
 }
 
 /// A web page can make a browser send requests to our port. These words give
 /// it away before the body, which might hold commands.
 fn is_http(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
-}
-
-/// All of a transaction goes into one batch, so no other command can come between.
-fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<(), Error> {
-    let (requests, count) = match mem::take(&mut cx.session.transaction) {
-        Transaction::Queuing(requests, count) => (requests, count),
-        Transaction::Doomed => return Err(Error::TransactionDoomed),
-        Transaction::None | Transaction::Executing => return Err(Error::WithoutMulti("EXEC")),
-    };
-    cx.reply(|out| out.array(count));
-    cx.session.transaction = Transaction::Executing;
-    cx.batch.begin_exec();
-    run_copy(cx, input, &requests, words);
-    cx.batch.end_exec();
-    cx.session.transaction = Transaction::None;
-    Ok(())
 }

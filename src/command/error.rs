@@ -1,6 +1,6 @@
 //! Why a command was refused, and Redis's words for it.
 
-use super::table::Command;
+use crate::config::SetError;
 use crate::resp::ProtocolError;
 
 /// Redis quotes no more of a client's input than this.
@@ -12,7 +12,7 @@ pub enum Error {
     UnknownSubcommand { parent: &'static str, name: Quote },
     SubcommandSyntax { parent: &'static str, name: Quote },
     WrongArity(&'static str),
-    InSubscribedMode(&'static Command),
+    InSubscribedMode(&'static str),
     Syntax,
     NotAnInteger,
     NotA32BitInteger,
@@ -20,7 +20,25 @@ pub enum Error {
     ProtocolNotAnInteger,
     UnsupportedProtocol,
     HelloOption(Quote),
-    InvalidClientName,
+    InvalidLabel(String),
+    LabelTooLong(String),
+    UnknownAttribute(Quote),
+    UnknownClientType(Quote),
+    InvalidClientId,
+    NotPositive(&'static str),
+    NoSuchUser(Quote),
+    NoSuchClient,
+    NoSuchCommand,
+    NoKeys,
+    TooManyNames,
+    ChannelTooLong,
+    PatternTooLong,
+    TooManySubscriptions,
+    ClusterDisabled,
+    SelectInCluster,
+    Setting(SetError),
+    NotInTransaction(&'static str),
+    TooManySurveys,
     NoPasswordIsSet,
     WrongPassword,
     NestedMulti,
@@ -97,10 +115,9 @@ impl Error {
             Self::WrongArity(name) => {
                 format!("wrong number of arguments for '{name}' command").into()
             }
-            Self::InSubscribedMode(command) => format!(
-                "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
-                 are allowed in this context",
-                command.name
+            Self::InSubscribedMode(name) => format!(
+                "Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
+                 are allowed in this context"
             )
             .into(),
             Self::Syntax => "syntax error".into(),
@@ -114,9 +131,25 @@ impl Error {
             }
             Self::UnsupportedProtocol => "unsupported protocol version".into(),
             Self::HelloOption(option) => option.between("Syntax error in HELLO option ", ""),
-            Self::InvalidClientName => {
-                "Client names cannot contain spaces, newlines or special characters.".into()
-            }
+Self::InvalidLabel(what) => format!("{what} cannot contain spaces, newlines or special characters.").into(),
+Self::LabelTooLong(what) => format!("{what} cannot be longer than 4 KiB.").into(),
+Self::UnknownAttribute(name) => name.between("Unrecognized option ", ""),
+Self::UnknownClientType(name) => name.between("Unknown client type ", ""),
+Self::InvalidClientId => "Invalid client ID".into(),
+Self::NotPositive(what) => format!("{what} should be greater than 0").into(),
+Self::NoSuchUser(name) => name.between("No such user ", ""),
+Self::NoSuchClient => "No such client".into(),
+Self::NoSuchCommand => "Invalid command specified".into(),
+Self::NoKeys => "The command has no key arguments".into(),
+Self::TooManyNames => "at most 1024 commands can be described at once".into(),
+Self::ChannelTooLong => "channel name is longer than 64 KiB".into(),
+Self::PatternTooLong => "pattern is longer than 4 KiB".into(),
+Self::TooManySubscriptions => "a connection can have at most 16777216 subscriptions".into(),
+Self::ClusterDisabled => "This instance has cluster support disabled".into(),
+Self::SelectInCluster => "SELECT is not allowed in cluster mode".into(),
+Self::Setting(error) => error.to_string().into(),
+Self::NotInTransaction(name) => format!("Command '{name}' not allowed inside a transaction").into(),
+Self::TooManySurveys => "a transaction can hold at most 64 listings and reports".into(),
             Self::NoPasswordIsSet => {
                 "AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?"
@@ -125,7 +158,7 @@ impl Error {
             Self::WrongPassword => "invalid username-password pair or user is disabled.".into(),
             Self::NestedMulti => "MULTI calls can not be nested".into(),
             Self::WithoutMulti(name) => format!("{name} without MULTI").into(),
-            Self::TransactionTooLarge => "transaction is larger than 1 GiB".into(),
+            Self::TransactionTooLarge => "transaction is larger than client-query-buffer-limit".into(),
             Self::TransactionDoomed => "Transaction discarded because of previous errors.".into(),
             Self::ExecRefused(cause) => [
                 b"Transaction discarded because of: ".as_slice(),

@@ -2,34 +2,96 @@
 //!
 //! A command runs once, on its connection's core, as it is parsed. It updates
 //! the session and plans its reply and its effects in the current batch. It
-//! touches no other connection and no routing table.
+//! reaches other connections and the routing tables only through that batch.
 
+mod client;
+mod client_filter;
+mod cluster;
 mod connection;
+mod describe;
 mod dispatch;
 mod error;
+mod keys;
 mod pubsub;
+mod pubsub_queries;
+mod server;
+mod spec;
 mod table;
 mod transaction;
 
-pub use dispatch::{Stop, run_requests};
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::client::Session;
-use crate::pipeline::{BatchBuilder, ClientId};
-use crate::resp::{Span, Writer};
+pub use dispatch::{Stop, Wait, run_requests};
+
+use crate::client::{ClientId, ReplyMode, Session};
+use crate::pipeline::{BatchBuilder, CoreView, Holds, survey};
+use crate::resp::{SizeLimits, Span, Writer};
+use crate::server::Server;
+use crate::telemetry::Counters;
 
 use error::Error;
 
-/// The connection on whose behalf commands run.
-pub struct Context<'a> {
-    pub client: ClientId,
-    pub session: &'a mut Session,
-    pub batch: &'a mut BatchBuilder,
+/// The longest channel name and the longest pattern. They bound the cost of one match.
+const MAX_CHANNEL_BYTES: usize = 64 << 10;
+const MAX_PATTERN_BYTES: usize = 4 << 10;
+
+/// What the commands of all connections on one core work with.
+pub struct Workspace {
+    pub server: Arc<Server>,
+    pub limits: SizeLimits,
+    pub batch: BatchBuilder,
+    pub holds: Holds,
+    pub counters: Counters,
 }
 
-impl Context<'_> {
+/// The connection on whose behalf commands run, for the length of one read.
+pub struct Context<'a> {
+    core: &'a mut Workspace,
+    client: ClientId,
+    session: &'a mut Session,
+    backlog_bytes: usize,
+    /// When the previous command ended.
+    now: Duration,
+    surveys: usize,
+    wait: Option<Wait>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        core: &'a mut Workspace,
+        client: ClientId,
+        session: &'a mut Session,
+        backlog_bytes: usize,
+    ) -> Self {
+        let now = core.server.host.uptime();
+        session.active_at = now;
+        Self {
+            core,
+            client,
+            session,
+            backlog_bytes,
+            now,
+            surveys: 0,
+            wait: None,
+        }
+    }
+
+    fn is_answered(&self) -> bool {
+        self.session.replies == ReplyMode::On
+    }
+
     fn reply(&mut self, write: impl for<'w, 'b> FnOnce(&'w mut Writer<'b>) -> &'w mut Writer<'b>) {
+        if self.is_answered() {
+            self.push(write);
+        }
+    }
+
+    /// Like a reply, but CLIENT REPLY does not mute it.
+    fn push(&mut self, write: impl for<'w, 'b> FnOnce(&'w mut Writer<'b>) -> &'w mut Writer<'b>) {
         let protocol = self.session.protocol;
-        self.batch
+        self.core
+            .batch
             .reply(self.client, protocol, |out| _ = write(out));
     }
 
@@ -38,14 +100,35 @@ impl Context<'_> {
     }
 
     fn reply_error(&mut self, error: &Error) {
+        self.core.counters.error_replies += 1;
         self.reply(|out| out.error(&error.to_bytes()));
+    }
+
+    /// Runs no further command of this connection until the surveys so far are done with.
+    fn wait_for_surveys(&mut self) {
+        self.surveys = dispatch::SURVEYS_PER_READ;
+    }
+
+    /// Has every core run `ask`, and replies with what `answer` makes of their results.
+    fn survey<T: Send + 'static>(
+        &mut self,
+        ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
+        answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
+    ) {
+        let reply_to = self
+            .is_answered()
+            .then_some((self.client, self.session.protocol));
+        self.core.batch.survey(survey(ask, answer), reply_to);
+        self.surveys += 1;
     }
 }
 
-/// A request's words after the command's name. The table has checked their number.
+/// A request's words after the name of its command or subcommand. The table has checked their number.
 #[derive(Clone, Copy)]
 struct Arguments<'a> {
     input: &'a [u8],
+    /// That name, as the client wrote it.
+    name: &'a [u8],
     spans: &'a [Span],
 }
 
@@ -64,7 +147,14 @@ impl<'a> Iterator for Arguments<'a> {
 impl ExactSizeIterator for Arguments<'_> {}
 
 impl<'a> Arguments<'a> {
-    fn get(&self, index: usize) -> &'a [u8] {
+    fn word(&self, index: usize) -> &'a [u8] {
         self.spans[index].of(self.input)
+    }
+
+    /// Gives `None` if one would be left over.
+    fn pairs(self) -> Option<impl Iterator<Item = (&'a [u8], &'a [u8])>> {
+        self.len()
+            .is_multiple_of(2)
+            .then(|| self.step_by(2).zip(self.skip(1).step_by(2)))
     }
 }

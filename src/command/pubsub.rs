@@ -1,42 +1,36 @@
-//! Subscribing, unsubscribing, and the PUBSUB queries.
+//! Subscribing and unsubscribing.
 
-use super::error::Quote;
-use super::{Arguments, Context, Error};
-use crate::client::Transaction;
+use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::routing::Kind;
 
-const HELP: &[&str] = &[
-    "PUBSUB <subcommand> [<argument> ...], with one of:",
-    "CHANNELS [<glob>]",
-    "    List the channels that have a subscriber, or those of them that match <glob>.",
-    "NUMSUB [<channel> ...]",
-    "    Count each channel's subscribers. Patterns are left out.",
-    "NUMPAT",
-    "    Count the distinct patterns that have a subscriber.",
-    "SHARDCHANNELS [<glob>]",
-    "    Like CHANNELS, for shard channels.",
-    "SHARDNUMSUB [<channel> ...]",
-    "    Like NUMSUB, for shard channels.",
-    "HELP",
-    "    Show this text.",
-];
+const MAX_SUBSCRIPTIONS: usize = 1 << 24;
 
-pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), Error> {
-    let verb = match kind {
+pub fn join_verb(kind: Kind) -> &'static str {
+    match kind {
         Kind::Channel => "subscribe",
         Kind::Pattern => "psubscribe",
-        Kind::ShardChannel if matches!(cx.session.transaction, Transaction::Executing) => {
-            return Err(Error::ShardSubscribeInExec);
-        }
         Kind::ShardChannel => "ssubscribe",
-    };
+    }
+}
+
+pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), Error> {
+    let longest_bytes = names.map(<[u8]>::len).max().unwrap_or(0);
+    if kind == Kind::ShardChannel && cx.session.transaction.is_executing() {
+        return Err(Error::ShardSubscribeInExec);
+    } else if kind == Kind::Pattern && longest_bytes > MAX_PATTERN_BYTES {
+        return Err(Error::PatternTooLong);
+    } else if longest_bytes > MAX_CHANNEL_BYTES {
+        return Err(Error::ChannelTooLong);
+    } else if cx.session.subscriptions.len() + names.len() > MAX_SUBSCRIPTIONS {
+        return Err(Error::TooManySubscriptions);
+    }
     for name in names {
         let subscriptions = &mut cx.session.subscriptions;
-        cx.batch.join(cx.client, kind, name, |group| {
+        cx.core.batch.join(cx.client, kind, name, |group| {
             subscriptions.insert(kind, group)
         });
         let count = subscriptions.count(kind);
-        ack(cx, verb, Some(name), count);
+        ack(cx, join_verb(kind), Some(name), count);
     }
     Ok(())
 }
@@ -51,10 +45,10 @@ pub fn unsubscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(),
         unsubscribe_all(cx, verb, kind);
     }
     for name in names {
-        if let Some(group) = cx.batch.find_group(kind, name)
+        if let Some(group) = cx.core.batch.find_group(kind, name)
             && cx.session.subscriptions.remove(kind, group)
         {
-            cx.batch.leave(cx.client, kind, group);
+            cx.core.batch.leave(cx.client, kind, group);
         }
         ack(cx, verb, Some(name), cx.session.subscriptions.count(kind));
     }
@@ -68,15 +62,15 @@ fn unsubscribe_all(cx: &mut Context, verb: &str, kind: Kind) {
         ack(cx, verb, None, count);
     }
     for group in groups {
-        let name = cx.batch.group_name(kind, group).to_vec();
-        cx.batch.leave(cx.client, kind, group);
+        let name = cx.core.batch.group_name(kind, group).to_vec();
+        cx.core.batch.leave(cx.client, kind, group);
         count -= 1;
         ack(cx, verb, Some(&name), count);
     }
 }
 
 fn ack(cx: &mut Context, verb: &str, name: Option<&[u8]>, count: usize) {
-    cx.reply(|out| {
+    cx.push(|out| {
         out.push(3).bulk(verb);
         match name {
             Some(name) => out.bulk(name),
@@ -84,36 +78,4 @@ fn ack(cx: &mut Context, verb: &str, name: Option<&[u8]>, count: usize) {
         };
         out.integer(count as u64)
     });
-}
-
-pub fn numsub(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<(), Error> {
-    let channels = arguments.skip(1);
-    cx.reply(|out| out.array(2 * channels.len()));
-    for channel in channels {
-        cx.reply(|out| out.bulk(channel));
-        cx.batch.count_subscribers(cx.client, kind, channel);
-    }
-    Ok(())
-}
-
-pub fn channels(cx: &mut Context, mut arguments: Arguments, kind: Kind) -> Result<(), Error> {
-    if arguments.len() > 2 {
-        let (parent, name) = ("pubsub", Quote::new(arguments.get(0)));
-        return Err(Error::SubcommandSyntax { parent, name });
-    }
-    cx.batch.list_channels(cx.client, kind, arguments.nth(1));
-    Ok(())
-}
-
-pub fn numpat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    cx.batch.count_patterns(cx.client);
-    Ok(())
-}
-
-pub fn help(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    cx.reply(|out| {
-        HELP.iter()
-            .fold(out.array(HELP.len()), |out, line| out.status(line))
-    });
-    Ok(())
 }

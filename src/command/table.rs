@@ -1,120 +1,168 @@
-//! The one table of commands. It drives dispatch, arity, and what a subscriber may send.
+//! The one table of commands. It drives dispatch, arity, what a subscriber may send,
+//! COMMAND, every HELP, and INFO's commandstats.
 
-use super::{Arguments, Context, Error, connection, pubsub, transaction};
-use crate::routing::Kind::{self, Channel, Pattern, ShardChannel};
+use super::pubsub_queries as queries;
+use super::spec::Action::{Exec, Parent, Publish, Quit, Run};
+use super::spec::{Command, Traits};
+use super::{client, cluster, connection, describe, pubsub, server, transaction};
+use crate::routing::Kind::{Channel, Pattern, ShardChannel};
 
-use Action::{Exec, Publish, Quit, Run, Subcommands};
-use Arity::{AtLeast, Exactly};
-
-pub struct Command {
-    /// In lower case. A subcommand's is `parent|child`, as in Redis's errors.
-    pub name: &'static str,
-    pub arity: Arity,
-    pub action: Action,
-    /// Allowed to a RESP2 connection that has subscriptions.
-    pub in_subscribed_mode: bool,
-    /// Runs at once after MULTI, instead of being queued.
-    pub skips_queue: bool,
+macro_rules! commands {
+    ($($name:literal $arity:literal $usage:literal [$($trait:ident)*] $action:expr, $summary:literal;)*) => {
+        &[$(Command {
+            name: $name,
+            arity: $arity,
+            usage: $usage,
+            traits: Traits::empty()$(.union(Traits::$trait))*,
+            action: $action,
+            summary: $summary,
+        }),*]
+    };
 }
 
-/// The number of words in a request, with the command's name.
-#[derive(Clone, Copy)]
-pub enum Arity {
-    Exactly(usize),
-    AtLeast(usize),
-}
-
-pub enum Action {
-    Run(fn(&mut Context, Arguments) -> Result<(), Error>),
-    Subcommands(&'static [Command]),
-    // The dispatcher does these itself: they change the input or stop reading it.
-    Publish(Kind),
-    Exec,
-    Quit,
-}
+pub static PUBLISH: &Command = &COMMANDS[0];
 
 /// Searched in order, so the busiest come first.
-#[rustfmt::skip]
-static COMMANDS: &[Command] = &[
-    command("publish",      Exactly(3), Publish(Channel)),
-    command("spublish",     Exactly(3), Publish(ShardChannel)),
-    command("subscribe",    AtLeast(2), Run(|cx, args| pubsub::subscribe(cx, args, Channel))).for_subscribers(),
-    command("psubscribe",   AtLeast(2), Run(|cx, args| pubsub::subscribe(cx, args, Pattern))).for_subscribers(),
-    command("ssubscribe",   AtLeast(2), Run(|cx, args| pubsub::subscribe(cx, args, ShardChannel))).for_subscribers(),
-    command("unsubscribe",  AtLeast(1), Run(|cx, args| pubsub::unsubscribe(cx, args, Channel))).for_subscribers(),
-    command("punsubscribe", AtLeast(1), Run(|cx, args| pubsub::unsubscribe(cx, args, Pattern))).for_subscribers(),
-    command("sunsubscribe", AtLeast(1), Run(|cx, args| pubsub::unsubscribe(cx, args, ShardChannel))).for_subscribers(),
-    command("ping",         AtLeast(1), Run(connection::ping)).for_subscribers(),
-    command("multi",        Exactly(1), Run(transaction::multi)).never_queued(),
-    command("exec",         Exactly(1), Exec).never_queued(),
-    command("discard",      Exactly(1), Run(transaction::discard)).never_queued(),
-    command("pubsub",       AtLeast(2), Subcommands(PUBSUB)),
-    command("client",       AtLeast(2), Subcommands(CLIENT)),
-    command("hello",        AtLeast(1), Run(connection::hello)),
-    command("auth",         AtLeast(2), Run(connection::auth)),
-    command("select",       Exactly(2), Run(connection::select)),
-    command("echo",         Exactly(2), Run(connection::echo)),
-    command("reset",        Exactly(1), Run(connection::reset)).for_subscribers().never_queued(),
-    command("quit",         AtLeast(1), Quit).for_subscribers().never_queued(),
-];
+pub static COMMANDS: &[Command] = commands! {
+    "publish" 3 "channel message" [PUBSUB FAST] Publish(Channel),
+        "Send a message to a channel's subscribers, and count the deliveries.";
+    "spublish" 3 "shardchannel message" [PUBSUB FAST FIRST_KEY] Publish(ShardChannel),
+        "Like PUBLISH, for a shard channel.";
+    "subscribe" -2 "channel..." [PUBSUB SUBSCRIBED]
+        Run(|cx, args| pubsub::subscribe(cx, args, Channel)),
+        "Receive the messages of channels.";
+    "psubscribe" -2 "pattern..." [PUBSUB SUBSCRIBED]
+        Run(|cx, args| pubsub::subscribe(cx, args, Pattern)),
+        "Receive the messages of all channels that match a pattern.";
+    "ssubscribe" -2 "shardchannel..." [PUBSUB SUBSCRIBED ALL_KEYS]
+        Run(|cx, args| pubsub::subscribe(cx, args, ShardChannel)),
+        "Like SUBSCRIBE, for shard channels.";
+    "unsubscribe" -1 "[channel...]" [PUBSUB SUBSCRIBED]
+        Run(|cx, args| pubsub::unsubscribe(cx, args, Channel)),
+        "Leave these channels, or all.";
+    "punsubscribe" -1 "[pattern...]" [PUBSUB SUBSCRIBED]
+        Run(|cx, args| pubsub::unsubscribe(cx, args, Pattern)),
+        "Leave these patterns, or all.";
+    "sunsubscribe" -1 "[shardchannel...]" [PUBSUB SUBSCRIBED ALL_KEYS]
+        Run(|cx, args| pubsub::unsubscribe(cx, args, ShardChannel)),
+        "Leave these shard channels, or all.";
 
-#[rustfmt::skip]
-static PUBSUB: &[Command] = &[
-    command("pubsub|numsub",        AtLeast(2), Run(|cx, args| pubsub::numsub(cx, args, Channel))),
-    command("pubsub|shardnumsub",   AtLeast(2), Run(|cx, args| pubsub::numsub(cx, args, ShardChannel))),
-    command("pubsub|channels",      AtLeast(2), Run(|cx, args| pubsub::channels(cx, args, Channel))),
-    command("pubsub|shardchannels", AtLeast(2), Run(|cx, args| pubsub::channels(cx, args, ShardChannel))),
-    command("pubsub|numpat",        Exactly(2), Run(pubsub::numpat)),
-    command("pubsub|help",          Exactly(2), Run(pubsub::help)),
-];
+    "ping" -1 "[message]" [CONNECTION FAST SUBSCRIBED] Run(connection::ping),
+        "Check that the broker answers.";
+    "multi" 1 "" [TRANSACTION FAST UNQUEUED] Run(transaction::multi),
+        "Queue the commands that follow.";
+    "exec" 1 "" [TRANSACTION UNQUEUED] Exec,
+        "Run the queued commands, with no other between them.";
+    "discard" 1 "" [TRANSACTION FAST UNQUEUED] Run(transaction::discard),
+        "Forget the queued commands.";
+    "hello" -1 "[protover] [option...]" [CONNECTION FAST] Run(connection::hello),
+        "Choose the protocol version, and describe the broker.";
+    "auth" -2 "[username] password" [CONNECTION FAST] Run(connection::auth),
+        "Log in.";
+    "select" 2 "index" [CONNECTION FAST] Run(connection::select),
+        "Choose a database, which makes no difference to channels.";
+    "echo" 2 "message" [CONNECTION FAST] Run(connection::echo),
+        "Repeat a message.";
+    "reset" 1 "" [CONNECTION FAST SUBSCRIBED UNQUEUED] Run(connection::reset),
+        "Make the connection like a new one.";
+    "quit" -1 "" [CONNECTION FAST SUBSCRIBED UNQUEUED] Quit,
+        "Close the connection after all earlier replies.";
 
-static CLIENT: &[Command] = &[command(
-    "client|setname",
-    Exactly(3),
-    Run(connection::client_setname),
-)];
+    "pubsub" -2 "" [] Parent(None),
+        "Ask about channels and subscribers.";
+    "pubsub|numsub" -2 "[channel...]" [PUBSUB] Run(|cx, args| queries::numsub(cx, args, Channel)),
+        "Count each channel's subscribers. Patterns are left out.";
+    "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB]
+        Run(|cx, args| queries::numsub(cx, args, ShardChannel)),
+        "Like NUMSUB, for shard channels.";
+    "pubsub|numpat" 2 "" [PUBSUB] Run(queries::numpat),
+        "Count the distinct patterns that have a subscriber.";
+    "pubsub|channels" -2 "[glob]" [PUBSUB SURVEY]
+        Run(|cx, args| queries::channels(cx, args, Channel)),
+        "List the channels that have a subscriber.";
+    "pubsub|shardchannels" -2 "[glob]" [PUBSUB SURVEY]
+        Run(|cx, args| queries::channels(cx, args, ShardChannel)),
+        "Like CHANNELS, for shard channels.";
+    "pubsub|patterns" -2 "[glob]" [PUBSUB SURVEY ADMIN] Run(queries::patterns),
+        "List the patterns, each with its number of subscribers.";
+    "pubsub|subscribers" 3 "channel" [PUBSUB SURVEY ADMIN] Run(queries::subscribers),
+        "Say who receives a channel, by which subscription, and with what backlog.";
+    "pubsub|top" -2 "[count]" [PUBSUB SURVEY ADMIN] Run(queries::top),
+        "List the subscribed channels with the most messages, ten by default.";
+    "pubsub|help" 2 "" [] Run(|cx, _| describe::help(cx, "pubsub")),
+        "Show this text.";
 
-const fn command(name: &'static str, arity: Arity, action: Action) -> Command {
-    Command {
-        name,
-        arity,
-        action,
-        in_subscribed_mode: false,
-        skips_queue: false,
-    }
-}
+    "client" -2 "" [] Parent(None),
+        "Look at or change connections.";
+    "client|setname" 3 "name" [CONNECTION] Run(client::setname),
+        "Name this connection.";
+    "client|setinfo" 4 "attribute value" [CONNECTION] Run(client::setinfo),
+        "Record this client's LIB-NAME or LIB-VER.";
+    "client|getname" 2 "" [CONNECTION] Run(client::getname),
+        "Give this connection's name.";
+    "client|id" 2 "" [CONNECTION] Run(client::id),
+        "Give this connection's id.";
+    "client|reply" 3 "mode" [CONNECTION NO_MULTI] Run(client::reply),
+        "Turn replies ON or OFF, or SKIP the next.";
+    "client|info" 2 "" [CONNECTION] Run(client::info),
+        "Describe this connection.";
+    "client|list" -2 "[filter...]" [CONNECTION ADMIN SURVEY] Run(client::list),
+        "Describe all connections, or those of a TYPE, or those with some IDs.";
+    "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI] Run(client::kill),
+        "Close the connection from ip:port, or those that fit ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME.";
+    "client|help" 2 "" [CONNECTION] Run(|cx, _| describe::help(cx, "client")),
+        "Show this text.";
 
-impl Command {
-    const fn for_subscribers(mut self) -> Self {
-        self.in_subscribed_mode = true;
-        self
-    }
+    "info" -1 "[section...]" [SURVEY] Run(server::info),
+        "Report the broker's state and counters.";
+    "time" 1 "" [FAST] Run(server::time),
+        "Give the time in seconds and microseconds.";
+    "role" 1 "" [FAST ADMIN] Run(server::role),
+        "Say that this is a master without replicas.";
+    "config" -2 "" [] Parent(None),
+        "Read or change settings.";
+    "config|get" -3 "glob..." [ADMIN] Run(server::config_get),
+        "Give the settings whose names match.";
+    "config|set" -4 "name value [more...]" [ADMIN] Run(server::config_set),
+        "Change settings, all of them or none.";
+    "config|resetstat" 2 "" [ADMIN SURVEY] Run(server::config_resetstat),
+        "Set INFO's counters to zero.";
+    "config|help" 2 "" [] Run(|cx, _| describe::help(cx, "config")),
+        "Show this text.";
 
-    const fn never_queued(mut self) -> Self {
-        self.skips_queue = true;
-        self
-    }
+    "command" -1 "" [CONNECTION] Parent(Some(describe::all)),
+        "Describe the commands.";
+    "command|count" 2 "" [CONNECTION] Run(describe::count),
+        "Count the commands.";
+    "command|info" -2 "[command...]" [CONNECTION] Run(describe::info),
+        "Give the arity, flags and key positions of commands.";
+    "command|list" -2 "[filter...]" [CONNECTION] Run(describe::list),
+        "Name all commands, or FILTERBY a PATTERN, an ACLCAT or a MODULE.";
+    "command|docs" -2 "[command...]" [CONNECTION] Run(describe::docs),
+        "Give the summary and the arguments of commands.";
+    "command|getkeys" -3 "command [argument...]" [CONNECTION] Run(describe::getkeys),
+        "Find the keys in a request, which never has any.";
+    "command|help" 2 "" [CONNECTION] Run(|cx, _| describe::help(cx, "command")),
+        "Show this text.";
 
-    #[inline]
-    pub fn find(name: &[u8]) -> Option<&'static Self> {
-        find_in(COMMANDS, 0, name)
-    }
-
-    pub fn find_child(&self, children: &'static [Self], name: &[u8]) -> Option<&'static Self> {
-        find_in(children, self.name.len() + 1, name)
-    }
-
-    #[inline]
-    pub fn accepts(&self, words: usize) -> bool {
-        match self.arity {
-            Exactly(count) => words == count,
-            AtLeast(count) => words >= count,
-        }
-    }
-}
-
-#[inline]
-fn find_in(table: &'static [Command], skip: usize, name: &[u8]) -> Option<&'static Command> {
-    let is_named = |command: &&Command| command.name.as_bytes()[skip..].eq_ignore_ascii_case(name);
-    table.iter().find(is_named)
-}
+    "cluster" -2 "" [] Parent(None),
+        "Describe the cluster.";
+    "cluster|info" 2 "" [CLUSTER] Run(cluster::info),
+        "Report the cluster's state.";
+    "cluster|slots" 2 "" [CLUSTER] Run(cluster::slots),
+        "List the ranges of slots with their nodes.";
+    "cluster|shards" 2 "" [CLUSTER] Run(cluster::shards),
+        "List the cluster's shards with their slots and nodes.";
+    "cluster|nodes" 2 "" [CLUSTER] Run(cluster::nodes),
+        "List the nodes, one to a line.";
+    "cluster|myid" 2 "" [CLUSTER] Run(cluster::myid),
+        "Give this node's id.";
+    "cluster|keyslot" 3 "name" [CLUSTER] Run(cluster::keyslot),
+        "Give the slot of a shard channel.";
+    "cluster|help" 2 "" [CLUSTER] Run(|cx, _| describe::help(cx, "cluster")),
+        "Show this text.";
+    "readonly" 1 "" [CONNECTION FAST CLUSTER] Run(cluster::accept),
+        "Accepted for cluster clients; there are no replicas.";
+    "readwrite" 1 "" [CONNECTION FAST CLUSTER] Run(cluster::accept),
+        "Undo READONLY.";
+};

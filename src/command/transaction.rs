@@ -1,14 +1,17 @@
 //! MULTI and DISCARD, and what happens to the requests that follow a MULTI.
 
+use super::spec::{Command, Traits};
 use super::{Arguments, Context, Error};
-use crate::client::Transaction;
-use crate::resp::MAX_REQUEST_BYTES;
+use crate::client::{Queue, Transaction};
+
+/// Their answers can be huge, and a transaction cannot pause between them.
+const MAX_SURVEYS: usize = 64;
 
 pub fn multi(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     if cx.session.transaction.is_open() {
         return Err(Error::NestedMulti);
     }
-    cx.session.transaction = Transaction::Queuing(Vec::new(), 0);
+    cx.session.transaction = Transaction::Queuing(Queue::default());
     cx.reply_ok();
     Ok(())
 }
@@ -22,17 +25,19 @@ pub fn discard(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn enqueue(cx: &mut Context, request: &[u8]) -> Result<(), Error> {
-    if let Transaction::Queuing(requests, count) = &mut cx.session.transaction {
-        if requests.len() + request.len() > MAX_REQUEST_BYTES {
-            cx.session.transaction = Transaction::Doomed;
-            return Err(Error::TransactionTooLarge);
+pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8]) {
+    if let Transaction::Queuing(queue) = &mut cx.session.transaction {
+        queue.surveys += usize::from(command.is(Traits::SURVEY));
+        if queue.surveys > MAX_SURVEYS {
+            return refuse(cx, b"", Error::TooManySurveys);
         }
-        requests.extend_from_slice(request);
-        *count += 1;
+        if queue.requests.len() + request.len() > cx.core.limits.request_bytes {
+            return refuse(cx, b"", Error::TransactionTooLarge);
+        }
+        queue.requests.extend_from_slice(request);
+        queue.commands += 1;
     }
     cx.reply(|out| out.status("QUEUED"));
-    Ok(())
 }
 
 /// Answers a request that was not admitted. That dooms an open transaction, or

@@ -2,12 +2,13 @@
 
 use std::io::ErrorKind;
 use std::mem;
+use std::sync::Arc;
 
 use super::Socket;
 use super::read_buffer::{CARRY_BYTES, READ_BYTES, ReadBuffer};
-use crate::client::Session;
-use crate::command::{Context, Stop, run_requests};
-use crate::pipeline::{BatchBuilder, ClientId};
+use crate::client::{ClientId, Session, Transaction};
+use crate::command::{Context, Stop, Wait, Workspace, run_requests};
+use crate::pipeline::{BatchBuilder, Hold};
 use crate::resp::{Progress, Span};
 use crate::routing::{GroupId, Kind};
 
@@ -16,11 +17,16 @@ const LEAVES_PER_BATCH: usize = 1024;
 
 pub struct Connection<S> {
     pub socket: S,
-    session: Session,
+    pub session: Session,
     state: State,
-    in_ready_queue: bool,
+    /// Whether it is in one of the intake's queues.
+    pub is_queued: bool,
     /// No further event will come, so the socket is read until it ends.
-    hung_up: bool,
+    pub hung_up: bool,
+    /// The core's number for the latest batch that took input from it.
+    pub last_batch: u64,
+    /// What it holds of the budget.
+    pub charged_bytes: usize,
 }
 
 enum State {
@@ -28,9 +34,11 @@ enum State {
     Reading(Vec<u8>),
     /// A request too long to be carried from read to read grows in a buffer of its own.
     ReadingLarge(Box<(Vec<u8>, Progress)>),
-    /// Its disconnect has yet to be sequenced.
-    Closing,
-    Leaving(Box<dyn Iterator<Item = (Kind, GroupId)>>),
+    /// Keeps the rest of a read until a hold is released, which gives the tally.
+    Held(Box<(Vec<u8>, Wait, Option<u64>)>),
+    /// Its disconnect has yet to be sequenced. A killer may be waiting for that.
+    Closing(Option<Arc<Hold>>),
+    Leaving(Box<dyn Iterator<Item = (Kind, GroupId)>>, Option<Arc<Hold>>),
     Retired,
 }
 
@@ -43,141 +51,165 @@ enum Supply {
 }
 
 impl<S: Socket> Connection<S> {
-    pub fn new(socket: S, id: u64) -> Self {
+    pub fn new(socket: S, session: Session) -> Self {
         Self {
             socket,
-            session: Session::new(id),
+            session,
             state: State::Reading(Vec::new()),
-            in_ready_queue: false,
+            is_queued: false,
             hung_up: false,
+            last_batch: 0,
+            charged_bytes: 0,
         }
     }
 
-    /// Returns whether the connection must now be put in the ready queue.
-    pub fn mark_ready(&mut self) -> bool {
-        !matches!(self.state, State::Retired) && !mem::replace(&mut self.in_ready_queue, true)
+    pub fn is_open(&self) -> bool {
+        matches!(
+            self.state,
+            State::Reading(_) | State::ReadingLarge(_) | State::Held(_)
+        )
     }
 
-    pub fn hang_up(&mut self) {
-        self.hung_up = true;
+    pub fn is_retired(&self) -> bool {
+        matches!(self.state, State::Retired)
     }
 
-    pub fn evict(&mut self, limit_bytes: usize) {
-        tracing::warn!(
-            id = self.session.id,
-            name = %self.session.name.escape_ascii(),
-            address = %self.socket.peer(),
-            "disconnecting a client that is more than {limit_bytes} bytes behind"
-        );
-        if let State::Reading(_) | State::ReadingLarge(_) = self.state {
-            self.state = State::Closing;
+    /// Whether its next input is in a buffer of its own, which must become the batch's.
+    pub fn has_own_buffer(&self) -> bool {
+        matches!(self.state, State::ReadingLarge(_) | State::Held(_))
+    }
+
+    pub fn partial_request_bytes(&self) -> usize {
+        match &self.state {
+            State::Reading(carried) => carried.len(),
+            State::ReadingLarge(large) => large.0.len(),
+            State::Held(held) => held.0.len(),
+            State::Closing(_) | State::Leaving(..) | State::Retired => 0,
         }
     }
 
-    pub fn has_large_request(&self) -> bool {
-        matches!(self.state, State::ReadingLarge(_))
+    pub fn close(&mut self, killer: Option<Arc<Hold>>) {
+        if self.is_open() {
+            self.state = State::Closing(killer);
+            self.session.transaction = Transaction::None;
+        }
     }
 
-    /// Reads once and runs the requests, or gets on with the disconnect.
-    /// Returns whether there is more to do.
+    pub fn release(&mut self, tally: u64) {
+        if let State::Held(held) = &mut self.state {
+            held.2 = Some(tally);
+        }
+    }
+
+    /// Reads once and runs the requests. Returns whether there may be more to read.
     pub fn serve(
         &mut self,
         client: ClientId,
         buffer: &mut ReadBuffer,
-        batch: &mut BatchBuilder,
-        words: &mut Vec<Span>,
+        core: &mut Workspace,
+        backlog_bytes: usize,
     ) -> bool {
-        self.in_ready_queue = false;
-        if let Some((supply, start)) = self.read(buffer) {
-            if let Some(start) = start {
-                self.run(client, buffer.bytes(), start, batch, words);
-            }
-            if supply == Supply::Ended {
-                self.state = State::Closing;
-            } else if !matches!(self.state, State::Closing) {
-                return supply == Supply::More;
-            }
-        }
-        self.depart(client, batch)
-    }
-
-    /// Unless the connection is closing, reads, and says where in the buffer there is input to run.
-    fn read(&mut self, buffer: &mut ReadBuffer) -> Option<(Supply, Option<usize>)> {
         let (socket, hung_up) = (&mut self.socket, self.hung_up);
-        match &mut self.state {
+        let mut receive =
+            |buffer: &mut Vec<u8>| receive(socket, buffer, hung_up, &mut core.counters.input_bytes);
+        let (mut start, mut released) = (0, None);
+        let supply = match &mut self.state {
             State::Reading(carried) => {
                 let input = buffer.bytes();
-                let start = input.len();
+                start = input.len();
                 input.extend_from_slice(&mem::take(carried));
-                Some((receive(socket, input, hung_up), Some(start)))
+                receive(input)
             }
             State::ReadingLarge(large) => {
                 let (request, progress) = &mut **large;
                 // Memory follows the bytes that arrive, not the length that was declared.
                 request.reserve(READ_BYTES);
-                let supply = receive(socket, request, hung_up);
-                let is_decided = progress.is_decided(request);
-                if is_decided {
-                    buffer.replace(mem::take(request));
+                let supply = receive(request);
+                if supply != Supply::Ended && !progress.is_decided(request, core.limits) {
+                    return supply == Supply::More;
                 }
-                Some((supply, is_decided.then_some(0)))
+                buffer.replace(mem::take(request));
+                supply
             }
-            State::Closing | State::Leaving(_) | State::Retired => None,
+            State::Held(held) => {
+                let (rest, wait, Some(tally)) = &mut **held else {
+                    return false;
+                };
+                released = Some((*wait, *tally));
+                if !rest.is_empty() {
+                    buffer.replace(mem::take(rest));
+                }
+                Supply::More
+            }
+            State::Closing(_) | State::Leaving(..) | State::Retired => return false,
+        };
+        let mut context = Context::new(core, client, &mut self.session, backlog_bytes);
+        let (input, words) = buffer.bytes_and_words();
+        let end = input.len();
+        let stop = match released {
+            Some((wait, tally)) if !wait.finish(&mut context, tally) => Stop::Close,
+            _ => run_requests(&mut context, input, Span::new(start, end), words),
+        };
+        match stop {
+            Stop::Held(rest, wait) => {
+                self.state = State::Held(Box::new((carry(input, rest, end), wait, None)))
+            }
+            Stop::NeedsInput(rest) if supply != Supply::Ended => {
+                self.state = match carry(input, rest, end) {
+                    short if short.len() <= CARRY_BYTES => State::Reading(short),
+                    long => State::ReadingLarge(Box::new((long, Progress::default()))),
+                };
+            }
+            Stop::NeedsInput(_) | Stop::Close => self.close(None),
         }
+        supply == Supply::More
     }
 
-    fn run(
-        &mut self,
-        client: ClientId,
-        input: &mut Vec<u8>,
-        start: usize,
-        batch: &mut BatchBuilder,
-        words: &mut Vec<Span>,
-    ) {
-        let (session, end) = (&mut self.session, input.len());
-        let mut context = Context {
-            client,
-            session,
-            batch,
-        };
-        self.state = match run_requests(&mut context, input, Span::new(start, end), words) {
-            Stop::Close => State::Closing,
-            Stop::NeedsInput(rest) => {
-                let carried = input[rest..end].to_vec();
-                if input.len() == end {
-                    input.truncate(rest);
-                }
-                match carried.len() {
-                    ..=CARRY_BYTES => State::Reading(carried),
-                    _ => State::ReadingLarge(Box::new((carried, Progress::default()))),
-                }
-            }
-        };
-    }
-
-    /// Plans the next part of the disconnect, and returns whether another is needed.
-    fn depart(&mut self, client: ClientId, batch: &mut BatchBuilder) -> bool {
-        if let State::Closing = self.state {
+    /// Plans the next part of the disconnect.
+    pub fn depart(&mut self, client: ClientId, batch: &mut BatchBuilder) {
+        if let State::Closing(killer) = &mut self.state {
             batch.seal(client);
-            self.state = State::Leaving(Box::new(self.session.subscriptions.take_all()));
+            self.state = State::Leaving(
+                Box::new(self.session.subscriptions.take_all()),
+                killer.take(),
+            );
         }
-        let State::Leaving(groups) = &mut self.state else {
-            return false;
+        let State::Leaving(groups, killer) = &mut self.state else {
+            return;
         };
         for _ in 0..LEAVES_PER_BATCH {
             let Some((kind, group)) = groups.next() else {
                 batch.retire(client);
+                if let Some(hold) = killer.take() {
+                    batch.keep(hold);
+                }
                 self.state = State::Retired;
-                return false;
+                return;
             };
             batch.leave(client, kind, group);
         }
-        true
     }
 }
 
-fn receive(socket: &mut impl Socket, buffer: &mut Vec<u8>, hung_up: bool) -> Supply {
-    match socket.receive(buffer) {
+/// Takes the requests that were not run out of the batch's input.
+fn carry(input: &mut Vec<u8>, start: usize, end: usize) -> Vec<u8> {
+    let rest = input[start..end].to_vec();
+    if input.len() == end {
+        input.truncate(start);
+    }
+    rest
+}
+
+fn receive(
+    socket: &mut impl Socket,
+    buffer: &mut Vec<u8>,
+    hung_up: bool,
+    total_bytes: &mut u64,
+) -> Supply {
+    match socket
+        .receive(buffer)
+        .inspect(|&bytes| *total_bytes += bytes as u64)
+    {
         Ok(0) => Supply::Ended,
         Ok(_) if hung_up || buffer.len() == buffer.capacity() => Supply::More,
         Ok(_) => Supply::Drained,

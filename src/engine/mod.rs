@@ -3,18 +3,27 @@
 //! The driver reports which sockets are ready, and calls the four stages in any
 //! order that it likes: [`sequence`](Engine::sequence), [`match_next`](Engine::match_next),
 //! [`apply_next`](Engine::apply_next) and [`flush_next`](Engine::flush_next).
-//! Each does a bounded piece of work and says whether it found any.
+//! Each deals with one batch or one socket, and says whether there was any.
 
 mod connection;
+mod evict;
 mod intake;
 mod read_buffer;
+mod roster;
 
 use std::io::{self, IoSlice};
+use std::sync::Arc;
 
+use crate::client::{ClientId, Identity, Session};
+use crate::command::Workspace;
 pub use crate::pipeline::Lane;
-use crate::pipeline::{ClientId, Delivery, Notice, Port, Shard};
+use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
+use crate::resp::SizeLimits;
+use crate::server::Server;
+use crate::telemetry::Counters;
 
 use intake::Intake;
+use roster::Roster;
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -22,38 +31,57 @@ pub trait Socket {
     fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize>;
 
     /// Taking less than everything promises a later [`Engine::on_writable`].
+    /// After a failure, reading must come to an end too.
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize>;
-
-    /// Who is at the other end, for the log.
-    fn peer(&self) -> String;
 }
 
 pub struct Engine<S> {
-    port: Port,
+    rings: Rings,
     intake: Intake<S>,
+    workspace: Workspace,
     shard: Shard,
     delivery: Delivery,
+    config_version: Option<u64>,
+    evictions_this_tick: usize,
 }
 
 impl<S: Socket> Engine<S> {
-    pub fn new(port: Port) -> Self {
-        Self {
-            intake: Intake::new(&port),
-            shard: Shard::new(port.core, port.limits.backlog_bytes),
-            delivery: Delivery::new(port.core, port.limits.backlog_bytes),
-            port,
-        }
+    pub fn new(port: Port, server: Arc<Server>) -> Self {
+        let Port {
+            rings,
+            hasher,
+            ledger,
+            holds,
+        } = port;
+        let mut engine = Self {
+            intake: Intake::new(),
+            workspace: Workspace {
+                server,
+                limits: SizeLimits::NONE,
+                batch: BatchBuilder::new(rings.core, rings.cores(), hasher),
+                holds,
+                counters: Counters::default(),
+            },
+            shard: Shard::new(rings.core),
+            delivery: Delivery::new(rings.core, ledger),
+            rings,
+            config_version: None,
+            evictions_this_tick: 0,
+        };
+        engine.follow_config();
+        engine
     }
 
-    /// Adopts a connection. `id` must be unique among all cores.
-    pub fn connect(&mut self, socket: S, id: u64) -> ClientId {
-        let client = self.intake.connect(socket, id);
+    pub fn connect(&mut self, socket: S, identity: Identity) -> ClientId {
+        let session = Session::new(identity, self.workspace.server.host.uptime());
+        let client = self.intake.connect(socket, session);
         self.delivery.outboxes.open(client);
+        self.workspace.counters.connections += 1;
         client
     }
 
     pub fn socket_mut(&mut self, client: ClientId) -> &mut S {
-        self.intake.socket_mut(client)
+        &mut self.intake.connections[client.index()].socket
     }
 
     pub fn on_readable(&mut self, client: ClientId) {
@@ -71,61 +99,114 @@ impl<S: Socket> Engine<S> {
 
     /// Reads from ready connections, and submits their commands as one batch.
     pub fn sequence(&mut self) -> bool {
-        let can_read = self.can_read();
-        if can_read && let Some((input, plan)) = self.intake.gather() {
-            self.port.submit(input, plan);
+        self.follow_config();
+        self.resume_released();
+        let can_read = self.intake.has_work(|| self.rings.funds());
+        if can_read {
+            self.intake.submit_batch(
+                &mut self.workspace,
+                &self.rings,
+                &mut self.delivery.outboxes,
+            );
         }
+        self.settle();
         can_read
     }
 
     /// Runs this shard's part of the next batch.
     pub fn match_next(&mut self) -> bool {
-        let Some(batch) = self.port.next_to_match() else {
+        let Some(batch) = self.rings.next_to_match() else {
             return false;
         };
-        self.shard.answer(&batch);
-        self.port.finish(batch);
+        let Workspace {
+            server,
+            batch: groups,
+            counters,
+            ..
+        } = &mut self.workspace;
+        let mut roster = Roster {
+            intake: &mut self.intake,
+            outboxes: &mut self.delivery.outboxes,
+            groups,
+            host: &*server.host,
+        };
+        self.shard.answer(&batch, counters, &mut roster);
+        self.follow_config();
+        self.rings.finish(batch);
         true
     }
 
     /// Applies the next released batch to this core's connections.
     pub fn apply_next(&mut self) -> bool {
-        let Some(batch) = self.port.next_to_apply() else {
+        let Some(batch) = self.rings.next_to_apply() else {
             return false;
         };
         self.delivery.apply(batch);
-        self.handle_notices();
+        self.settle();
         true
     }
 
     /// Writes to the socket that has waited longest in a lane.
     pub fn flush_next(&mut self, lane: Lane) -> bool {
-        let send = |client, slices: &[IoSlice]| self.intake.socket_mut(client).send(slices);
+        let send = |client: ClientId, slices: &[IoSlice]| {
+            let sent = self.intake.connections[client.index()].socket.send(slices);
+            sent.inspect(|&bytes| self.workspace.counters.output_bytes += bytes as u64)
+        };
         let flushed = self.delivery.flush_next(lane, send);
-        self.handle_notices();
+        self.settle();
         flushed
     }
 
+    /// Call about once a second, for everything that depends on time.
+    pub fn tick(&mut self) {
+        let server = &self.workspace.server;
+        let (now, timeout) = (server.host.uptime(), server.config().timeout);
+        self.workspace.counters.sample(now);
+        self.log_remaining_evictions();
+        self.delivery.outboxes.evict_overdue(now);
+        if !timeout.is_zero() {
+            self.close_idle(now, timeout);
+        }
+        self.settle();
+        self.delivery.outboxes.ledger.post();
+    }
+
     /// Whether any stage has work. If none has, new work comes with a socket
-    /// event or a ring of this core's doorbell.
+    /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
-        self.can_read() || self.delivery.outboxes.has_queued() || self.port.has_batches_waiting()
+        self.delivery.outboxes.has_queued()
+            || self.intake.has_work(|| self.rings.funds())
+            || self.rings.has_batches_waiting()
+            || !self.workspace.holds.released.is_empty()
+            || self.delivery.outboxes.ledger.is_summoned()
+    }
+
+    /// How many batches wait to be matched or applied here.
+    pub fn batches_waiting(&self) -> usize {
+        self.rings.batches_waiting()
     }
 
     /// Whether this core waits for others to deal with a batch of its own.
     pub fn has_batches_in_flight(&self) -> bool {
-        self.port.has_batches_in_flight()
+        self.rings.has_batches_in_flight()
     }
 
     pub fn connections(&self) -> usize {
-        self.intake.connections()
+        self.intake.connections.len()
+    }
+
+    /// What all cores hold of the budget, as of their latest ticks at least.
+    pub fn budget_used_bytes(&self) -> usize {
+        self.delivery.outboxes.ledger.used_bytes()
     }
 
     /// Whether no connection, subscription or batch has left a trace.
     pub fn is_empty(&self) -> bool {
-        self.intake.is_empty()
+        self.connections() == 0
+            && !self.workspace.batch.has_groups()
             && self.shard.is_empty()
             && !self.delivery.has_groups()
+            && !self.delivery.outboxes.has_laggards()
             && !self.has_batches_in_flight()
     }
 
@@ -135,16 +216,43 @@ impl<S: Socket> Engine<S> {
         self.delivery.outboxes.release_spares();
     }
 
-    fn can_read(&self) -> bool {
-        self.intake.has_ready() && self.port.has_credit()
+    fn follow_config(&mut self) {
+        let server = &self.workspace.server;
+        let version = server.config_version();
+        if self.config_version.replace(version) == Some(version) {
+            return;
+        }
+        let (config, outboxes) = (server.config(), &mut self.delivery.outboxes);
+        outboxes.limits = config.output_limits;
+        outboxes.ledger.set_limit(server.budget_bytes());
+        self.workspace.limits = SizeLimits {
+            bulk_bytes: config.proto_max_bulk_len,
+            request_bytes: config.client_query_buffer_limit,
+        };
     }
 
-    fn handle_notices(&mut self) {
-        for (client, notice) in self.delivery.outboxes.drain_notices() {
+    fn resume_released(&mut self) {
+        while let Ok(released) = self.workspace.holds.released.try_recv() {
+            if let Some(connection) = self.intake.connections.get_mut(released.client.index())
+                && connection.session.identity.id == released.session_id
+            {
+                connection.release(released.tally);
+                self.intake.on_readable(released.client);
+            }
+        }
+    }
+
+    /// Acts on what a stage has done to the budget and to the outboxes.
+    #[inline]
+    fn settle(&mut self) {
+        if self.delivery.outboxes.ledger.needs_review() {
+            self.enforce_budget();
+        }
+        for (client, notice) in self.delivery.outboxes.take_notices() {
             match notice {
-                Notice::Evicted => self.intake.evict(client, self.port.limits.backlog_bytes),
+                Notice::Evicted(reason, backlog_bytes) => self.evict(client, reason, backlog_bytes),
                 Notice::Broken => self.intake.on_hang_up(client),
-                Notice::Finished => self.intake.remove(client),
+                Notice::Finished => drop(self.intake.connections.remove(client.index())),
             }
         }
     }

@@ -1,12 +1,10 @@
 //! The one buffer into which a core reads for all its connections.
 
 use std::mem;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bytes::Bytes;
-
-use crate::pipeline::Input;
-use crate::resp::MAX_LINE_BYTES;
+use crate::pipeline::{Block, Spares};
+use crate::resp::{MAX_LINE_BYTES, Span};
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
 pub const READ_BYTES: usize = 256 << 10;
@@ -16,87 +14,64 @@ pub const CARRY_BYTES: usize = MAX_LINE_BYTES;
 const MIN_READ_BYTES: usize = 16 << 10;
 /// A batch takes a copy of less than this, so that it does not pin a whole buffer.
 const COPY_BYTES: usize = 16 << 10;
-const SPARE_BUFFERS: usize = 8;
-
-/// Any core may drop a batch last. The lock is taken twice per large batch.
-type Spares = Arc<Mutex<Vec<Vec<u8>>>>;
+/// Scratch space for more words than this is not kept.
+const KEPT_WORDS: usize = 4096;
 
 #[derive(Default)]
 pub struct ReadBuffer {
     bytes: Vec<u8>,
+    /// The parser's scratch space.
+    words: Vec<Span>,
     spares: Spares,
 }
 
 impl ReadBuffer {
     pub fn bytes(&mut self) -> &mut Vec<u8> {
-        if self.bytes.capacity() == 0 {
-            let spare = self.spares.lock().ok().and_then(|mut spares| spares.pop());
-            self.bytes = spare.unwrap_or_else(|| Vec::with_capacity(READ_BYTES));
+        if self.bytes.is_empty() && !self.is_standard() {
+            self.bytes = self
+                .spares
+                .take()
+                .unwrap_or_else(|| Vec::with_capacity(READ_BYTES));
         }
         &mut self.bytes
     }
 
-    /// Whether a carried request and a read might not fit.
-    pub fn is_full(&self) -> bool {
-        let (used_bytes, capacity) = (self.bytes.len(), self.bytes.capacity());
-        used_bytes > 0
-            && (capacity != READ_BYTES || used_bytes + CARRY_BYTES + MIN_READ_BYTES > capacity)
+    pub fn bytes_and_words(&mut self) -> (&mut Vec<u8>, &mut Vec<Span>) {
+        (&mut self.bytes, &mut self.words)
     }
 
-    /// Makes a large request the batch's input, without copying it.
-    pub fn replace(&mut self, request: Vec<u8>) {
-        drop(self.lend_out(request));
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether a carried request and a read might not fit.
+    pub fn is_full(&self) -> bool {
+        self.len() > 0
+            && (!self.is_standard() || self.len() + CARRY_BYTES + MIN_READ_BYTES > READ_BYTES)
+    }
+
+    /// Makes a connection's own buffer the batch's input, without copying it.
+    pub fn replace(&mut self, input: Vec<u8>) {
+        if self.is_standard() {
+            self.spares.put(mem::take(&mut self.bytes));
+        }
+        self.bytes = input;
     }
 
     /// Hands what has been read to a batch, and starts afresh.
-    pub fn freeze(&mut self) -> Input {
-        if self.bytes.len() < COPY_BYTES && self.bytes.capacity() <= READ_BYTES {
-            let bytes = Bytes::copy_from_slice(&self.bytes);
+    pub fn freeze(&mut self) -> Arc<Block> {
+        self.words.clear();
+        self.words.shrink_to(KEPT_WORDS);
+        let home = self.is_standard().then_some(&self.spares);
+        if home.is_some() && self.len() < COPY_BYTES {
+            let copy = self.bytes.clone();
             self.bytes.clear();
-            let pinned_bytes = bytes.len();
-            return Input {
-                bytes,
-                pinned_bytes,
-            };
+            return Block::new(copy, None);
         }
-        Input {
-            pinned_bytes: self.bytes.capacity(),
-            bytes: Bytes::from_owner(self.lend_out(Vec::new())),
-        }
+        Block::new(mem::take(&mut self.bytes), home.cloned())
     }
 
-    pub fn release_spares(&mut self) {
-        *self = Self::default();
-    }
-
-    fn lend_out(&mut self, replacement: Vec<u8>) -> Lent {
-        Lent {
-            bytes: mem::replace(&mut self.bytes, replacement),
-            home: Arc::clone(&self.spares),
-        }
-    }
-}
-
-/// A buffer that returns to its core when nothing refers to it any more.
-struct Lent {
-    bytes: Vec<u8>,
-    home: Spares,
-}
-
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl Drop for Lent {
-    fn drop(&mut self) {
-        if self.bytes.capacity() == READ_BYTES
-            && let Ok(mut spares) = self.home.lock()
-            && spares.len() < SPARE_BUFFERS
-        {
-            self.bytes.clear();
-            spares.push(mem::take(&mut self.bytes));
-        }
+    fn is_standard(&self) -> bool {
+        self.bytes.capacity() == READ_BYTES
     }
 }

@@ -3,15 +3,16 @@
 //! The origin writes a batch and then freezes it. Each shard adds its own
 //! [`Answers`], once, and home cores only read.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
-use super::ClientId;
 use super::core_set::CoreSet;
 use super::credit::Loan;
-use super::frames::Input;
+use super::survey::Survey;
+use super::{Block, Hold};
+use crate::client::ClientId;
 use crate::resp::{Protocol, Span};
-use crate::routing::{CoreId, GroupId, Kind, NameHash, Target};
+use crate::routing::{CoreId, GroupId, Kind, NameHash, Target, Traffic};
 
 /// A batch's place in the one order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +22,7 @@ pub struct Batch {
     pub ticket: Ticket,
     pub origin: CoreId,
     /// What the connections sent. Publishes are delivered straight from here.
-    pub input: Input,
+    pub input: Arc<Block>,
     pub plan: Plan,
     /// Counts down to the shard that releases the batch.
     pub unfinished_shards: AtomicUsize,
@@ -33,6 +34,9 @@ pub struct Plan {
     /// Bytes that the origin made itself: replies, and the names in subscription changes.
     pub text: Vec<u8>,
     pub steps: Vec<Step>,
+    pub surveys: Vec<Box<dyn Survey>>,
+    /// Released when the batch is done with.
+    pub holds: Vec<Arc<Hold>>,
     /// One for each shard.
     pub parts: Box<[Part]>,
 }
@@ -47,12 +51,12 @@ pub struct Part {
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
     /// The channel is in the batch's input; the other jobs' names are in its text.
-    Route(Kind, NameHash, Span),
+    Route(Kind, NameHash, Span, Traffic),
     Join(Target, NameHash, Span),
     Leave(Target, NameHash, Span),
     CountSubscribers(Kind, NameHash, Span),
     CountPatterns,
-    ListChannels(Kind, ClientId, Option<Span>),
+    Survey(usize),
 }
 
 /// Where a job, and later its outcome, is found.
@@ -70,8 +74,8 @@ pub enum Step {
     Reply(ClientId, Span),
     /// Replies with the number that a job found.
     Count(ClientId, JobId),
-    /// Replies with every shard's listing at this index.
-    List(ClientId, usize),
+    /// Replies with the answer to the survey at this index.
+    Survey(ClientId, Protocol, usize),
     /// The span is the name, in the batch's text.
     Join(ClientId, Kind, GroupId, Span),
     Leave(ClientId, Kind, GroupId),
@@ -90,6 +94,8 @@ pub enum Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Publish {
     pub client: ClientId,
+    /// False under CLIENT REPLY OFF.
+    pub is_answered: bool,
     pub frames: Span,
     pub messages: u32,
     pub job: JobId,
@@ -100,8 +106,6 @@ pub struct Publish {
 pub struct Answers {
     pub outcomes: Vec<Outcome>,
     pub targets: Vec<Target>,
-    /// `None` stands for a listing that would put its client past the backlog limit.
-    pub listings: Vec<Option<Listing>>,
     /// The cores in `targets`.
     pub destinations: CoreSet,
 }
@@ -111,12 +115,6 @@ pub struct Outcome {
     pub count: u64,
     /// This job's range of [`Answers::targets`].
     pub targets: Span,
-}
-
-#[derive(Debug, Default)]
-pub struct Listing {
-    pub channels: usize,
-    pub bulk_strings: Vec<u8>,
 }
 
 impl Batch {

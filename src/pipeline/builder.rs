@@ -1,14 +1,26 @@
 //! The origin's stage: turns commands into a batch's plan.
 
 use std::mem;
+use std::sync::Arc;
 
-use super::ClientId;
+use super::Hold;
 use super::batch::{Job, JobId, Part, Plan, Publish, Step};
 use super::frames::relabel;
+use super::survey::Survey;
+use crate::client::ClientId;
 use crate::resp::{Protocol, Span, Writer};
 use crate::routing::{
-    CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target, same_name,
+    CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target, Traffic, same_name,
 };
+
+/// Who publishes, and how that is to be answered.
+#[derive(Clone, Copy)]
+pub struct Publisher {
+    pub client: ClientId,
+    pub is_answered: bool,
+    /// It may then receive its own messages, and each must follow its own reply.
+    pub is_subscribed: bool,
+}
 
 pub struct BatchBuilder {
     core: CoreId,
@@ -18,7 +30,8 @@ pub struct BatchBuilder {
     /// because every later stage sees the leave before the next join.
     groups: PerKind<NameTable<u32>>,
     plan: Plan,
-    listings: usize,
+    has_published: bool,
+
     /// The channel of the latest publish, in the input.
     last_channel: (Kind, Span),
 }
@@ -30,13 +43,24 @@ impl BatchBuilder {
             hasher,
             groups: PerKind::default(),
             plan: empty_plan(shards),
-            listings: 0,
+            has_published: false,
+
             last_channel: (Kind::Channel, Span::default()),
         }
     }
 
-    pub fn steps(&self) -> usize {
-        self.plan.steps.len()
+    /// A measure of the work planned so far, which is 0 only if there is none.
+    pub fn size(&self) -> usize {
+        self.plan.steps.len() + self.plan.surveys.len() + self.plan.holds.len()
+    }
+
+    pub fn core(&self) -> CoreId {
+        self.core
+    }
+
+    /// Whether anything has been published since this was last asked.
+    pub fn take_has_published(&mut self) -> bool {
+        mem::take(&mut self.has_published)
     }
 
     pub fn has_groups(&self) -> bool {
@@ -44,7 +68,6 @@ impl BatchBuilder {
     }
 
     pub fn take(&mut self) -> Plan {
-        self.listings = 0;
         let shards = self.plan.parts.len();
         mem::replace(&mut self.plan, empty_plan(shards))
     }
@@ -59,34 +82,47 @@ impl BatchBuilder {
         }
     }
 
-    /// Publishes the request at `frame`, which becomes the message. Without `may_extend`, it is
-    /// answered and delivered apart from the client's previous message.
+    /// Publishes the request at `frame`, which becomes the message.
     #[inline(always)]
     pub fn publish(
         &mut self,
-        client: ClientId,
+        publisher: Publisher,
         kind: Kind,
         input: &mut [u8],
         frame: Span,
-        channel: Span,
-        may_extend: bool,
+        [channel, payload]: [Span; 2],
     ) {
         relabel(&mut input[frame.start..], kind);
+        let Publisher {
+            client,
+            is_answered,
+            ..
+        } = publisher;
         let name = channel.of(input);
+        let traffic = Traffic {
+            messages: 1,
+            bytes: payload.len() as u64,
+        };
         let (last_kind, last_name) = mem::replace(&mut self.last_channel, (kind, channel));
-        if may_extend
-            && let Some(Step::Publish(run)) = self.plan.steps.last_mut()
-            && (run.client, last_kind, run.frames.end) == (client, kind, frame.start)
+        if let Some(Step::Publish(run)) = self.plan.steps.last_mut()
+            && run.frames.end == frame.start
             && same_name(last_name.of(input), name)
+            && (run.client, run.is_answered, last_kind) == (client, is_answered, kind)
+            && !publisher.is_subscribed
+            && let Some(Job::Route(.., total)) =
+                self.plan.parts[run.job.shard.index()].jobs.last_mut()
         {
             run.frames.end = frame.end;
             run.messages += 1;
+            *total += traffic;
             return;
         }
+        self.has_published = true;
         let hash = self.hasher.hash(name);
-        let job = self.job(self.owner(hash), Job::Route(kind, hash, channel));
+        let job = self.job(self.owner(hash), Job::Route(kind, hash, channel, traffic));
         self.step(Step::Publish(Publish {
             client,
+            is_answered,
             frames: frame,
             messages: 1,
             job,
@@ -126,8 +162,9 @@ impl BatchBuilder {
     }
 
     pub fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId> {
-        let (key, _) = self.groups[kind].find(self.hasher.hash(name), name)?;
-        Some(GroupId(key))
+        self.groups[kind]
+            .find(self.hasher.hash(name), name)
+            .map(GroupId)
     }
 
     pub fn group_name(&self, kind: Kind, group: GroupId) -> &[u8] {
@@ -146,11 +183,19 @@ impl BatchBuilder {
         self.step(Step::Count(client, job));
     }
 
-    pub fn list_channels(&mut self, client: ClientId, kind: Kind, filter: Option<&[u8]>) {
-        let filter = filter.map(|glob| append(&mut self.plan.text, glob));
-        self.broadcast(Job::ListChannels(kind, client, filter));
-        self.step(Step::List(client, self.listings));
-        self.listings += 1;
+    /// Asks every core, and sends the answer to a client if one is given.
+    pub fn survey(&mut self, survey: Box<dyn Survey>, reply_to: Option<(ClientId, Protocol)>) {
+        let index = self.plan.surveys.len();
+        self.plan.surveys.push(survey);
+        self.broadcast(Job::Survey(index));
+        if let Some((client, protocol)) = reply_to {
+            self.step(Step::Survey(client, protocol, index));
+        }
+    }
+
+    /// Keeps a hold until every core is done with this batch.
+    pub fn keep(&mut self, hold: Arc<Hold>) {
+        self.plan.holds.push(hold);
     }
 
     pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
@@ -217,6 +262,8 @@ fn empty_plan(shards: usize) -> Plan {
     Plan {
         text: Vec::new(),
         steps: Vec::new(),
+        surveys: Vec::new(),
+        holds: Vec::new(),
         parts: (0..shards).map(|_| Part::default()).collect(),
     }
 }

@@ -9,6 +9,16 @@ use super::{Doorbell, Limits};
 /// atomic operation both returns credit and tells whether it had run out.
 const ONE_BATCH: u64 = 1 << 48;
 
+/// Any credit admits a whole batch, however large, so no command can be too big to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Funds {
+    Ample,
+    /// The second half is kept for connections with no publish in flight, so
+    /// that a flood cannot shut them out.
+    Reserve,
+    None,
+}
+
 pub struct Credit {
     /// Released when a batch is dropped, after it has left every ring, and
     /// acquired by the origin before it pushes to those rings again.
@@ -26,9 +36,8 @@ impl Credit {
         }
     }
 
-    /// Any credit admits a whole batch, however large, so no command can be too big to start.
-    pub fn is_available(&self) -> bool {
-        self.admits(self.in_flight.load(Ordering::Acquire))
+    pub fn funds(&self) -> Funds {
+        self.funds_at(self.in_flight.load(Ordering::Acquire))
     }
 
     pub fn is_unused(&self) -> bool {
@@ -44,9 +53,19 @@ impl Credit {
         }
     }
 
-    fn admits(&self, in_flight: u64) -> bool {
-        in_flight / ONE_BATCH < self.limits.credit_batches as u64
-            && in_flight % ONE_BATCH < self.limits.credit_bytes as u64
+    fn funds_at(&self, in_flight: u64) -> Funds {
+        let (batches, bytes) = (
+            (in_flight / ONE_BATCH) as usize,
+            (in_flight % ONE_BATCH) as usize,
+        );
+        let is_under = |times| {
+            times * batches < self.limits.credit_batches && times * bytes < self.limits.credit_bytes
+        };
+        match (is_under(2), is_under(1)) {
+            (true, _) => Funds::Ample,
+            (_, true) => Funds::Reserve,
+            _ => Funds::None,
+        }
     }
 }
 
@@ -60,7 +79,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         let credit = &self.credit;
         let before = credit.in_flight.fetch_sub(self.amount, Ordering::Release);
-        if !credit.admits(before) {
+        if credit.funds_at(before) != Funds::Ample {
             credit.origin.ring();
         }
     }

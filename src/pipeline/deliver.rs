@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::ClientId;
-use super::batch::{Batch, Listing, Publish, Step};
+use super::Ledger;
+use super::batch::{Batch, Publish, Step};
 use super::frames::{Framing, Run, Sharing};
 use super::groups::{Groups, Members};
 use super::outboxes::{Lane, Outboxes};
+use crate::client::ClientId;
 use crate::resp::{Protocol, Writer};
 use crate::routing::{CoreId, Target};
 
@@ -18,6 +19,8 @@ pub struct Delivery {
     core: CoreId,
     groups: Groups,
     pub outboxes: Outboxes,
+    /// Whether the current batch had a message for this core.
+    has_pushed: bool,
     /// Applied batches, each kept until its pushes have been offered to their
     /// sockets. That holds back their credit, so when this core is the
     /// bottleneck the publishers slow down and no backlog builds up.
@@ -25,11 +28,12 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn new(core: CoreId, backlog_limit_bytes: usize) -> Self {
+    pub fn new(core: CoreId, ledger: Ledger) -> Self {
         Self {
             core,
             groups: Groups::default(),
-            outboxes: Outboxes::new(backlog_limit_bytes),
+            outboxes: Outboxes::new(ledger),
+            has_pushed: false,
             unflushed: VecDeque::new(),
         }
     }
@@ -55,7 +59,7 @@ impl Delivery {
             }
         }
         let mark = self.outboxes.mark();
-        if !self.outboxes.has_flushed(mark) {
+        if std::mem::take(&mut self.has_pushed) && !self.outboxes.has_flushed(mark) {
             self.unflushed.push_back((mark, batch));
         }
     }
@@ -63,7 +67,7 @@ impl Delivery {
     pub fn flush_next(
         &mut self,
         lane: Lane,
-        send: impl FnMut(ClientId, &[IoSlice]) -> io::Result<usize>,
+        send: impl FnOnce(ClientId, &[IoSlice]) -> io::Result<usize>,
     ) -> bool {
         let flushed = self.outboxes.flush_next(lane, send);
         while let Some(&(mark, _)) = self.unflushed.front()
@@ -96,12 +100,16 @@ impl Delivery {
     #[inline(always)]
     fn answer(&mut self, batch: &Batch, step: &Step) {
         match *step {
-            Step::Publish(run) => self.count(run.client, batch.outcome(run.job).0, run.messages),
+            Step::Publish(run) if run.is_answered => {
+                self.count(run.client, batch.outcome(run.job).0, run.messages)
+            }
             Step::Count(client, job) => self.count(client, batch.outcome(job).0, 1),
             Step::Reply(client, text) => self.reply(client, |out| {
                 out.extend_from_slice(text.of(&batch.plan.text));
             }),
-            Step::List(client, index) => self.list(client, batch, index),
+            Step::Survey(client, protocol, index) => self.reply(client, |out| {
+                batch.plan.surveys[index].answer(&mut Writer::new(out, protocol));
+            }),
             _ => {}
         }
     }
@@ -113,8 +121,12 @@ impl Delivery {
             Step::Join(client, kind, group, name) => {
                 self.groups
                     .join(client, kind, group, name.of(&batch.plan.text));
+                self.outboxes.count_subscription(client, 1);
             }
-            Step::Leave(client, kind, group) => self.groups.leave(client, kind, group),
+            Step::Leave(client, kind, group) => {
+                self.groups.leave(client, kind, group);
+                self.outboxes.count_subscription(client, -1);
+            }
             Step::SetProtocol(client, protocol) => self.outboxes.set_protocol(client, protocol),
             Step::Seal(client) => self.outboxes.seal(client),
             Step::Retire(client) => self.outboxes.retire(client),
@@ -139,20 +151,6 @@ impl Delivery {
                 out.extend_from_within(
                     start..start + written_bytes.min(total_bytes - written_bytes),
                 );
-            }
-        });
-    }
-
-    fn list(&mut self, client: ClientId, batch: &Batch, index: usize) {
-        let listings = batch.answers().map(|shard| shard.listings[index].as_ref());
-        let Some(listings): Option<Vec<&Listing>> = listings.collect() else {
-            return self.outboxes.evict(client);
-        };
-        self.reply(client, |out| {
-            let channels = listings.iter().map(|listing| listing.channels).sum();
-            Writer::new(out, Protocol::Resp2).array(channels);
-            for listing in listings {
-                out.extend_from_slice(&listing.bulk_strings);
             }
         });
     }
@@ -185,7 +183,10 @@ impl Delivery {
     fn push(&mut self, run: &Run, target: Target) {
         let framing = Framing::new(run, self.groups.pmessage_head(target));
         let members = self.groups.members(target);
-        if !framing.is_short() {
+        self.has_pushed = true;
+        if !framing.is_short()
+            || matches!(members, Members::Many(_)) && self.outboxes.has_laggards()
+        {
             return share(framing, members, &mut self.outboxes);
         }
         for client in members {

@@ -6,9 +6,9 @@
 //! RESP3 changes each frame's first byte, and a pattern its head.
 
 use std::cell::OnceCell;
-use std::ops::Deref;
+use std::sync::Arc;
 
-use bytes::Bytes;
+use super::block::{Block, Chunk};
 
 use super::outbox::Outbox;
 use crate::resp::{Protocol, Span, Writer, parse_bulk};
@@ -39,34 +39,18 @@ pub fn pmessage_head(pattern: &[u8]) -> Box<[u8]> {
     head.into()
 }
 
-/// A batch's frozen read buffer.
-pub struct Input {
-    pub bytes: Bytes,
-    /// The memory that a reference to any part of it keeps alive.
-    pub pinned_bytes: usize,
-}
-
-impl Deref for Input {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
 /// Adjacent RESP2 messages to one channel.
 pub struct Run<'a> {
-    input: &'a Input,
+    input: &'a Arc<Block>,
     frames: Span,
     messages: usize,
     /// For backlogs, which must not pin a large buffer for a small part of it.
-    compact: OnceCell<Bytes>,
+    compact: OnceCell<Arc<Block>>,
 }
 
 impl<'a> Run<'a> {
     #[inline]
-    pub fn new(input: &'a Input, frames: Span, messages: usize) -> Self {
+    pub fn new(input: &'a Arc<Block>, frames: Span, messages: usize) -> Self {
         Self {
             input,
             frames,
@@ -95,7 +79,7 @@ impl<'a> Run<'a> {
     #[inline]
     fn frames(&self) -> impl Iterator<Item = Span> + use<'a> {
         let bytes = self.bytes();
-        let skip = move |at| match parse_bulk(bytes, at) {
+        let skip = move |at| match parse_bulk(bytes, at, usize::MAX) {
             Ok(Some(contents)) => contents.end + 2,
             _ => unreachable!("the frames have been parsed before"),
         };
@@ -108,13 +92,19 @@ impl<'a> Run<'a> {
     }
 
     fn share(&self, part: Span, outbox: &mut Outbox) {
-        let bytes = self.bytes();
-        if outbox.is_behind() && bytes.len() < self.input.pinned_bytes / 2 {
-            let compact = self.compact.get_or_init(|| Bytes::copy_from_slice(bytes));
-            outbox.share(compact.slice(part.start..part.end));
+        let (block, base) = if outbox.is_behind() && self.input.dwarfs(self.frames.len()) {
+            (
+                self.compact
+                    .get_or_init(|| Block::new(self.bytes().to_vec(), None)),
+                0,
+            )
         } else {
-            outbox.share(self.input.bytes.slice_ref(part.of(bytes)));
-        }
+            (self.input, self.frames.start)
+        };
+        outbox.share(Chunk {
+            block: Arc::clone(block),
+            span: Span::new(base + part.start, base + part.end),
+        });
     }
 }
 
@@ -134,7 +124,7 @@ impl<'a> Framing<'a> {
     /// Whether a copy for each member is cheaper than [`Sharing`].
     #[inline]
     pub fn is_short(&self) -> bool {
-        self.run.frames.end - self.run.frames.start < SHARE_BYTES
+        self.run.frames.len() < SHARE_BYTES
     }
 
     #[inline(always)]
@@ -178,11 +168,12 @@ impl<'a> Framing<'a> {
     }
 }
 
-/// Hands a long run to a group's members by reference. What must be encoded is encoded once.
+/// Hands a run to a group's members by reference, if it is long or will stay long in their
+/// backlog. What must be encoded is encoded once.
 pub struct Sharing<'a> {
     framing: Framing<'a>,
     /// Indexed by protocol.
-    encoded: [Option<Bytes>; 2],
+    encoded: [Option<Chunk>; 2],
 }
 
 impl<'a> Sharing<'a> {
@@ -194,7 +185,9 @@ impl<'a> Sharing<'a> {
     pub fn append_to(&mut self, outbox: &mut Outbox) {
         let (framing, protocol) = (self.framing, outbox.protocol);
         let (run, total_bytes) = (framing.run, framing.run.bytes().len());
-        if framing.is_verbatim(protocol) {
+        if framing.is_short() && !outbox.is_behind() {
+            framing.copy_to(outbox);
+        } else if framing.is_verbatim(protocol) {
             run.share(Span::new(0, total_bytes), outbox);
         } else if total_bytes >= SHARE_BODY_BYTES * run.messages {
             for frame in run.frames() {
@@ -207,7 +200,7 @@ impl<'a> Sharing<'a> {
                 let growth_bytes = (head_bytes - MESSAGE_HEAD.len()) * run.messages;
                 let mut encoded = Vec::with_capacity(total_bytes + growth_bytes);
                 framing.encode(protocol, &mut encoded);
-                encoded.into()
+                Chunk::new(encoded)
             });
             outbox.share(encoded.clone());
         }

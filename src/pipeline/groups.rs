@@ -5,9 +5,9 @@ use std::hint::black_box;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::ClientId;
 use super::frames::pmessage_head;
-use crate::routing::{GroupId, Kind, PerKind, Target};
+use crate::client::ClientId;
+use crate::routing::{GroupId, Kind, PerKind, Target, trim};
 
 /// Most groups have one member, and then need no allocation.
 #[derive(Default)]
@@ -96,6 +96,13 @@ impl Groups {
     pub fn warm(&self, target: Target) {
         let group = self.members[target.kind].get(target.group.0 as usize);
         black_box(matches!(group, Some(Group::None)));
+        if target.kind == Kind::Pattern {
+            black_box(
+                self.pmessage_heads
+                    .get(target.group.0 as usize)
+                    .and_then(|head| head.last().copied()),
+            );
+        }
     }
 
     #[inline]
@@ -123,12 +130,4 @@ fn slot<T: Default>(slots: &mut Vec<T>, group: GroupId) -> &mut T {
         slots.resize_with(index + 1, T::default);
     }
     &mut slots[index]
-}
-
-/// Gives back the memory of the unused slots at the end.
-fn trim<T>(slots: &mut Vec<T>, is_unused: impl Fn(&T) -> bool) {
-    while slots.pop_if(|slot| is_unused(slot)).is_some() {}
-    if slots.capacity() > 8 * slots.len() + 64 {
-        slots.shrink_to_fit();
-    }
 }

@@ -11,6 +11,8 @@
 //! between threads.
 
 mod batch;
+mod block;
+mod budget;
 mod builder;
 mod core_set;
 mod credit;
@@ -18,32 +20,29 @@ mod deliver;
 mod doorbell;
 mod frames;
 mod groups;
+mod hold;
+mod laggards;
 mod outbox;
 mod outboxes;
 mod sequencer;
 mod shard;
+mod survey;
 
-pub(crate) use batch::Plan;
-pub(crate) use builder::BatchBuilder;
+pub(crate) use batch::Batch;
+pub(crate) use block::{Block, Spares};
+pub(crate) use budget::Ledger;
+pub(crate) use builder::{BatchBuilder, Publisher};
 pub use core_set::MAX_CORES;
+pub(crate) use credit::Funds;
 pub(crate) use deliver::Delivery;
 pub use doorbell::Doorbell;
-pub(crate) use frames::Input;
+pub(crate) use hold::{Hold, Holds};
 pub use outboxes::Lane;
-pub(crate) use outboxes::Notice;
+pub(crate) use outboxes::{Notice, Outboxes};
 pub use sequencer::Port;
+pub(crate) use sequencer::Rings;
 pub(crate) use shard::Shard;
-
-/// A connection's slot on its core. It is reused only after the disconnect has been applied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ClientId(pub u32);
-
-impl ClientId {
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
+pub(crate) use survey::{Clients, CoreView, survey};
 
 /// The bounds on the pipeline's queues.
 #[derive(Clone, Copy, Debug)]
@@ -52,16 +51,13 @@ pub struct Limits {
     pub credit_batches: usize,
     /// A core starts no batch while this much of its input is in flight.
     pub credit_bytes: usize,
-    /// A client that is further behind than this is disconnected.
-    pub backlog_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            credit_batches: 64,
-            credit_bytes: 1 << 20,
-            backlog_bytes: 1 << 30,
+            credit_batches: 128,
+            credit_bytes: 2 << 20,
         }
     }
 }

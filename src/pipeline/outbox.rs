@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::mem;
 
-use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
+use super::block::Chunk;
+use super::budget::Ledger;
 use crate::resp::Protocol;
 
 /// A longer tail becomes a chunk, so that a backlog is never moved as it grows.
@@ -22,11 +23,14 @@ const WRITE_BYTES: usize = 124 << 10;
 pub struct Outbox {
     /// The version in which pushes are encoded.
     pub protocol: Protocol,
-    chunks: VecDeque<Bytes>,
+    chunks: VecDeque<Chunk>,
     chunk_bytes: usize,
     tail: Vec<u8>,
     /// How much of the backlog is due to a full socket. The rest is the broker's own doing.
     arrears_bytes: usize,
+    /// What the budget has been charged for: this many chunks at the front, and our own buffers.
+    held_chunks: usize,
+    held_own_bytes: usize,
 }
 
 /// How a flush ended.
@@ -46,6 +50,7 @@ impl Outbox {
     }
 
     /// Whether what is appended now may stay for long.
+    #[inline]
     pub fn is_behind(&self) -> bool {
         self.arrears_bytes > 0
     }
@@ -58,9 +63,14 @@ impl Outbox {
         &mut self.tail
     }
 
-    pub fn share(&mut self, chunk: Bytes) {
+    pub fn share(&mut self, chunk: Chunk) {
         self.close_tail();
         self.push_chunk(chunk);
+    }
+
+    /// Counts all that is waiting as the client's own fault.
+    pub fn fall_behind(&mut self) {
+        self.arrears_bytes = self.len();
     }
 
     /// Lends an empty outbox a buffer for its tail.
@@ -69,8 +79,36 @@ impl Outbox {
         self.tail = buffer;
     }
 
+    /// Charges the budget for all that the outbox now keeps alive.
+    pub fn hold(&mut self, ledger: &mut Ledger) {
+        for chunk in self.chunks.range(self.held_chunks..) {
+            ledger.adjust(chunk.block.hold(), 0);
+        }
+        self.held_chunks = self.chunks.len();
+        let own_bytes = self.tail.capacity() + self.chunks.capacity() * size_of::<Chunk>();
+        ledger.adjust(own_bytes, mem::replace(&mut self.held_own_bytes, own_bytes));
+    }
+
+    /// Lets go of buffers that are mostly other people's bytes, or empty, before a long wait.
+    pub fn compact(&mut self, ledger: &mut Ledger) {
+        self.close_tail();
+        self.tail = Vec::new();
+        self.hold(ledger);
+        for chunk in &mut self.chunks {
+            if chunk.block.dwarfs(8 * chunk.span.len()) {
+                let copy = Chunk::new(chunk.bytes().to_vec());
+                ledger.adjust(copy.block.hold(), mem::replace(chunk, copy).block.release());
+            }
+        }
+    }
+
     /// Drops whatever is unsent, and gives up all memory. Returns the tail's buffer.
-    pub fn vacate(&mut self) -> Vec<u8> {
+    pub fn vacate(&mut self, ledger: &mut Ledger) -> Vec<u8> {
+        let held = self.chunks.range(..self.held_chunks);
+        ledger.adjust(
+            0,
+            self.held_own_bytes + held.map(|c| c.block.release()).sum::<usize>(),
+        );
         let vacant = Self {
             protocol: self.protocol,
             ..Self::default()
@@ -83,20 +121,21 @@ impl Outbox {
     /// Makes one write.
     pub fn flush(
         &mut self,
+        ledger: &mut Ledger,
         send: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
     ) -> io::Result<Flushed> {
         if self.len() == 0 {
             return Ok(Flushed::All);
         }
-        let (slices, offered_bytes) = self.front(WRITE_BYTES);
+        let (slices, offered_bytes) = self.front();
         let sent_bytes = match send(&slices) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             result => result?,
         };
         drop(slices);
-        self.advance(sent_bytes);
+        self.advance(sent_bytes, ledger);
         if sent_bytes < offered_bytes {
-            self.arrears_bytes = self.len();
+            self.fall_behind();
             return Ok(Flushed::SocketFull);
         }
         // Part of each write counts against the arrears, so that a reader can catch up in a flood.
@@ -110,37 +149,38 @@ impl Outbox {
         })
     }
 
-    /// The first `limit_bytes`, or as many as one write can take, and their number.
-    fn front(&self, limit_bytes: usize) -> (SmallVec<[IoSlice<'_>; 16]>, usize) {
-        let pieces = self
-            .chunks
-            .iter()
-            .map(|chunk| &**chunk)
-            .chain([&*self.tail]);
+    /// As many bytes as one write should take, and their number.
+    fn front(&self) -> (SmallVec<[IoSlice<'_>; 16]>, usize) {
+        let pieces = self.chunks.iter().map(Chunk::bytes).chain([&*self.tail]);
         let (mut slices, mut total_bytes) = (SmallVec::new(), 0);
         for piece in pieces.take(MAX_SLICES) {
-            let piece = &piece[..piece.len().min(limit_bytes - total_bytes)];
+            let piece = &piece[..piece.len().min(WRITE_BYTES - total_bytes)];
             slices.push(IoSlice::new(piece));
             total_bytes += piece.len();
-            if total_bytes == limit_bytes {
+            if total_bytes == self.len().min(WRITE_BYTES) {
                 break;
             }
         }
         (slices, total_bytes)
     }
 
-    fn advance(&mut self, mut sent_bytes: usize) {
+    fn advance(&mut self, mut sent_bytes: usize, ledger: &mut Ledger) {
         if sent_bytes == self.len() {
             self.tail.clear();
         } else if sent_bytes > self.chunk_bytes {
             self.close_tail();
         }
         while let Some(chunk) = self.chunks.front_mut() {
-            let taken_bytes = sent_bytes.min(chunk.len());
+            let taken_bytes = sent_bytes.min(chunk.span.len());
             sent_bytes -= taken_bytes;
             self.chunk_bytes -= taken_bytes;
-            if taken_bytes < chunk.len() {
-                return chunk.advance(taken_bytes);
+            chunk.span.start += taken_bytes;
+            if !chunk.span.is_empty() {
+                return;
+            }
+            if self.held_chunks > 0 {
+                self.held_chunks -= 1;
+                ledger.adjust(0, chunk.block.release());
             }
             self.chunks.pop_front();
         }
@@ -151,13 +191,14 @@ impl Outbox {
     #[inline(never)]
     fn close_tail(&mut self) {
         if !self.tail.is_empty() {
-            self.push_chunk(Bytes::copy_from_slice(&self.tail));
+            self.push_chunk(Chunk::new(self.tail.clone()));
             self.tail.clear();
+            self.tail.shrink_to(2 * TAIL_BYTES);
         }
     }
 
-    fn push_chunk(&mut self, chunk: Bytes) {
-        self.chunk_bytes += chunk.len();
+    fn push_chunk(&mut self, chunk: Chunk) {
+        self.chunk_bytes += chunk.span.len();
         self.chunks.push_back(chunk);
     }
 }

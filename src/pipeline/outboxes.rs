@@ -1,11 +1,22 @@
 //! All outboxes of one core: which to flush next, and when to give up on one.
+//!
+//! Unsent bytes are of two sorts. *Arrears* piled up behind a full socket: they
+//! are charged to the budget and slow nobody. The rest waits only for this core:
+//! it evicts nobody, and its batches keep their credit until it has been offered
+//! to its sockets. A *mark* is a position in the queue of pushes, by which a batch
+//! knows when that is.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::time::Duration;
 
-use super::ClientId;
+use super::budget::Ledger;
+use super::laggards::{Laggards, exceeds_hard_limit};
 use super::outbox::{Flushed, Outbox, TAIL_BYTES};
+use crate::client::ClientId;
+use crate::config::{OutputLimit, OutputLimits};
 use crate::resp::Protocol;
+use crate::telemetry::Eviction;
 
 /// Idle connections hold no buffer. The core keeps this much to lend them.
 const SPARE_BYTES: usize = 4 << 20;
@@ -20,8 +31,8 @@ pub enum Lane {
 /// What the engine must hear about a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
-    /// It fell too far behind, and must be disconnected.
-    Evicted,
+    /// It has lost a backlog of this many bytes, and must be disconnected.
+    Evicted(Eviction, usize),
     /// Its socket refused a write, so its input will end too.
     Broken,
     /// It is retired and has nothing left to send: the socket can be closed.
@@ -51,6 +62,17 @@ struct Slot {
     outbox: Outbox,
     flow: Flow,
     stage: Stage,
+    /// The number of its groups, which decides its class of output limit.
+    subscriptions: u32,
+}
+
+impl Slot {
+    fn backlog(&self, limits: &OutputLimits) -> (usize, OutputLimit) {
+        match self.subscriptions {
+            0 => (self.outbox.len(), limits.normal),
+            _ => (self.outbox.len(), limits.pubsub),
+        }
+    }
 }
 
 pub struct Outboxes {
@@ -63,11 +85,13 @@ pub struct Outboxes {
     notices: Vec<(ClientId, Notice)>,
     spares: Vec<Vec<u8>>,
     spare_bytes: usize,
-    backlog_limit_bytes: usize,
+    laggards: Laggards,
+    pub ledger: Ledger,
+    pub limits: OutputLimits,
 }
 
 impl Outboxes {
-    pub fn new(backlog_limit_bytes: usize) -> Self {
+    pub fn new(ledger: Ledger) -> Self {
         Self {
             slots: Vec::new(),
             queues: Default::default(),
@@ -76,7 +100,9 @@ impl Outboxes {
             notices: Vec::new(),
             spares: Vec::new(),
             spare_bytes: 0,
-            backlog_limit_bytes,
+            laggards: Laggards::default(),
+            ledger,
+            limits: OutputLimits::default(),
         }
     }
 
@@ -98,20 +124,65 @@ impl Outboxes {
         }
         let outbox = &mut self.slots[client.index()].outbox;
         write(outbox);
-        if outbox.len() > self.backlog_limit_bytes {
-            self.evict(client);
+        if outbox.is_behind() {
+            self.charge(client);
+        } else if outbox.len() > self.ledger.limit_bytes {
+            self.evict(client, Eviction::Budget);
+        }
+    }
+
+    /// Drops the backlog. What was sent stays a gap-free prefix, because nothing follows it.
+    pub fn abandon(&mut self, client: ClientId) {
+        self.laggards.remove(client);
+        let slot = &mut self.slots[client.index()];
+        slot.outbox.vacate(&mut self.ledger);
+        if slot.stage == Stage::Open {
+            slot.stage = Stage::Sealed;
+        }
+        if slot.flow == Flow::SocketFull {
+            self.settle(client);
         }
     }
 
     #[cold]
-    pub fn evict(&mut self, client: ClientId) {
-        if self.slots[client.index()].stage == Stage::Open {
-            self.abandon(client, Notice::Evicted);
+    pub fn evict(&mut self, client: ClientId, reason: Eviction) {
+        let notice = Notice::Evicted(reason, self.backlog_bytes(client));
+        self.notices.push((client, notice));
+        self.abandon(client);
+    }
+
+    pub fn evict_overdue(&mut self, now: Duration) {
+        let backlog = |client: ClientId| self.slots[client.index()].backlog(&self.limits);
+        for (client, reason) in self.laggards.overdue(now, backlog) {
+            self.evict(client, reason);
         }
+    }
+
+    #[inline]
+    pub fn has_laggards(&self) -> bool {
+        !self.laggards.is_empty()
+    }
+
+    pub fn laggards(&self) -> impl Iterator<Item = (ClientId, usize)> {
+        self.laggards
+            .clients()
+            .map(|client| (client, self.backlog_bytes(client)))
+    }
+
+    pub fn backlog_bytes(&self, client: ClientId) -> usize {
+        self.slots[client.index()].outbox.len()
     }
 
     pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
         self.slots[client.index()].outbox.protocol = protocol;
+    }
+
+    /// A leaving subscriber keeps its class for as long as it has its backlog.
+    pub fn count_subscription(&mut self, client: ClientId, change: i32) {
+        let slot = &mut self.slots[client.index()];
+        if slot.stage == Stage::Open {
+            slot.subscriptions = slot.subscriptions.saturating_add_signed(change);
+        }
     }
 
     pub fn seal(&mut self, client: ClientId) {
@@ -127,7 +198,9 @@ impl Outboxes {
     }
 
     pub fn on_writable(&mut self, client: ClientId) {
-        if self.slots[client.index()].flow == Flow::SocketFull {
+        let slot = &mut self.slots[client.index()];
+        if slot.flow == Flow::SocketFull {
+            slot.outbox.fall_behind();
             self.enqueue(client, Lane::Pushes);
         }
     }
@@ -140,14 +213,18 @@ impl Outboxes {
     pub fn flush_next(
         &mut self,
         lane: Lane,
-        mut send: impl FnMut(ClientId, &[IoSlice]) -> io::Result<usize>,
+        send: impl FnOnce(ClientId, &[IoSlice]) -> io::Result<usize>,
     ) -> bool {
         let Some(client) = self.queues[lane as usize].pop_front() else {
             return false;
         };
         self.flushed_pushes += u64::from(lane == Lane::Pushes);
         let slot = &mut self.slots[client.index()];
-        match slot.outbox.flush(|slices| send(client, slices)) {
+        let len_before = slot.outbox.len();
+        match slot
+            .outbox
+            .flush(&mut self.ledger, |slices| send(client, slices))
+        {
             Ok(Flushed::All) => self.settle(client),
             Ok(Flushed::AllButArrears) => self.enqueue(client, Lane::Pushes),
             Ok(Flushed::Part) => {
@@ -156,10 +233,12 @@ impl Outboxes {
             }
             Ok(Flushed::SocketFull) => slot.flow = Flow::SocketFull,
             Err(_) => {
-                self.abandon(client, Notice::Broken);
+                self.notices.push((client, Notice::Broken));
+                self.abandon(client);
                 self.settle(client);
             }
         }
+        self.review(client, len_before);
         true
     }
 
@@ -173,8 +252,8 @@ impl Outboxes {
     }
 
     /// Gives a connection's notices in the order in which they arose.
-    pub fn drain_notices(&mut self) -> impl Iterator<Item = (ClientId, Notice)> {
-        self.notices.drain(..)
+    pub fn take_notices(&mut self) -> Vec<(ClientId, Notice)> {
+        std::mem::take(&mut self.notices)
     }
 
     pub fn release_spares(&mut self) {
@@ -196,16 +275,31 @@ impl Outboxes {
         self.queues[lane as usize].push_back(client);
     }
 
-    /// Drops the backlog. What was sent stays a gap-free prefix, because nothing follows it.
-    fn abandon(&mut self, client: ClientId, notice: Notice) {
+    /// After a flush, notes whether the client is behind.
+    fn review(&mut self, client: ClientId, len_before: usize) {
         let slot = &mut self.slots[client.index()];
-        slot.outbox.vacate();
-        if slot.stage == Stage::Open {
-            slot.stage = Stage::Sealed;
-            self.notices.push((client, notice));
+        if !slot.outbox.is_behind() {
+            return self.laggards.remove(client);
         }
-        if slot.flow == Flow::SocketFull {
-            slot.flow = Flow::Empty;
+        let (len, limit) = slot.backlog(&self.limits);
+        if self.laggards.on_flush(client, len < len_before, len, limit) {
+            slot.outbox.compact(&mut self.ledger);
+        }
+        self.charge(client);
+    }
+
+    /// Only a client that is behind is charged and held to its limit: backlog
+    /// of the broker's own making evicts nobody.
+    #[inline(never)]
+    fn charge(&mut self, client: ClientId) {
+        let slot = &mut self.slots[client.index()];
+        slot.outbox.hold(&mut self.ledger);
+        let (len, limit) = slot.backlog(&self.limits);
+        self.ledger.note_holder(len);
+        if exceeds_hard_limit(len, limit) {
+            self.evict(client, Eviction::OutputLimit);
+        } else if len > self.ledger.limit_bytes {
+            self.evict(client, Eviction::Budget);
         }
     }
 
@@ -213,7 +307,7 @@ impl Outboxes {
     fn settle(&mut self, client: ClientId) {
         let slot = &mut self.slots[client.index()];
         slot.flow = Flow::Empty;
-        let buffer = slot.outbox.vacate();
+        let buffer = slot.outbox.vacate(&mut self.ledger);
         if (1..=2 * TAIL_BYTES).contains(&buffer.capacity()) && self.spare_bytes < SPARE_BYTES {
             self.spare_bytes += buffer.capacity();
             self.spares.push(buffer);

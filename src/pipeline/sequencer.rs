@@ -5,16 +5,15 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
 
 use super::batch::{Batch, Plan, Ticket};
 use super::core_set::CoreSet;
-use super::credit::Credit;
-use super::frames::Input;
-use super::{Doorbell, Limits, MAX_CORES};
+use super::credit::{Credit, Funds};
+use super::{Block, Doorbell, Holds, Ledger, Limits, MAX_CORES};
 use crate::routing::{CoreId, NameHasher};
 
 struct Sequencer {
@@ -40,9 +39,15 @@ struct Matched {
 
 /// One core's connection to all the others.
 pub struct Port {
-    pub(crate) core: CoreId,
+    pub(crate) rings: Rings,
     pub(crate) hasher: NameHasher,
-    pub(crate) limits: Limits,
+    pub(crate) ledger: Ledger,
+    pub(crate) holds: Holds,
+}
+
+/// One core's ends of the rings.
+pub struct Rings {
+    pub core: CoreId,
     sequencer: Arc<Sequencer>,
     credit: Arc<Credit>,
     to_match: Receiver<Arc<Batch>>,
@@ -73,38 +78,47 @@ impl Port {
             next_ticket: CachePadded::default(),
             matched: CachePadded::default(),
         });
-        (0..)
-            .zip(outlets)
-            .map(|(core, (credit, to_match, to_apply))| Self {
-                core: CoreId(core),
+        let parts = (0..).zip(outlets).zip(Ledger::for_each_core(doorbells));
+        parts
+            .map(|((core, (credit, to_match, to_apply)), ledger)| Self {
+                rings: Rings {
+                    core: CoreId(core),
+                    sequencer: Arc::clone(&sequencer),
+                    credit,
+                    to_match,
+                    to_apply,
+                },
                 hasher: hasher.clone(),
-                limits,
-                sequencer: Arc::clone(&sequencer),
-                credit,
-                to_match,
-                to_apply,
+                ledger,
+                holds: Holds::new(Arc::clone(&doorbells[usize::from(core)])),
             })
             .collect()
     }
+}
 
-    pub(crate) fn cores(&self) -> usize {
+impl Rings {
+    pub fn cores(&self) -> usize {
         self.sequencer.cores.len()
     }
 
-    pub(crate) fn has_credit(&self) -> bool {
-        self.credit.is_available()
+    pub fn funds(&self) -> Funds {
+        self.credit.funds()
     }
 
-    pub(crate) fn has_batches_in_flight(&self) -> bool {
+    pub fn has_batches_in_flight(&self) -> bool {
         !self.credit.is_unused()
     }
 
-    pub(crate) fn has_batches_waiting(&self) -> bool {
+    pub fn batches_waiting(&self) -> usize {
+        self.to_match.len() + self.to_apply.len()
+    }
+
+    pub fn has_batches_waiting(&self) -> bool {
         !self.to_match.is_empty() || !self.to_apply.is_empty()
     }
 
     /// Gives a batch its ticket and sends it to the shards. The core must have credit.
-    pub(crate) fn submit(&self, input: Input, plan: Plan) {
+    pub fn submit(&self, input: Arc<Block>, plan: Plan) -> Weak<Batch> {
         let mut batch = Arc::new(Batch {
             ticket: Ticket::default(),
             origin: self.core,
@@ -124,25 +138,27 @@ impl Port {
                 push(&self.sequencer.cores[shard.index()].to_match, &batch);
             }
         }
+        let in_flight = Arc::downgrade(&batch);
         if shards.count() == 0 {
             self.release(batch);
         }
         self.wake(shards);
+        in_flight
     }
 
-    pub(crate) fn next_to_match(&self) -> Option<Arc<Batch>> {
+    pub fn next_to_match(&self) -> Option<Arc<Batch>> {
         self.to_match.try_recv().ok()
     }
 
     /// Reports that this core's shard has answered its jobs.
-    pub(crate) fn finish(&self, batch: Arc<Batch>) {
+    pub fn finish(&self, batch: Arc<Batch>) {
         // Orders every shard's answers before the last shard's reading of them.
         if batch.unfinished_shards.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.release(batch);
         }
     }
 
-    pub(crate) fn next_to_apply(&self) -> Option<Arc<Batch>> {
+    pub fn next_to_apply(&self) -> Option<Arc<Batch>> {
         self.to_apply.try_recv().ok()
     }
 

@@ -1,55 +1,52 @@
 //! The match stage: runs one shard's jobs against tables that no other thread touches.
 
-use super::ClientId;
-use super::batch::{Answers, Batch, Job, Listing, Outcome};
-use crate::resp::{Protocol, Span, Writer};
-use crate::routing::{CoreId, Glob, Kind, Routes};
+use super::batch::{Answers, Batch, Job, Outcome};
+use super::survey::{Clients, CoreView};
+use crate::resp::Span;
+use crate::routing::{CoreId, Routes};
+use crate::telemetry::Counters;
 
 pub struct Shard {
     id: CoreId,
     routes: Routes,
-    backlog_limit_bytes: usize,
 }
 
 impl Shard {
-    pub fn new(id: CoreId, backlog_limit_bytes: usize) -> Self {
-        Self {
-            id,
-            routes: Routes::default(),
-            backlog_limit_bytes,
-        }
+    pub fn new(id: CoreId) -> Self {
+        let routes = Routes::default();
+        Self { id, routes }
     }
 
     pub fn is_empty(&self) -> bool {
         self.routes.is_empty()
     }
 
-    pub fn answer(&mut self, batch: &Batch) {
+    pub fn answer(&mut self, batch: &Batch, counters: &mut Counters, clients: &mut dyn Clients) {
         let part = &batch.plan.parts[self.id.index()];
-        part.answers
-            .get_or_init(|| self.run(&part.jobs, &batch.input, &batch.plan.text));
-    }
-
-    fn run(&mut self, jobs: &[Job], input: &[u8], text: &[u8]) -> Answers {
+        let (input, text): (&[u8], &[u8]) = (&batch.input, &batch.plan.text);
         let mut answers = Answers {
-            outcomes: Vec::with_capacity(jobs.len()),
-            targets: Vec::with_capacity(jobs.len()),
+            outcomes: Vec::with_capacity(part.jobs.len()),
+            targets: Vec::with_capacity(part.jobs.len()),
             ..Answers::default()
         };
-        let mut listed = Listed::default();
-        self.routes.warm(jobs.iter().filter_map(|job| match *job {
-            Job::Route(kind, hash, _) => Some((kind, hash)),
-            _ => None,
-        }));
-        for job in jobs {
+        self.routes
+            .warm(part.jobs.iter().filter_map(|job| match *job {
+                Job::Route(kind, hash, channel, _) => Some((kind, hash, channel.of(input))),
+                _ => None,
+            }));
+        for job in &part.jobs {
             let first_target = answers.targets.len();
             let mut count = 0;
             match *job {
-                Job::Route(kind, hash, channel) => {
-                    count = self.routes.route(kind, hash, channel.of(input), |target| {
-                        answers.destinations.insert(target.core);
-                        answers.targets.push(target);
-                    });
+                Job::Route(kind, hash, channel, traffic) => {
+                    count = self
+                        .routes
+                        .route(kind, hash, channel.of(input), traffic, |target| {
+                            answers.destinations.insert(target.core);
+                            answers.targets.push(target);
+                        });
+                    counters.publishes += traffic.messages;
+                    counters.deliveries += traffic.messages * count;
                 }
                 Job::Join(target, hash, name) => self.routes.join(hash, name.of(text), target),
                 Job::Leave(target, hash, name) => self.routes.leave(hash, name.of(text), target),
@@ -57,46 +54,19 @@ impl Shard {
                     count = self.routes.subscribers(kind, hash, channel.of(text));
                 }
                 Job::CountPatterns => count = self.routes.pattern_count() as u64,
-                Job::ListChannels(kind, client, filter) => {
-                    let listed_bytes = listed.by(client);
-                    let listing = (*listed_bytes <= self.backlog_limit_bytes)
-                        .then(|| self.list(kind, filter.map(|glob| Glob::new(glob.of(text)))))
-                        .inspect(|listing| *listed_bytes += listing.bulk_strings.len());
-                    answers.listings.push(listing);
-                }
+                Job::Survey(index) => batch.plan.surveys[index].ask(CoreView {
+                    id: self.id,
+                    routes: &self.routes,
+                    counters,
+                    clients,
+                }),
             }
             let targets = Span::new(first_target, answers.targets.len());
             answers.outcomes.push(Outcome { count, targets });
         }
-        answers
-    }
-
-    fn list(&self, kind: Kind, filter: Option<Glob>) -> Listing {
-        let mut listing = Listing::default();
-        let mut writer = Writer::new(&mut listing.bulk_strings, Protocol::Resp2);
-        for channel in self.routes.channels(kind) {
-            if filter.as_ref().is_none_or(|glob| glob.matches(channel)) {
-                writer.bulk(channel);
-                listing.channels += 1;
-            }
-        }
-        listing
-    }
-}
-
-/// The bytes listed for the current client. A pipeline of listings is short to
-/// send and huge to answer, so it is cut off before it reaches an outbox.
-#[derive(Default)]
-struct Listed {
-    client: Option<ClientId>,
-    bytes: usize,
-}
-
-impl Listed {
-    fn by(&mut self, client: ClientId) -> &mut usize {
-        if self.client.replace(client) != Some(client) {
-            self.bytes = 0;
-        }
-        &mut self.bytes
+        assert!(
+            part.answers.set(answers).is_ok(),
+            "a shard sees a batch once"
+        );
     }
 }

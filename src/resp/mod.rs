@@ -12,12 +12,24 @@ pub use request::{Parsed, Progress, ProtocolError, parse, parse_bulk, parse_publ
 
 /// The longest inline request, and the longest line that holds a length.
 pub const MAX_LINE_BYTES: usize = 64 << 10;
-/// The longest argument.
-pub const MAX_BULK_BYTES: usize = 512 << 20;
-/// The longest request, and the most that one MULTI may queue.
-pub const MAX_REQUEST_BYTES: usize = 1 << 30;
+/// No limit may be lower, so a smaller request needs no check.
+const LEAST_LIMIT_BYTES: usize = 1 << 20;
 
-/// A range of a buffer. Unlike a slice it can outlive a borrow and cross cores.
+/// The longest argument and the longest request.
+#[derive(Clone, Copy, Debug)]
+pub struct SizeLimits {
+    pub bulk_bytes: usize,
+    pub request_bytes: usize,
+}
+
+impl SizeLimits {
+    pub const NONE: Self = Self {
+        bulk_bytes: usize::MAX / 2,
+        request_bytes: usize::MAX,
+    };
+}
+
+/// A range of a buffer or a list. Unlike a slice it can outlive a borrow and cross cores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub start: usize,
@@ -28,6 +40,16 @@ impl Span {
     #[inline]
     pub fn new(start: usize, end: usize) -> Self {
         Self { start, end }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    #[inline]
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
     }
 
     #[inline]

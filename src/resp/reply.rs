@@ -63,6 +63,34 @@ impl<'a> Writer<'a> {
         self.header(b'$', contents.len() as u64).line(contents)
     }
 
+    /// Free text, which RESP3 clients print as it is.
+    pub fn verbatim(&mut self, text: &str) -> &mut Self {
+        if self.protocol == Protocol::Resp2 {
+            return self.bulk(text);
+        }
+        self.header(b'=', text.len() as u64 + 4)
+            .encoded(b"txt:")
+            .line(text.as_bytes())
+    }
+
+    /// Values that have been encoded already.
+    pub fn encoded(&mut self, values: &[u8]) -> &mut Self {
+        self.out.extend_from_slice(values);
+        self
+    }
+
+    pub fn signed(&mut self, value: i64) -> &mut Self {
+        self.encoded(b":")
+            .line(itoa::Buffer::new().format(value).as_bytes())
+    }
+
+    pub fn set(&mut self, elements: usize) -> &mut Self {
+        match self.protocol {
+            Protocol::Resp2 => self.array(elements),
+            Protocol::Resp3 => self.header(b'~', elements as u64),
+        }
+    }
+
     pub fn null(&mut self) -> &mut Self {
         self.line(match self.protocol {
             Protocol::Resp2 => b"$-1",

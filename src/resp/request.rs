@@ -3,7 +3,7 @@
 //! The parser is strict about lengths and line ends, so a request that it
 //! accepts is in canonical form and can be forwarded byte for byte.
 
-use super::{MAX_BULK_BYTES, MAX_LINE_BYTES, MAX_REQUEST_BYTES, Span, parse_integer};
+use super::{LEAST_LIMIT_BYTES, MAX_LINE_BYTES, SizeLimits, Span, parse_integer};
 
 /// A request after which the stream cannot be followed any further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,7 +24,7 @@ pub enum ProtocolError {
     EndlessInline,
     #[error("unbalanced quotes in request")]
     UnbalancedQuotes,
-    #[error("request is larger than 1 GiB")]
+    #[error("request is larger than client-query-buffer-limit")]
     TooLarge,
 }
 
@@ -47,16 +47,18 @@ pub enum Parsed {
 pub fn parse(
     input: &[u8],
     start: usize,
+    limits: SizeLimits,
     arguments: &mut Vec<Span>,
 ) -> Result<Parsed, ProtocolError> {
     arguments.clear();
-    Progress::at(start).advance(input, |argument| arguments.push(argument))
+    Progress::at(start).advance(input, limits, |argument| arguments.push(argument))
 }
 
 /// A short cut for the one request that matters most. Gives the channel and the
-/// request's end, if `input[start..]` starts with a whole, valid PUBLISH.
+/// payload, if `input[start..]` starts with a whole, valid PUBLISH that is
+/// too small for any size limit to refuse.
 #[inline(always)]
-pub fn parse_publish(input: &[u8], start: usize) -> Option<(Span, usize)> {
+pub fn parse_publish(input: &[u8], start: usize) -> Option<[Span; 2]> {
     const HEAD: [u8; 16] = *b"*3\r\n$7\r\npublish\r";
     const CASE_BITS: [u8; 16] = *b"\0\0\0\0\0\0\0\0       \0";
     let [head @ .., b'\n'] = *input.get(start..)?.first_chunk::<17>()? else {
@@ -66,9 +68,9 @@ pub fn parse_publish(input: &[u8], start: usize) -> Option<(Span, usize)> {
     if word(head) | word(CASE_BITS) != word(HEAD) {
         return None;
     }
-    let channel = parse_bulk(input, start + 17).ok()??;
-    let payload = parse_bulk(input, channel.end + 2).ok()??;
-    Some((channel, payload.end + 2))
+    let channel = parse_bulk(input, start + 17, LEAST_LIMIT_BYTES / 4).ok()??;
+    let payload = parse_bulk(input, channel.end + 2, LEAST_LIMIT_BYTES / 2).ok()??;
+    Some([channel, payload])
 }
 
 /// How much of a request has been checked, so that a long one is not
@@ -92,14 +94,15 @@ impl Progress {
     }
 
     /// Whether [`parse`] would now reach a verdict on `input`, which may only grow between calls.
-    pub fn is_decided(&mut self, input: &[u8]) -> bool {
-        self.advance(input, |_| ()) != Ok(Parsed::Incomplete)
+    pub fn is_decided(&mut self, input: &[u8], limits: SizeLimits) -> bool {
+        self.advance(input, limits, |_| ()) != Ok(Parsed::Incomplete)
     }
 
     #[inline]
     fn advance(
         &mut self,
         input: &[u8],
+        limits: SizeLimits,
         mut found: impl FnMut(Span),
     ) -> Result<Parsed, ProtocolError> {
         let missing = match (&mut self.missing_arguments, input.get(self.start)) {
@@ -118,8 +121,8 @@ impl Progress {
             }
         };
         while *missing > 0 {
-            let argument = parse_bulk(input, self.next)?;
-            if argument.map_or(input.len(), |span| span.end) - self.start > MAX_REQUEST_BYTES {
+            let argument = parse_bulk(input, self.next, limits.bulk_bytes)?;
+            if argument.map_or(input.len(), |span| span.end) - self.start > limits.request_bytes {
                 return Err(ProtocolError::TooLarge);
             }
             let Some(argument) = argument else {
@@ -135,10 +138,14 @@ impl Progress {
 
 /// The contents of the bulk string at `input[start..]`, once all of it has arrived.
 #[inline(always)]
-pub fn parse_bulk(input: &[u8], start: usize) -> Result<Option<Span>, ProtocolError> {
+pub fn parse_bulk(
+    input: &[u8],
+    start: usize,
+    limit_bytes: usize,
+) -> Result<Option<Span>, ProtocolError> {
     let header = match short_header(input, start, b'$') {
         Some(header) => Some(header),
-        None => parse_length(input, start)?,
+        None => parse_length(input, start, limit_bytes)?,
     };
     let Some((length, contents)) = header else {
         return Ok(None);
@@ -193,7 +200,11 @@ fn parse_count(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolErro
 }
 
 #[inline(never)]
-fn parse_length(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolError> {
+fn parse_length(
+    input: &[u8],
+    start: usize,
+    limit_bytes: usize,
+) -> Result<Header<usize>, ProtocolError> {
     if let Some(&other) = input.get(start).filter(|&&marker| marker != b'$') {
         return Err(ProtocolError::ExpectedBulk(other));
     }
@@ -201,7 +212,7 @@ fn parse_length(input: &[u8], start: usize) -> Result<Header<usize>, ProtocolErr
     let header = parse_header(input, start, invalid, ProtocolError::EndlessLength)?;
     header
         .map(|(length, next)| match usize::try_from(length) {
-            Ok(length @ ..=MAX_BULK_BYTES) => Ok((length, next)),
+            Ok(length) if length <= limit_bytes => Ok((length, next)),
             _ => Err(invalid),
         })
         .transpose()

@@ -1,5 +1,7 @@
 //! The groups that subscribe to one channel or pattern.
 
+use std::ops::AddAssign;
+
 use smallvec::SmallVec;
 
 use super::{CoreId, GroupId, Kind};
@@ -10,6 +12,21 @@ pub struct Target {
     pub core: CoreId,
     pub kind: Kind,
     pub group: GroupId,
+}
+
+/// Published messages, and the bytes of their payloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Traffic {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+impl AddAssign for Traffic {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.messages += other.messages;
+        self.bytes += other.bytes;
+    }
 }
 
 /// At most one group per core, each with its number of subscribers.
@@ -33,6 +50,10 @@ impl Audience {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn subscribers(&self) -> u64 {
+        self.visit(|_| ())
     }
 
     /// Visits each group, and returns the number of subscribers in all of them.

@@ -7,13 +7,15 @@ mod audience;
 mod name_table;
 mod pattern;
 mod routes;
+mod slots;
 
 use std::ops::{Index, IndexMut};
 
-pub use audience::Target;
+pub use audience::{Target, Traffic};
 pub use name_table::{NameHash, NameHasher, NameTable, same_name};
 pub use pattern::{Glob, PatternIndex};
 pub use routes::Routes;
+pub(crate) use slots::trim;
 
 /// A core, and also the shard of the channel space that it owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
 use hashbrown::HashTable;
-use slab::Slab;
 
 use super::CoreId;
+use super::slots::Slots;
 
 /// Hashes names the same way on every core.
 #[derive(Clone, Debug, Default)]
@@ -98,33 +98,34 @@ fn widen(hash: u32) -> u64 {
 #[derive(Debug)]
 pub struct NameTable<V> {
     buckets: HashTable<Bucket>,
-    entries: Slab<(Name, V)>,
+    entries: Slots<(Name, V)>,
 }
 
 impl<V> Default for NameTable<V> {
     fn default() -> Self {
         Self {
             buckets: HashTable::new(),
-            entries: Slab::new(),
+            entries: Slots::default(),
         }
     }
 }
 
 impl<V> NameTable<V> {
     #[inline(always)]
-    pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<(u32, &V)> {
-        let hash = hash.0 as u32;
-        self.buckets.iter_hash(widen(hash)).find_map(|bucket| {
-            let (known, value) = &self.entries[bucket.key as usize];
-            same_name(known.bytes(), name).then_some((bucket.key, value))
-        })
+    pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<u32> {
+        let found = self.buckets.find(
+            widen(hash.0 as u32),
+            #[inline(always)]
+            |bucket| same_name(self.name(bucket.key), name),
+        );
+        found.map(|bucket| bucket.key)
     }
 
     /// Starts loading the entry that [`find`](Self::find) will most likely want.
     #[inline]
     pub fn warm(&self, hash: NameHash) {
         if let Some(bucket) = self.buckets.iter_hash(widen(hash.0 as u32)).next() {
-            black_box(self.entries.contains(bucket.key as usize));
+            black_box(self.entries.contains(bucket.key));
         }
     }
 
@@ -132,22 +133,28 @@ impl<V> NameTable<V> {
     where
         V: Default,
     {
-        if let Some((key, _)) = self.find(hash, name) {
+        if let Some(key) = self.find(hash, name) {
             return key;
         }
         let hash = hash.0 as u32;
-        let key = self.entries.insert((Name::new(name), V::default())) as u32;
+        let key = self.entries.insert((Name::new(name), V::default()));
         self.buckets
             .insert_unique(widen(hash), Bucket { hash, key }, |b| widen(b.hash));
         key
     }
 
-    pub fn name(&self, key: u32) -> &[u8] {
-        self.entries[key as usize].0.bytes()
+    pub fn value(&self, key: u32) -> &V {
+        &self.entries[key].1
     }
 
+    #[inline]
+    pub fn name(&self, key: u32) -> &[u8] {
+        self.entries[key].0.bytes()
+    }
+
+    #[inline]
     pub fn value_mut(&mut self, key: u32) -> &mut V {
-        &mut self.entries[key as usize].1
+        &mut self.entries[key].1
     }
 
     pub fn remove(&mut self, hash: NameHash, key: u32) {
@@ -155,26 +162,26 @@ impl<V> NameTable<V> {
             .buckets
             .find_entry(widen(hash.0 as u32), |b| b.key == key);
         bucket.expect("a key comes with its own hash").remove();
-        self.entries.remove(key as usize);
+        self.entries.remove(key);
         // Shrinking this late keeps its cost constant per removal.
-        let emptied = self.entries.is_empty() && self.entries.capacity() > 64;
-        if emptied || self.buckets.capacity() > 8 * self.buckets.len() + 64 {
+        if self.buckets.capacity() > 8 * self.buckets.len() + 64 {
             self.buckets
                 .shrink_to(2 * self.buckets.len(), |b| widen(b.hash));
-            self.entries.shrink_to_fit();
         }
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.entries.iter().map(|(_, (name, _))| name.bytes())
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> {
+        self.entries
+            .iter()
+            .map(|(name, value)| (name.bytes(), value))
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.buckets.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.buckets.is_empty()
     }
 }
 
@@ -213,6 +220,5 @@ mod tests {
             table.remove(hash, key);
         }
         assert!(table.buckets.capacity() <= 64);
-        assert!(table.entries.capacity() <= 64);
     }
 }

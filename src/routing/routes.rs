@@ -1,27 +1,40 @@
 //! One shard's view: the channels that it owns, and its replica of all patterns.
 
 use super::audience::Audience;
-use super::{Kind, NameHash, NameTable, PatternIndex, Target};
+use super::{Kind, NameHash, NameTable, PatternIndex, Target, Traffic};
 
-/// Up to this many channels stay in the cache by themselves.
-const CACHED_CHANNELS: usize = 8192;
+/// Up to this many channels or patterns stay in the cache by themselves.
+const CACHED_NAMES: usize = 8192;
 
 #[derive(Default)]
 pub struct Routes {
-    channels: NameTable<Audience>,
-    shard_channels: NameTable<Audience>,
+    channels: NameTable<Channel>,
+    shard_channels: NameTable<Channel>,
     patterns: PatternIndex<Audience>,
+}
+
+#[derive(Default)]
+pub struct Channel {
+    audience: Audience,
+    /// Since it last had no subscriber.
+    pub traffic: Traffic,
+}
+
+impl Channel {
+    pub fn subscribers(&self) -> u64 {
+        self.audience.subscribers()
+    }
 }
 
 impl Routes {
     /// Counts one more subscriber in the group `target`.
     pub fn join(&mut self, hash: NameHash, name: &[u8], target: Target) {
-        let audience = match self.table_mut(target.kind) {
-            Some(table) => {
-                let key = table.find_or_insert(hash, name);
-                table.value_mut(key)
-            }
-            None => self.patterns.get_or_insert_with(name, Audience::default),
+        let audience = if target.kind == Kind::Pattern {
+            self.patterns.get_or_insert_with(name, Audience::default)
+        } else {
+            let table = self.table_mut(target.kind);
+            let key = table.find_or_insert(hash, name);
+            &mut table.value_mut(key).audience
         };
         audience.add(target);
     }
@@ -29,57 +42,73 @@ impl Routes {
     /// Undoes one [`join`](Self::join). A name with no subscriber left is forgotten.
     pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) {
         const JOINED: &str = "a leave follows its join";
-        if let Some(table) = self.table_mut(target.kind) {
-            let (key, _) = table.find(hash, name).expect(JOINED);
-            let audience = table.value_mut(key);
-            audience.remove(target);
-            if audience.is_empty() {
-                table.remove(hash, key);
-            }
-        } else {
+        if target.kind == Kind::Pattern {
             let audience = self.patterns.get_mut(name).expect(JOINED);
             audience.remove(target);
             if audience.is_empty() {
                 self.patterns.remove(name);
             }
+        } else {
+            let table = self.table_mut(target.kind);
+            let key = table.find(hash, name).expect(JOINED);
+            let audience = &mut table.value_mut(key).audience;
+            audience.remove(target);
+            if audience.is_empty() {
+                table.remove(hash, key);
+            }
         }
     }
 
-    /// Touches the channels of a whole batch ahead of routing it. The loads do
-    /// not depend on each other, so their cache misses overlap.
-    pub fn warm(&self, channels: impl Iterator<Item = (Kind, NameHash)>) {
-        if self.channels.len() + self.shard_channels.len() > CACHED_CHANNELS {
-            channels.for_each(|(kind, hash)| self.table(kind).warm(hash));
+    /// Touches what a whole batch needs ahead of routing it. The loads do not
+    /// depend on each other, so their cache misses overlap.
+    pub fn warm<'a>(&self, channels: impl Iterator<Item = (Kind, NameHash, &'a [u8])> + Clone) {
+        if self.channels.len() + self.shard_channels.len() > CACHED_NAMES {
+            channels
+                .clone()
+                .for_each(|(kind, hash, _)| self.table(kind).warm(hash));
+        }
+        if self.patterns.len() > CACHED_NAMES {
+            self.patterns.warm(channels.map(|(_, _, name)| name));
         }
     }
 
     /// Visits the groups that a publish reaches, the channel's before those of
-    /// patterns, and returns the number of deliveries.
+    /// patterns, and returns the number of deliveries for each message.
     #[inline]
     pub fn route(
         &mut self,
         kind: Kind,
         hash: NameHash,
-        channel: &[u8],
+        name: &[u8],
+        traffic: Traffic,
         mut visit: impl FnMut(Target),
     ) -> u64 {
-        let found = self.table(kind).find(hash, channel);
-        let mut deliveries = found.map_or(0, |(_, audience)| audience.visit(&mut visit));
+        let table = self.table_mut(kind);
+        let mut deliveries = 0;
+        if let Some(key) = table.find(hash, name) {
+            let channel = table.value_mut(key);
+            channel.traffic += traffic;
+            deliveries = channel.audience.visit(&mut visit);
+        }
         if kind == Kind::Channel && !self.patterns.is_empty() {
             self.patterns
-                .for_each_match(channel, |audience| deliveries += audience.visit(&mut visit));
+                .for_each_match(name, |audience| deliveries += audience.visit(&mut visit));
         }
         deliveries
     }
 
     /// Counts the subscribers to a channel by its name, without those of patterns.
-    pub fn subscribers(&self, kind: Kind, hash: NameHash, channel: &[u8]) -> u64 {
-        let found = self.table(kind).find(hash, channel);
-        found.map_or(0, |(_, audience)| audience.visit(|_| ()))
+    pub fn subscribers(&self, kind: Kind, hash: NameHash, name: &[u8]) -> u64 {
+        let table = self.table(kind);
+        table
+            .find(hash, name)
+            .map_or(0, |key| table.value(key).subscribers())
     }
 
-    pub fn channels(&self, kind: Kind) -> impl Iterator<Item = &[u8]> {
-        self.table(kind).names()
+    /// Visits each pattern with its number of subscribers.
+    pub fn for_each_pattern<'a>(&'a self, mut visit: impl FnMut(&'a [u8], u64)) {
+        self.patterns
+            .for_each(|pattern, audience| visit(pattern, audience.subscribers()));
     }
 
     pub fn pattern_count(&self) -> usize {
@@ -90,19 +119,22 @@ impl Routes {
         self.channels.is_empty() && self.shard_channels.is_empty() && self.patterns.is_empty()
     }
 
+    /// The shard channels, or for any other kind the plain ones.
     #[inline]
-    fn table(&self, kind: Kind) -> &NameTable<Audience> {
-        match kind {
-            Kind::ShardChannel => &self.shard_channels,
-            Kind::Channel | Kind::Pattern => &self.channels,
+    pub fn table(&self, kind: Kind) -> &NameTable<Channel> {
+        if kind == Kind::ShardChannel {
+            &self.shard_channels
+        } else {
+            &self.channels
         }
     }
 
-    fn table_mut(&mut self, kind: Kind) -> Option<&mut NameTable<Audience>> {
-        match kind {
-            Kind::Channel => Some(&mut self.channels),
-            Kind::ShardChannel => Some(&mut self.shard_channels),
-            Kind::Pattern => None,
+    #[inline]
+    fn table_mut(&mut self, kind: Kind) -> &mut NameTable<Channel> {
+        if kind == Kind::ShardChannel {
+            &mut self.shard_channels
+        } else {
+            &mut self.channels
         }
     }
 }

@@ -1,24 +1,37 @@
 //! Accepts connections, and gives each to the core that has the fewest.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use mio::net::TcpListener;
+use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
+use socket2::{SockAddr, TcpKeepalive};
 
+use super::listen::Listener;
 use super::socket::{ClientSocket, Seat};
+use crate::client::{Address, Identity};
+use crate::config::Config;
+use crate::engine::Socket;
 use crate::pipeline::Doorbell;
+use crate::server::Server;
 
 const ACCEPTS_PER_TURN: usize = 64;
 const WAITING_ARRIVALS: usize = 1024;
 /// With no descriptor left, accept fails at once for as long as we keep trying.
 const BACK_OFF: Duration = Duration::from_millis(50);
+const KEEPALIVE_PROBES: u32 = 3;
+
+const FULL: &str = "-ERR max number of clients reached\r\n";
+const PROTECTED: &str = "-DENIED corecast is in protected mode: it has no password, so it takes \
+    connections only from this machine. If nobody whom you distrust can reach the port, start it \
+    with --protected-mode no, or send CONFIG SET protected-mode no from this machine.\r\n";
 
 pub struct Arrival {
     pub socket: ClientSocket,
-    pub id: u64,
+    pub identity: Identity,
 }
 
 /// The way by which new connections reach one core.
@@ -31,67 +44,86 @@ pub struct Entrance {
 impl Entrance {
     pub fn new(doorbell: Arc<Doorbell>) -> (Self, Receiver<Arrival>) {
         let (arrivals, receiver) = crossbeam_channel::bounded(WAITING_ARRIVALS);
-        let entrance = Self {
-            arrivals,
-            doorbell,
-            seat: Seat::default(),
-        };
-        (entrance, receiver)
+        let seat = Seat::default();
+        (
+            Self {
+                arrivals,
+                doorbell,
+                seat,
+            },
+            receiver,
+        )
+    }
+
+    fn clients(&self) -> usize {
+        Arc::strong_count(&self.seat) - 1
     }
 }
 
 pub struct Acceptor {
-    listeners: Vec<TcpListener>,
+    server: Arc<Server>,
+    listeners: Vec<Listener>,
     entrances: Vec<Entrance>,
     last_id: u64,
-    /// When to try next, if connections may be waiting.
-    due: Option<Instant>,
+    /// For each listener, when to try next, if connections may be waiting.
+    due: Vec<Option<Instant>>,
     /// Keeps a lasting failure to one line in the log.
     failing: bool,
 }
 
 impl Acceptor {
-    pub fn new(listeners: Vec<TcpListener>, entrances: Vec<Entrance>) -> Self {
+    pub fn new(server: Arc<Server>, listeners: Vec<Listener>, entrances: Vec<Entrance>) -> Self {
+        let due = vec![None; listeners.len()];
         Self {
+            server,
             listeners,
             entrances,
             last_id: 0,
-            due: None,
+            due,
             failing: false,
         }
     }
 
-    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        let mut listeners = self.listeners.iter_mut();
-        listeners.try_for_each(|listener| registry.register(listener, token, Interest::READABLE))
+    /// Gives the listeners the tokens from `first_token` on.
+    pub fn register(&self, registry: &Registry, first_token: usize) -> io::Result<()> {
+        self.listeners
+            .iter()
+            .zip(first_token..)
+            .try_for_each(|(listener, token)| {
+                let descriptor = listener.socket.as_raw_fd();
+                registry.register(&mut SourceFd(&descriptor), Token(token), Interest::READABLE)
+            })
     }
 
-    pub fn on_readable(&mut self) {
-        self.due.get_or_insert_with(Instant::now);
+    pub fn on_readable(&mut self, listener: usize) {
+        self.due[listener].get_or_insert_with(Instant::now);
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.due
+        self.due.iter().copied().flatten().min()
     }
 
     pub fn accept_due(&mut self) {
-        if self.due.is_none_or(|due| due > Instant::now()) {
-            return;
+        for listener in 0..self.listeners.len() {
+            if self.due[listener].is_some_and(|due| due <= Instant::now()) {
+                self.due[listener] = self.accept_from(listener).map(|wait| Instant::now() + wait);
+            }
         }
-        let waits = (0..self.listeners.len()).filter_map(|listener| self.accept_from(listener));
-        self.due = waits.min().map(|wait| Instant::now() + wait);
     }
 
     /// Returns how long to wait before the next try, unless the listener is drained.
     fn accept_from(&mut self, listener: usize) -> Option<Duration> {
+        let (config, listener) = (self.server.config(), &self.listeners[listener]);
         for _ in 0..ACCEPTS_PER_TURN {
             let open = self.entrances.iter().filter(|e| !e.arrivals.is_full());
-            let Some(entrance) = open.min_by_key(|entrance| Arc::strong_count(&entrance.seat))
-            else {
+            let Some(entrance) = open.min_by_key(|entrance| entrance.clients()) else {
                 return Some(BACK_OFF);
             };
-            let stream = match self.listeners[listener].accept() {
-                Ok((stream, _)) => stream,
+            let (stream, peer) = match listener
+                .socket
+                .accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
+            {
+                Ok(accepted) => accepted,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     self.failing = false;
                     return None;
@@ -104,16 +136,87 @@ impl Acceptor {
                     return Some(BACK_OFF);
                 }
             };
-            self.last_id += 1;
-            let _seat = Arc::clone(&entrance.seat);
-            let arrival = Arrival {
-                socket: ClientSocket { stream, _seat },
-                id: self.last_id,
+            let clients = self.entrances.iter().map(Entrance::clients).sum();
+            let mut socket = ClientSocket {
+                stream,
+                _seat: Arc::clone(&entrance.seat),
             };
-            let sent = entrance.arrivals.try_send(arrival);
+            if let Some(refusal) = refusal(&config, &peer, clients) {
+                self.server.count_rejected_connection();
+                _ = socket.send(&[IoSlice::new(refusal.as_bytes())]);
+                continue;
+            }
+            // Setting up fails only for a connection that has been reset already.
+            let Ok(identity) = set_up(&socket.stream, &peer, listener, &config, self.last_id + 1)
+            else {
+                continue;
+            };
+            self.last_id = identity.id;
+            let sent = entrance.arrivals.try_send(Arrival { socket, identity });
             assert!(sent.is_ok(), "only this thread fills the queue");
             entrance.doorbell.ring();
         }
         Some(Duration::ZERO)
+    }
+}
+
+fn refusal(config: &Config, peer: &SockAddr, clients: usize) -> Option<&'static str> {
+    let is_local = peer.as_socket().is_none_or(|peer| peer.ip().is_loopback());
+    if config.protected_mode && !is_local {
+        Some(PROTECTED)
+    } else {
+        (clients >= config.maxclients).then_some(FULL)
+    }
+}
+
+fn set_up(
+    stream: &socket2::Socket,
+    peer: &SockAddr,
+    listener: &Listener,
+    config: &Config,
+    id: u64,
+) -> io::Result<Identity> {
+    let (mut local, mut remote) = (listener.address.clone(), listener.address.clone());
+    if let (Address::Tcp(local), Some(peer)) = (&mut local, peer.as_socket()) {
+        remote = Address::Tcp(peer);
+        if local.ip().is_unspecified() {
+            *local = stream.local_addr()?.as_socket().unwrap_or(*local);
+        }
+        if !config.tcp_keepalive.is_zero() {
+            // The kernel takes whole seconds, up to 32,767.
+            let idle = config.tcp_keepalive.min(Duration::from_secs(32_767));
+            let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
+            let keepalive = TcpKeepalive::new().with_time(idle).with_interval(interval);
+            stream.set_tcp_keepalive(&keepalive.with_retries(KEEPALIVE_PROBES))?;
+        }
+    }
+    Ok(Identity {
+        id,
+        peer: remote,
+        local,
+        descriptor: stream.as_raw_fd(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use super::*;
+
+    #[test]
+    fn protected_mode_admits_only_this_machine() {
+        let tcp = |address: &str| SockAddr::from(address.parse::<SocketAddr>().unwrap());
+        let mut config = Config::default();
+        for local in [
+            tcp("127.0.0.2:1"),
+            tcp("[::1]:1"),
+            SockAddr::unix("socket").unwrap(),
+        ] {
+            assert_eq!(refusal(&config, &local, 0), None);
+        }
+        assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), Some(PROTECTED));
+        config.protected_mode = false;
+        assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), None);
     }
 }

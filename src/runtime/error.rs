@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use glommio::GlommioError;
 
@@ -12,7 +13,15 @@ pub enum StartError {
         address: SocketAddr,
         cause: io::Error,
     },
-    #[error("this machine has none of the addresses in --bind; give one that it has")]
+    #[error(
+        "cannot listen on {path:?}: {cause}; give --unixsocket a free path in a writable folder"
+    )]
+    UnixSocket { path: PathBuf, cause: io::Error },
+    #[error("the limit of {0} open files leaves none for clients; raise it with `ulimit -Hn`")]
+    FileLimit(u64),
+    #[error(
+        "nothing to listen on; give a --port and an address of this machine, or a --unixsocket"
+    )]
     NoAddress,
     #[error(
         "io_uring is not available ({0}); use Linux 5.8 or later with kernel.io_uring_disabled=0, \

@@ -10,24 +10,26 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use futures_lite::FutureExt;
 use glommio::io::PollableFd;
+use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
 use super::acceptor::{Acceptor, Arrival};
 use super::socket::ClientSocket;
 use super::spin::Spinner;
+use crate::client::ClientId;
 use crate::engine::{Engine, Lane};
-use crate::pipeline::{ClientId, Doorbell, Port};
+use crate::pipeline::Doorbell;
 
 const DOORBELL: Token = Token(usize::MAX);
-const LISTENERS: Token = Token(usize::MAX - 1);
+/// A lower token is a connection's slot.
+const FIRST_LISTENER: usize = usize::MAX / 2;
 const EVENTS_PER_TURN: usize = 1024;
 /// Other cores may be waiting for this shard, so a long fan-out is flushed in slices.
 const FLUSH_SLICE: Duration = Duration::from_micros(20);
 /// A core that has been busy this recently sleeps in epoll itself. Parking in the
 /// executor costs a wake-up several more system calls, and interrupts the other cores.
 const LINGER: Duration = Duration::from_millis(100);
-/// After this long without work, a core frees its spare buffers.
-const IDLE: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_secs(1);
 
 /// One epoll for all of a core's sockets, and the doorbell that interrupts it.
 pub struct Poller {
@@ -62,22 +64,24 @@ pub struct EventLoop {
     engine: Engine<ClientSocket>,
     arrivals: Receiver<Arrival>,
     acceptor: Option<Acceptor>,
+    next_tick: Instant,
 }
 
 impl EventLoop {
     pub fn new(
         poller: Poller,
-        port: Port,
+        engine: Engine<ClientSocket>,
         arrivals: Receiver<Arrival>,
-        mut acceptor: Option<Acceptor>,
+        acceptor: Option<Acceptor>,
     ) -> io::Result<Self> {
-        if let Some(acceptor) = &mut acceptor {
-            acceptor.register(poller.poll.registry(), LISTENERS)?;
+        if let Some(acceptor) = &acceptor {
+            acceptor.register(poller.poll.registry(), FIRST_LISTENER)?;
         }
         Ok(Self {
             poller,
             events: Events::with_capacity(EVENTS_PER_TURN),
-            engine: Engine::new(port),
+            engine,
+            next_tick: Instant::now(),
             arrivals,
             acceptor,
         })
@@ -107,20 +111,32 @@ impl EventLoop {
         }
         let engine = &mut self.engine;
         engine.sequence();
-        while engine.match_next() {}
-        while engine.apply_next() {}
+        // Other cores refill the rings, so only what is there now is taken.
+        for _ in 0..engine.batches_waiting() {
+            if !(engine.match_next() | engine.apply_next()) {
+                break;
+            }
+        }
         // Replies go first, so that publishers prepare their next requests while we write.
         while engine.flush_next(Lane::Replies) {}
-        let slice_end = Instant::now() + FLUSH_SLICE;
-        while engine.flush_next(Lane::Pushes) && Instant::now() < slice_end {}
+        let now = Instant::now();
+        while engine.flush_next(Lane::Pushes) && now.elapsed() < FLUSH_SLICE {}
+        if now >= self.next_tick {
+            self.next_tick = now + TICK;
+            engine.tick();
+        }
     }
 
     fn adopt(&mut self, arrival: Arrival) {
-        let client = self.engine.connect(arrival.socket, arrival.id);
-        let stream = &mut self.engine.socket_mut(client).stream;
+        let client = self.engine.connect(arrival.socket, arrival.identity);
+        let stream = &self.engine.socket_mut(client).stream;
         let interest = Interest::READABLE | Interest::WRITABLE;
         let registry = self.poller.poll.registry();
-        if let Err(error) = registry.register(stream, Token(client.index()), interest) {
+        if let Err(error) = registry.register(
+            &mut SourceFd(&stream.as_raw_fd()),
+            Token(client.index()),
+            interest,
+        ) {
             tracing::warn!("closing a new connection that cannot be watched: {error}");
             _ = stream.shutdown(std::net::Shutdown::Both);
             self.engine.on_hang_up(client);
@@ -138,12 +154,13 @@ impl EventLoop {
         } else if let Some(due) = self.acceptor.as_ref().and_then(Acceptor::due) {
             self.poll(due.saturating_duration_since(Instant::now()))?;
         } else if !self.poll(LINGER)? {
-            let idle = async {
-                glommio::timer::sleep(IDLE).await;
-                self.engine.release_spares();
-                std::future::pending().await
+            self.engine.release_spares();
+            let tick = async {
+                glommio::timer::sleep(self.next_tick.saturating_duration_since(Instant::now()))
+                    .await;
+                Ok(())
             };
-            epoll.readable().or(idle).await?;
+            epoll.readable().or(tick).await?;
             self.poll(Duration::ZERO)?;
         }
         self.poller.doorbell.disarm();
@@ -159,7 +176,9 @@ impl EventLoop {
         for event in &self.events {
             match (event.token(), &mut self.acceptor) {
                 (DOORBELL, _) => {}
-                (LISTENERS, Some(acceptor)) => acceptor.on_readable(),
+                (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
+                    acceptor.on_readable(token - FIRST_LISTENER)
+                }
                 (Token(slot), _) => {
                     let client = ClientId(slot as u32);
                     if event.is_read_closed() || event.is_error() {

@@ -1,27 +1,50 @@
 //! Opens the listening sockets.
 
-use std::io;
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 
-use mio::net::TcpListener;
 use rustix::io::Errno;
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::StartError;
+use crate::client::Address;
 use crate::config::Config;
 
-/// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: i32 = 65_535;
+pub struct Listener {
+    pub socket: Socket,
+    pub address: Address,
+}
 
-pub fn bind_all(config: &Config) -> Result<Vec<TcpListener>, StartError> {
+impl Listener {
+    pub fn name(&self) -> String {
+        match &self.address {
+            Address::Tcp(address) => address.to_string(),
+            Address::Unix(path) => format!("{path:?}"),
+        }
+    }
+}
+
+pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
+    let backlog = config.tcp_backlog.try_into().unwrap_or(i32::MAX);
     let mut listeners = Vec::new();
-    for bind in &config.bind {
+    for bind in config.bind.iter().filter(|_| config.port != 0) {
         let address = SocketAddr::new(bind.ip, config.port);
-        match listen(address) {
+        match listen_tcp(address, backlog) {
             Ok(listener) => listeners.push(listener),
             Err(cause) if bind.optional && is_absent(&cause) => {}
             Err(cause) => return Err(StartError::Listen { address, cause }),
         }
+    }
+    if let Some(path) = &config.unixsocket {
+        let listener = listen_unix(path, config.unixsocketperm, backlog);
+        listeners.push(listener.map_err(|cause| StartError::UnixSocket {
+            path: path.clone(),
+            cause,
+        })?);
     }
     if listeners.is_empty() {
         return Err(StartError::NoAddress);
@@ -30,18 +53,40 @@ pub fn bind_all(config: &Config) -> Result<Vec<TcpListener>, StartError> {
 }
 
 /// Without SO_REUSEPORT, which would let a second broker silently take half the clients.
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
+    let socket = Socket::new(
+        Domain::for_address(address),
+        Type::STREAM.nonblocking(),
+        None,
+    )?;
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
     socket.set_reuse_address(true)?;
     // Accepted sockets inherit this, which saves each a system call.
     socket.set_tcp_nodelay(true)?;
-    socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(TcpListener::from_std(socket.into()))
+    socket.listen(backlog)?;
+    let address = Address::Tcp(address);
+    Ok(Listener { socket, address })
+}
+
+fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
+    // Only a socket that nobody listens on is a leftover; anything else is somebody's.
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+    if is_socket
+        && UnixStream::connect(path).is_err_and(|e| e.kind() == ErrorKind::ConnectionRefused)
+    {
+        fs::remove_file(path)?;
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    if mode != 0 {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+    }
+    socket.listen(backlog)?;
+    let address = Address::Unix(path.into());
+    Ok(Listener { socket, address })
 }
 
 fn is_absent(error: &io::Error) -> bool {

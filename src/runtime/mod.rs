@@ -1,47 +1,64 @@
 //! Threads, sockets and the clock. No other module touches them.
 //!
 //! ```text
-//!  main ---- starts the cores, binds, and waits
+//!  main ---- starts the cores, binds, and waits for a signal
 //!  core 0 -- pinned executor: event loop + engine + acceptor --+ new connections,
 //!  core 1 -- pinned executor: event loop + engine          <---+ to the core that
 //!  ...                                                     <---+ has the fewest
 //! ```
 
 mod acceptor;
-mod cpus;
+
 mod error;
 mod event_loop;
+mod host;
 mod listen;
 mod socket;
 mod spin;
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use crossbeam_channel::Sender;
 use glommio::{LocalExecutorBuilder, Placement};
 use rustix::process::{Resource, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::config::Config;
+use crate::engine::Engine;
 use crate::pipeline::{Limits, MAX_CORES, Port};
 use crate::routing::NameHasher;
+use crate::server::Server;
 
 pub use error::StartError;
 
 use acceptor::{Acceptor, Entrance};
 use event_loop::{EventLoop, Poller};
 
-/// Runs the broker. Returns only if it cannot start.
+/// What the broker opens besides its clients, and what each core does.
+const OWN_FILES: u64 = 32;
+const FILES_PER_CORE: u64 = 8;
+
+/// Runs the broker until SIGTERM or SIGINT.
 pub fn serve(config: &Config) -> Result<(), StartError> {
     abort_on_panic();
     raise_limit(Resource::Nofile);
     raise_limit(Resource::Memlock);
-    let cpus = cpus::allowed()?;
+    let cpus = host::allowed_cpus()?;
     let shards = match config.shards {
         Some(shards) => shards.get(),
         None => thread::available_parallelism()?.get().min(MAX_CORES),
     };
+    let config = &fit_to_file_limit(config, shards)?;
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let started = Instant::now();
+    let server = Server::new(
+        config.clone(),
+        host::Linux { started },
+        host::memory_bytes(),
+    );
     let pollers = (0..shards).map(|_| Poller::new());
     let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
     let doorbells: Vec<_> = pollers.iter().map(|p| Arc::clone(&p.doorbell)).collect();
@@ -51,15 +68,21 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     for ((poller, port), &cpu) in pollers.into_iter().zip(ports).zip(cpus.iter().cycle()) {
         let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
         entrances.push(entrance);
+        let server = Arc::clone(&server);
         starters.push(spawn_core(starters.len(), cpu, move |acceptor| {
-            EventLoop::new(poller, port, arrivals, acceptor)
+            EventLoop::new(poller, Engine::new(port, server), arrivals, acceptor)
         })?);
     }
 
     let listeners = listen::bind_all(config)?;
-    let addresses = listeners.iter().map(|l| Ok(l.local_addr()?.to_string()));
-    let addresses = addresses.collect::<Result<Vec<_>, StartError>>()?;
-    let mut acceptor = Some(Acceptor::new(listeners, entrances));
+    let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
+    let pidfile = config.pidfile.as_ref().filter(|path| {
+        let written = fs::write(path, format!("{}\n", std::process::id()));
+        written
+            .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
+            .is_ok()
+    });
+    let mut acceptor = Some(Acceptor::new(server, listeners, entrances));
     for starter in starters {
         starter.send(acceptor.take()).expect("the core is waiting");
     }
@@ -69,9 +92,34 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         addresses.join(" and "),
         if shards == 1 { "" } else { "s" },
     );
-    loop {
-        thread::park();
+    thread::Builder::new()
+        .name("trim".into())
+        .spawn(host::keep_returning_memory)?;
+    signals.forever().next();
+    tracing::info!("stopping on a signal");
+    for path in pidfile.into_iter().chain(&config.unixsocket) {
+        _ = fs::remove_file(path);
     }
+    Ok(())
+}
+
+/// Lowers `maxclients` to what the limit on open files allows.
+fn fit_to_file_limit(config: &Config, shards: usize) -> Result<Config, StartError> {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let own_files = OWN_FILES + FILES_PER_CORE * shards as u64;
+    let fitting = limit.saturating_sub(own_files) as usize;
+    if fitting == 0 {
+        return Err(StartError::FileLimit(limit));
+    }
+    if fitting < config.maxclients {
+        tracing::info!(
+            "maxclients is {fitting}, which fits the limit of {limit} open files; raise it with `ulimit -Hn` or LimitNOFILE="
+        );
+    }
+    Ok(Config {
+        maxclients: config.maxclients.min(fitting),
+        ..config.clone()
+    })
 }
 
 /// Returns once the core has its executor, so that a failure shows before anything listens.

@@ -1,9 +1,10 @@
-//! A client's TCP connection, as the engine uses it.
+//! A client's TCP or Unix connection, as the engine uses it.
 
-use std::io::{self, IoSlice};
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::sync::Arc;
 
-use mio::net::TcpStream;
 use rustix::buffer::spare_capacity;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 
@@ -13,7 +14,7 @@ use crate::engine::Socket;
 pub type Seat = Arc<()>;
 
 pub struct ClientSocket {
-    pub stream: TcpStream,
+    pub stream: socket2::Socket,
     pub _seat: Seat,
 }
 
@@ -23,20 +24,23 @@ impl Socket for ClientSocket {
     }
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
-        let flags = SendFlags::NOSIGNAL;
-        Ok(match slices {
-            [slice] => send(&self.stream, slice, flags),
-            _ => sendmsg(
-                &self.stream,
-                slices,
-                &mut SendAncillaryBuffer::default(),
-                flags,
-            ),
-        }?)
+        let (stream, flags) = (&self.stream, SendFlags::NOSIGNAL);
+        let sent = match slices {
+            [slice] => send(stream, slice, flags),
+            _ => sendmsg(stream, slices, &mut SendAncillaryBuffer::default(), flags),
+        };
+        // Not every error ends the connection, but a client must never stay on with a gap.
+        sent.map_err(io::Error::from).inspect_err(|error| {
+            if error.kind() != ErrorKind::WouldBlock {
+                _ = stream.shutdown(Shutdown::Both);
+            }
+        })
     }
+}
 
-    fn peer(&self) -> String {
-        let address = self.stream.peer_addr();
-        address.map_or_else(|error| error.to_string(), |address| address.to_string())
+impl Drop for ClientSocket {
+    /// Closing with unread input resets the connection, which discards our last replies.
+    fn drop(&mut self) {
+        _ = self.stream.recv(&mut [MaybeUninit::uninit(); 64 << 10]);
     }
 }

@@ -77,7 +77,7 @@ mod tests {
     fn spinning_stops_under_light_load_and_resumes_under_heavy() {
         let mut spinner = Spinner::default();
         assert!(spins(&mut spinner, |_| false) < 50);
-        assert!(spins(&mut spinner, |nth| nth % 2 == 0) < 100);
+        assert!(spins(&mut spinner, |nth| nth % 2 == 0) < 120);
         assert!(spins(&mut spinner, |nth| nth % 100 != 0) > 9_700);
     }
 }

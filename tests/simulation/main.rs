@@ -13,6 +13,8 @@ mod model;
 mod random;
 mod real_time;
 mod rig;
+#[path = "../common/sans_io.rs"]
+mod sans_io;
 mod scenarios;
 mod seeds;
 mod transcript;

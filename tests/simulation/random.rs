@@ -3,7 +3,7 @@
 //! The contract asks for some single order. The one tried here is that in which
 //! the cores read each request's last byte, which lies between its start and its answer.
 
-use corecast::pipeline::Limits;
+use corecast::config::Config;
 use fastrand::Rng;
 
 use crate::model::Model;
@@ -16,7 +16,7 @@ use crate::workload::{Script, Workload};
 #[test]
 fn every_connection_receives_what_one_thread_would_send() {
     for_each_seed(500, |rng| {
-        let mut rig = Rig::new(rng, Limits::default().backlog_bytes);
+        let mut rig = Rig::new(rng, Config::default());
         let scripts = play(&mut rig, rng);
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();

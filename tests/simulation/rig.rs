@@ -7,11 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 
+use corecast::client::ClientId;
+use corecast::config::Config;
 use corecast::engine::{Engine, Lane};
-use corecast::pipeline::{ClientId, Doorbell, Limits, Port};
+use corecast::pipeline::{Doorbell, Limits, Port};
 use corecast::routing::NameHasher;
+use corecast::server::Server;
 use fastrand::Rng;
 
+use crate::sans_io::{FakeHost, identity};
 use crate::seeds::pick;
 use crate::wire::{Clock, Peer, Wire, WireSocket};
 
@@ -59,12 +63,17 @@ struct Core {
 }
 
 impl Core {
-    fn new(port: Port, doorbell: Arc<Doorbell>, alarm: Arc<Alarm>, rng: &mut Rng) -> Self {
+    fn new(
+        engine: Engine<WireSocket>,
+        doorbell: Arc<Doorbell>,
+        alarm: Arc<Alarm>,
+        rng: &mut Rng,
+    ) -> Self {
         let flushes = [Lane::Replies, Lane::Pushes].map(Stage::Flush);
         let stages = [Stage::Poll, Stage::Sequence, Stage::Match, Stage::Apply];
         let stages = stages.into_iter().chain(flushes);
         Self {
-            engine: Engine::new(port),
+            engine,
             doorbell,
             alarm,
             phase: Phase::Awake,
@@ -140,6 +149,7 @@ impl Core {
 pub struct Rig {
     rng: Rng,
     clock: Clock,
+    host: FakeHost,
     cores: Vec<Core>,
     /// Indices of cores, some repeated, so that one core can lag far behind the others.
     turns: Vec<usize>,
@@ -151,7 +161,7 @@ pub struct Rig {
 
 impl Rig {
     /// Picks the number of cores, their speeds and their credit.
-    pub fn new(rng: &mut Rng, backlog_bytes: usize) -> Self {
+    pub fn new(rng: &mut Rng, config: Config) -> Self {
         let default = Limits::default();
         let limits = Limits {
             credit_batches: pick(
@@ -159,15 +169,18 @@ impl Rig {
                 &[1, 2, 4, default.credit_batches, default.credit_batches],
             ),
             credit_bytes: pick(rng, &[1, 500, default.credit_bytes, default.credit_bytes]),
-            backlog_bytes,
         };
+        let host = FakeHost::default();
+        let server = Server::new(config, host.clone(), 64 << 30);
         let alarms: Vec<Arc<Alarm>> = (0..rng.usize(1..=8)).map(|_| Arc::default()).collect();
         let doorbell = |alarm: &Arc<Alarm>| Arc::new(Doorbell::new(Arc::clone(alarm).into()));
         let doorbells: Vec<_> = alarms.iter().map(doorbell).collect();
         let ports = Port::mesh(&doorbells, &NameHasher::with_seed(rng.u64(..)), limits);
         let parts = ports.into_iter().zip(doorbells).zip(alarms);
         let cores: Vec<_> = parts
-            .map(|((port, doorbell), alarm)| Core::new(port, doorbell, alarm, rng))
+            .map(|((port, doorbell), alarm)| {
+                Core::new(Engine::new(port, Arc::clone(&server)), doorbell, alarm, rng)
+            })
             .collect();
         Self {
             turns: (0..cores.len())
@@ -175,6 +188,7 @@ impl Rig {
                 .collect(),
             rng: rng.fork(),
             clock: Clock::default(),
+            host,
             cores,
             wires: Vec::new(),
             readers: Vec::new(),
@@ -189,7 +203,7 @@ impl Rig {
         let core = self.rng.usize(..self.cores.len());
         let core = &mut self.cores[core];
         let socket = WireSocket(Rc::clone(&wire));
-        let slot = core.engine.connect(socket, client as u64);
+        let slot = core.engine.connect(socket, identity(client));
         // Registering a socket reports it as writable, which also wakes the core.
         wire.borrow_mut().events.writable = true;
         core.wires.push((slot, Rc::clone(&wire)));
@@ -233,6 +247,23 @@ impl Rig {
         }
     }
 
+    /// Lets time pass, with a tick on every core each second.
+    pub fn wait(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.host.seconds.fetch_add(1, Relaxed);
+            for core in &mut self.cores {
+                core.doorbell.disarm();
+                core.phase = Phase::Awake;
+                core.engine.tick();
+            }
+            self.settle();
+        }
+    }
+
+    pub fn resume_reading(&mut self, client: Client) {
+        self.readers.push(client);
+    }
+
     /// Closes the remaining connections, and checks that nothing is left of any.
     pub fn shut_down(&mut self) {
         for wire in &self.wires {
@@ -245,7 +276,9 @@ impl Rig {
         for (client, wire) in self.wires.iter().enumerate() {
             assert!(wire.borrow().closed_by_broker, "client {client} stays open");
         }
+        self.wait(1);
         for (number, core) in self.cores.iter().enumerate() {
+            assert_eq!(core.engine.budget_used_bytes(), 0);
             assert!(core.engine.is_empty(), "core {number} keeps some state");
         }
     }

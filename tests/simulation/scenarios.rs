@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use corecast::pipeline::Limits;
+use corecast::config::Config;
 
 use crate::common::{array, bulk};
 use crate::rig::{Client, Rig};
@@ -16,6 +16,13 @@ fn ask(rig: &mut Rig, client: Client, requests: impl AsRef<[u8]>) -> Vec<u8> {
     rig.wire(client).send(requests.as_ref());
     rig.settle();
     take_output(rig, client)
+}
+
+fn output_limit(hard_bytes: usize) -> Config {
+    let mut config = Config::default();
+    config.output_limits.normal.hard_bytes = hard_bytes;
+    config.output_limits.pubsub.hard_bytes = hard_bytes;
+    config
 }
 
 fn take_output(rig: &Rig, client: Client) -> Vec<u8> {
@@ -34,7 +41,7 @@ fn subscribe_to_many(rig: &mut Rig, client: Client, verb: &str, count: usize) {
 fn a_subscriber_past_the_limit_is_cut_off_without_a_gap_and_others_get_everything() {
     const LIMIT_BYTES: usize = 64 << 10;
     for_each_seed(40, |rng| {
-        let mut rig = Rig::new(rng, LIMIT_BYTES);
+        let mut rig = Rig::new(rng, output_limit(LIMIT_BYTES));
         let stalled = rig.connect(rng.usize(100..20_000));
         let [healthy, publisher] = [(); 2].map(|()| rig.connect(WIDE_WINDOW_BYTES));
         ask(&mut rig, stalled, "SUBSCRIBE news\r\n");
@@ -68,7 +75,7 @@ fn a_subscriber_past_the_limit_is_cut_off_without_a_gap_and_others_get_everythin
 #[test]
 fn a_subscriber_that_is_still_reading_gets_nothing_after_its_backlog_is_dropped() {
     for_each_seed(40, |rng| {
-        let mut rig = Rig::new(rng, 8 << 10);
+        let mut rig = Rig::new(rng, output_limit(8 << 10));
         let (slow, publisher) = (rig.connect(100), rig.connect(WIDE_WINDOW_BYTES));
         ask(&mut rig, slow, "PSUBSCRIBE *\r\n");
         let (mut stream, payload) = (Vec::new(), "x".repeat(300));
@@ -91,7 +98,7 @@ fn a_subscriber_that_is_still_reading_gets_nothing_after_its_backlog_is_dropped(
 #[test]
 fn a_backlog_of_thousands_of_chunks_arrives_whole_before_the_close() {
     for_each_seed(4, |rng| {
-        let mut rig = Rig::new(rng, Limits::default().backlog_bytes);
+        let mut rig = Rig::new(rng, Config::default());
         let subscriber = rig.connect(WIDE_WINDOW_BYTES);
         let publisher = rig.connect(WIDE_WINDOW_BYTES);
         ask(&mut rig, subscriber, "SUBSCRIBE 0 1\r\n");
@@ -119,7 +126,7 @@ fn a_backlog_of_thousands_of_chunks_arrives_whole_before_the_close() {
 #[test]
 fn a_disconnect_with_thousands_of_subscriptions_leaves_nothing() {
     for_each_seed(6, |rng| {
-        let mut rig = Rig::new(rng, Limits::default().backlog_bytes);
+        let mut rig = Rig::new(rng, Config::default());
         let [leaver, observer] = [(); 2].map(|()| rig.connect(WIDE_WINDOW_BYTES));
         for verb in ["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"] {
             subscribe_to_many(&mut rig, leaver, verb, 1500);
@@ -151,8 +158,10 @@ fn a_disconnect_with_thousands_of_subscriptions_leaves_nothing() {
 #[test]
 fn a_pipeline_of_listings_past_the_limit_disconnects_only_its_sender() {
     for_each_seed(20, |rng| {
-        let mut rig = Rig::new(rng, 32 << 10);
-        let [subscriber, greedy, modest] = [(); 3].map(|()| rig.connect(WIDE_WINDOW_BYTES));
+        let mut rig = Rig::new(rng, output_limit(32 << 10));
+        let [subscriber, modest] = [(); 2].map(|()| rig.connect(WIDE_WINDOW_BYTES));
+        let greedy = rig.connect(1000);
+        rig.stop_reading(greedy);
         subscribe_to_many(&mut rig, subscriber, "SUBSCRIBE", 200);
         let listing = ask(&mut rig, modest, "PUBSUB CHANNELS\r\n");
         assert!(listing.starts_with(b"*200\r\n"));

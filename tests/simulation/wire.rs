@@ -171,10 +171,6 @@ impl Socket for WireSocket {
         wire.written.add(&wire.clock, bytes);
         Ok(bytes)
     }
-
-    fn peer(&self) -> String {
-        "a simulated client".into()
-    }
 }
 
 impl Drop for WireSocket {

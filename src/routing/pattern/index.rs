@@ -24,6 +24,9 @@ use super::glob::Glob;
 use super::key::keys;
 use super::node::{Node, Path, is_sparse};
 
+const WARMED_LEVELS: usize = 3;
+const WARMED_PATHS_PER_CHANNEL: usize = 8;
+
 /// Patterns are distinct when their bytes are, even if they match the same channels.
 ///
 /// ```
@@ -126,6 +129,39 @@ impl<V> PatternIndex<V> {
                 visit(value);
             }
         });
+    }
+
+    /// Visits every pattern and its value.
+    pub fn for_each<'a>(&'a self, mut visit: impl FnMut(&'a [u8], &'a V)) {
+        for node in self.nodes.iter().chain([&self.root]) {
+            node.for_each(&mut |glob, value| visit(glob.source(), value));
+        }
+    }
+
+    /// Touches the nodes that these channels' lookups will reach in their first steps. It goes
+    /// level by level, so that the cache misses of all channels overlap.
+    pub fn warm<'a>(&self, channels: impl Iterator<Item = &'a [u8]>) {
+        let mut parents: Vec<_> = channels.map(|channel| (&self.root, channel)).collect();
+        let most_paths = WARMED_PATHS_PER_CHANNEL * parents.len();
+        let mut paths = Vec::with_capacity(parents.len());
+        for _ in 0..WARMED_LEVELS {
+            for (parent, channel) in parents.drain(..) {
+                if let Some(probes) = &parent.probes
+                    && paths.len() < most_paths
+                {
+                    probes.for_each_slice(channel, |anchor, slice| {
+                        paths.push((parent.path.child(&self.seed, anchor, slice), channel));
+                    });
+                }
+            }
+            for (path, channel) in paths.drain(..) {
+                if let Some(node) = self.nodes.iter_hash(path.0).next()
+                    && node.warm()
+                {
+                    parents.push((node, channel));
+                }
+            }
+        }
     }
 
     /// Visits, once each, every pattern that matches `channel` and a few that do not.

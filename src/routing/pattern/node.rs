@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use ahash::RandomState;
 use hashbrown::HashMap;
@@ -68,6 +69,13 @@ impl<V> Node<V> {
         self.resident.is_none() && self.overflow.is_none() && self.probes.is_none()
     }
 
+    /// Loads fields from all over the node, and returns whether there are nodes below it.
+    #[inline]
+    pub fn warm(&self) -> bool {
+        black_box((self.path, self.resident.is_some(), self.last_lookup.get()));
+        self.probes.is_some()
+    }
+
     pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
         match &mut self.resident {
             Some(entry) if entry.glob.source() == pattern => Some(&mut entry.value),
@@ -104,7 +112,7 @@ impl<V> Node<V> {
 
     /// Visits each pattern that lives here.
     #[inline]
-    pub fn for_each(&self, visit: &mut impl FnMut(&Glob, &V)) {
+    pub fn for_each<'a>(&'a self, visit: &mut impl FnMut(&'a Glob, &'a V)) {
         if let Some(entry) = &self.resident {
             visit(&entry.glob, &entry.value);
         }

@@ -1,0 +1,220 @@
+//! PUBSUB and its subcommands.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::error::Quote;
+use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES, pubsub};
+use crate::pipeline::CoreView;
+use crate::resp::{Protocol, Writer, parse_integer};
+use crate::routing::{Glob, Kind, Traffic};
+
+const DEFAULT_TOP: usize = 10;
+
+pub fn numsub(cx: &mut Context, channels: Arguments, kind: Kind) -> Result<(), Error> {
+    if cx.is_answered() {
+        cx.reply(|out| out.array(2 * channels.len()));
+        for channel in channels {
+            cx.reply(|out| out.bulk(channel));
+            cx.core.batch.count_subscribers(cx.client, kind, channel);
+        }
+    }
+    Ok(())
+}
+
+pub fn numpat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    if cx.is_answered() {
+        cx.core.batch.count_patterns(cx.client);
+    }
+    Ok(())
+}
+
+pub fn channels(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<(), Error> {
+    let is_wanted = name_filter(arguments)?;
+    let ask = move |core: CoreView| {
+        let mut listing = Listing::default();
+        for (name, _) in core
+            .routes
+            .table(kind)
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
+        {
+            listing.add(1).bulk(name);
+        }
+        listing
+    };
+    cx.survey(ask, Listing::join);
+    Ok(())
+}
+
+pub fn patterns(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    let (is_wanted, replica) = (name_filter(arguments)?, cx.core.batch.core());
+    let ask = move |core: CoreView| {
+        let mut listing = Listing::default();
+        if core.id == replica {
+            core.routes.for_each_pattern(|pattern, subscribers| {
+                if is_wanted(pattern) {
+                    listing.add(2).bulk(pattern).integer(subscribers);
+                }
+            });
+        }
+        listing
+    };
+    cx.survey(ask, Listing::join);
+    Ok(())
+}
+
+/// One subscription by which a client would receive a channel's messages.
+struct Receiver {
+    id: u64,
+    kind: Kind,
+    subscription: Vec<u8>,
+    address: String,
+    name: Box<str>,
+    backlog_bytes: usize,
+}
+
+pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    let channel = arguments.word(0).to_vec();
+    if channel.len() > MAX_CHANNEL_BYTES {
+        return Err(Error::ChannelTooLong);
+    }
+    let ask = move |core: CoreView| {
+        let clients = &*core.clients;
+        let mut groups = Vec::new();
+        for kind in [Kind::Channel, Kind::ShardChannel] {
+            groups.extend(
+                clients
+                    .find_group(kind, &channel)
+                    .map(|group| (kind, group, &*channel)),
+            );
+        }
+        core.routes.for_each_pattern(|pattern, _| {
+            let group = clients.find_group(Kind::Pattern, pattern);
+            let group = group.filter(|_| Glob::new(pattern).matches(&channel));
+            groups.extend(group.map(|group| (Kind::Pattern, group, pattern)));
+        });
+        let mut receivers = Vec::new();
+        for (_, client) in clients.iter() {
+            let session = client.session;
+            let own = groups
+                .iter()
+                .filter(|(kind, group, _)| session.subscriptions.of(*kind).contains(group));
+            receivers.extend(own.map(|&(kind, _, subscription)| Receiver {
+                id: session.identity.id,
+                kind,
+                subscription: subscription.into(),
+                address: session.identity.peer.to_string(),
+                name: session.name.clone(),
+                backlog_bytes: client.backlog_bytes,
+            }));
+        }
+        receivers
+    };
+    cx.survey(ask, |cores, out| {
+        let mut receivers: Vec<_> = cores.iter().flatten().collect();
+        receivers
+            .sort_by_key(|receiver| (receiver.id, receiver.kind as u8, &receiver.subscription));
+        out.array(receivers.len());
+        for receiver in receivers {
+            out.map(6);
+            out.bulk("id").integer(receiver.id);
+            out.bulk("addr").bulk(&receiver.address);
+            out.bulk("name").bulk(&*receiver.name);
+            out.bulk("via").bulk(pubsub::join_verb(receiver.kind));
+            out.bulk("subscription").bulk(&receiver.subscription);
+            out.bulk("backlog").integer(receiver.backlog_bytes as u64);
+        }
+    });
+    // The survey sees each connection's latest state, so the caller's must not run ahead.
+    cx.wait_for_surveys();
+    Ok(())
+}
+
+pub fn top(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    let count = match optional(arguments)? {
+        None => DEFAULT_TOP,
+        Some(count) => parse_integer(count)
+            .and_then(|count| count.try_into().ok())
+            .ok_or(Error::NotAnInteger)?,
+    };
+    let ask = move |core: CoreView| {
+        let ranked = [false, true].into_iter().flat_map(|is_sharded| {
+            let kind = if is_sharded {
+                Kind::ShardChannel
+            } else {
+                Kind::Channel
+            };
+            let channels = core.routes.table(kind).iter();
+            channels.map(move |(name, channel)| {
+                (
+                    Reverse(channel.traffic),
+                    name,
+                    is_sharded,
+                    channel.subscribers(),
+                )
+            })
+        });
+        let busiest = ranked.k_smallest(count);
+        busiest
+            .map(|(traffic, name, sharded, subscribers)| {
+                (traffic, name.to_vec(), sharded, subscribers)
+            })
+            .collect::<Vec<_>>()
+    };
+    cx.survey(ask, move |cores, out| {
+        let busiest = cores.into_iter().flatten().k_smallest(count);
+        out.array(busiest.len());
+        for (Reverse(Traffic { messages, bytes }), name, is_sharded, subscribers) in busiest {
+            out.map(4);
+            out.bulk(if is_sharded {
+                "shardchannel"
+            } else {
+                "channel"
+            })
+            .bulk(name);
+            out.bulk("subscribers").integer(subscribers);
+            out.bulk("messages").integer(messages);
+            out.bulk("bytes").integer(bytes);
+        }
+    });
+    Ok(())
+}
+
+/// One core's share of an array, encoded where the names are at hand.
+#[derive(Default)]
+struct Listing {
+    elements: usize,
+    encoded: Vec<u8>,
+}
+
+impl Listing {
+    fn add(&mut self, elements: usize) -> Writer<'_> {
+        self.elements += elements;
+        Writer::new(&mut self.encoded, Protocol::Resp2)
+    }
+
+    fn join(listings: Vec<Self>, out: &mut Writer) {
+        out.array(listings.iter().map(|listing| listing.elements).sum());
+        for listing in listings {
+            out.encoded(&listing.encoded);
+        }
+    }
+}
+
+fn name_filter(arguments: Arguments) -> Result<impl Fn(&[u8]) -> bool + use<>, Error> {
+    let glob = match optional(arguments)? {
+        Some(glob) if glob.len() > MAX_PATTERN_BYTES => return Err(Error::PatternTooLong),
+        glob => glob.map(Glob::new),
+    };
+    Ok(move |name: &[u8]| glob.as_ref().is_none_or(|glob| glob.matches(name)))
+}
+
+fn optional<'a>(mut arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
+    if arguments.len() > 1 {
+        let (parent, name) = ("pubsub", Quote::new(arguments.name));
+        return Err(Error::SubcommandSyntax { parent, name });
+    }
+    Ok(arguments.next())
+}

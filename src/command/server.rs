@@ -1,0 +1,95 @@
+//! Commands about the broker as a whole: INFO, CONFIG, TIME and ROLE.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::table::COMMANDS;
+use super::{Arguments, Context, Error, MAX_PATTERN_BYTES};
+use crate::pipeline::CoreView;
+use crate::routing::Kind;
+use crate::telemetry::Counters;
+use crate::telemetry::info::{self, CoreReport};
+
+pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
+    let sections: Vec<_> = sections.map(<[u8]>::to_ascii_lowercase).collect();
+    let server = Arc::clone(&cx.core.server);
+    cx.survey(report, move |cores, out| {
+        let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
+        out.verbatim(&info::render(&server, &cores, &names, &sections));
+    });
+    Ok(())
+}
+
+fn report(core: CoreView) -> CoreReport {
+    let mut report = CoreReport {
+        counters: core.counters.clone(),
+        channels: core.routes.table(Kind::Channel).len() as u64,
+        shard_channels: core.routes.table(Kind::ShardChannel).len() as u64,
+        patterns: core.routes.pattern_count() as u64,
+        budget_used_bytes: core.clients.budget_used_bytes() as u64,
+        ..CoreReport::default()
+    };
+    for (_, client) in core.clients.iter() {
+        let subscriptions = client.session.subscriptions.len() as u64;
+        let (backlog, request) = (
+            client.backlog_bytes as u64,
+            client.partial_request_bytes as u64,
+        );
+        report.clients += 1;
+        report.subscribers += subscriptions.min(1);
+        report.subscriptions += subscriptions;
+        report.backlog_bytes += backlog;
+        report.largest_backlog_bytes = report.largest_backlog_bytes.max(backlog);
+        report.largest_request_bytes = report.largest_request_bytes.max(request);
+    }
+    report
+}
+
+pub fn config_get(cx: &mut Context, globs: Arguments) -> Result<(), Error> {
+    if globs.into_iter().any(|glob| glob.len() > MAX_PATTERN_BYTES) {
+        return Err(Error::PatternTooLong);
+    }
+    let config = cx.core.server.config();
+    let mut settings = BTreeMap::new();
+    globs.for_each(|glob| settings.extend(config.get(glob)));
+    cx.reply(|out| {
+        settings
+            .iter()
+            .fold(out.map(settings.len()), |out, (name, value)| {
+                out.bulk(name).bulk(value)
+            })
+    });
+    Ok(())
+}
+
+pub fn config_set(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    let pairs: Vec<_> = arguments.pairs().ok_or(Error::Syntax)?.collect();
+    cx.core.server.reconfigure(&pairs).map_err(Error::Setting)?;
+    // Every core takes up the new settings in the turn in which it meets this.
+    cx.survey(|_| (), |_, out| _ = out.status("OK"));
+    cx.wait_for_surveys();
+    Ok(())
+}
+
+pub fn config_resetstat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    cx.core.server.reset_counters();
+    cx.survey(
+        |core| *core.counters = Counters::default(),
+        |_, out| _ = out.status("OK"),
+    );
+    cx.wait_for_surveys();
+    Ok(())
+}
+
+pub fn time(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    let time = cx.core.server.host.unix_time();
+    let [seconds, microseconds] =
+        [time.as_secs(), time.subsec_micros().into()].map(|n| n.to_string());
+    cx.reply(|out| out.array(2).bulk(seconds).bulk(microseconds));
+    Ok(())
+}
+
+pub fn role(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    cx.reply(|out| out.array(3).bulk("master").integer(0).array(0));
+    Ok(())
+}

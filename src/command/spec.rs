@@ -1,0 +1,102 @@
+//! What the table says about a command, and how a request finds its row.
+
+use super::table::COMMANDS;
+use super::{Arguments, Context, Error};
+use crate::routing::Kind;
+
+pub struct Command {
+    /// In lower case. A subcommand's is `parent|child`, as in Redis's errors.
+    pub name: &'static str,
+    /// As in Redis: the words in a request, the name included, and negative for "at least".
+    pub arity: i8,
+    pub traits: Traits,
+    pub action: Action,
+    /// The arguments: `[name]` is optional and `name...` repeats.
+    pub usage: &'static str,
+    pub summary: &'static str,
+}
+
+pub enum Action {
+    Run(fn(&mut Context, Arguments) -> Result<(), Error>),
+    /// Has subcommands, and does this without one if its arity allows.
+    Parent(Option<fn(&mut Context)>),
+    // The dispatcher does these itself: they change the input or stop reading it.
+    Publish(Kind),
+    Exec,
+    Quit,
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy)]
+    pub struct Traits: u16 {
+        /// Allowed to a RESP2 connection that has subscriptions.
+        const SUBSCRIBED = 1;
+        /// Runs at once after MULTI, instead of being queued.
+        const UNQUEUED = 1 << 1;
+        const NO_MULTI = 1 << 2;
+        /// Asks every core, and may have a large answer.
+        const SURVEY = 1 << 3;
+        const CLUSTER = 1 << 4;
+        /// Cluster clients route by its first argument, or by all of them.
+        const FIRST_KEY = 1 << 5;
+        const ALL_KEYS = 1 << 6;
+        // The rest only describe it, in COMMAND's answers.
+        const FAST = 1 << 7;
+        const ADMIN = 1 << 8;
+        const PUBSUB = 1 << 9;
+        const CONNECTION = 1 << 10;
+        const TRANSACTION = 1 << 11;
+    }
+}
+
+impl Command {
+    #[inline]
+    pub fn find(name: &[u8]) -> Option<&'static Self> {
+        Self::find_by_full_name(name).filter(|command| command.parent().is_none())
+    }
+
+    #[inline]
+    pub fn find_by_full_name(name: &[u8]) -> Option<&'static Self> {
+        COMMANDS
+            .iter()
+            .find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    pub fn top_level() -> impl Iterator<Item = &'static Self> + Clone {
+        COMMANDS.iter().filter(|command| command.parent().is_none())
+    }
+
+    /// They follow their parent in the table.
+    pub fn children(&self) -> impl Iterator<Item = &'static Self> + Clone + use<> {
+        let name = self.name;
+        let is_child = move |command: &&Self| command.parent() == Some(name);
+        COMMANDS[self.index() + 1..].iter().take_while(is_child)
+    }
+
+    pub fn find_child(&self, name: &[u8]) -> Option<&'static Self> {
+        let own_part = self.name.len() + 1..;
+        self.children()
+            .find(|child| child.name.as_bytes()[own_part.clone()].eq_ignore_ascii_case(name))
+    }
+
+    pub fn parent(&self) -> Option<&'static str> {
+        let bar = self.name.bytes().position(|byte| byte == b'|')?;
+        Some(&self.name[..bar])
+    }
+
+    #[inline]
+    pub fn index(&self) -> usize {
+        (std::ptr::from_ref(self).addr() - COMMANDS.as_ptr().addr()) / size_of::<Self>()
+    }
+
+    #[inline]
+    pub fn is(&self, traits: Traits) -> bool {
+        self.traits.intersects(traits)
+    }
+
+    #[inline]
+    pub fn accepts(&self, words: usize) -> bool {
+        let least = usize::from(self.arity.unsigned_abs());
+        words == least || (self.arity < 0 && words > least)
+    }
+}

@@ -1,0 +1,104 @@
+//! Immutable bytes that batches and outboxes on any core share by reference.
+
+use std::mem;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::resp::Span;
+
+const SPARE_BUFFERS: usize = 8;
+
+/// Buffers that wait to be used again. Any core may be the last to drop a block,
+/// so this has a lock, which is taken twice per large batch.
+#[derive(Clone, Default)]
+pub struct Spares(Arc<Mutex<Vec<Vec<u8>>>>);
+
+impl Spares {
+    pub fn take(&self) -> Option<Vec<u8>> {
+        self.0.lock().ok()?.pop()
+    }
+
+    pub fn put(&self, mut buffer: Vec<u8>) {
+        if let Ok(mut spares) = self.0.lock()
+            && spares.len() < SPARE_BUFFERS
+        {
+            buffer.clear();
+            spares.push(buffer);
+        }
+    }
+}
+
+pub struct Block {
+    bytes: Vec<u8>,
+    home: Option<Spares>,
+    /// The backlogs that hold it. It counts against the budget once, while there is any.
+    /// Nothing is ordered by this.
+    backlogs: AtomicUsize,
+}
+
+impl Block {
+    pub fn new(bytes: Vec<u8>, home: Option<Spares>) -> Arc<Self> {
+        let backlogs = AtomicUsize::new(0);
+        Arc::new(Self {
+            bytes,
+            home,
+            backlogs,
+        })
+    }
+
+    /// Whether a reference to so few bytes would keep far more memory alive.
+    pub fn dwarfs(&self, part_bytes: usize) -> bool {
+        part_bytes < self.bytes.capacity() / 4 * 3
+    }
+
+    /// Returns the bytes that this adds to the budget.
+    pub fn hold(&self) -> usize {
+        self.footprint_if(self.backlogs.fetch_add(1, Relaxed) == 0)
+    }
+
+    /// Undoes a [`hold`](Self::hold), and returns the bytes that this frees of the budget.
+    pub fn release(&self) -> usize {
+        self.footprint_if(self.backlogs.fetch_sub(1, Relaxed) == 1)
+    }
+
+    fn footprint_if(&self, counts: bool) -> usize {
+        usize::from(counts) * (size_of::<Self>() + self.bytes.capacity())
+    }
+}
+
+impl Deref for Block {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Some(home) = &self.home {
+            home.put(mem::take(&mut self.bytes));
+        }
+    }
+}
+
+/// A part of a block.
+#[derive(Clone)]
+pub struct Chunk {
+    pub block: Arc<Block>,
+    pub span: Span,
+}
+
+impl Chunk {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        let span = Span::new(0, bytes.len());
+        let block = Block::new(bytes, None);
+        Self { block, span }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.span.of(&self.block)
+    }
+}

@@ -1,0 +1,71 @@
+//! Questions that every core must answer, such as PUBSUB CHANNELS, CLIENT LIST and INFO.
+//!
+//! A survey rides in a batch. Each core adds its part in the match stage, and the
+//! origin writes the reply in its place in the deliver stage.
+
+use std::sync::{Arc, Mutex};
+
+use super::Hold;
+use crate::client::{ClientId, ClientView};
+use crate::resp::Writer;
+use crate::routing::{CoreId, GroupId, Kind, Routes};
+use crate::telemetry::Counters;
+
+/// One core, as a survey may see it.
+pub struct CoreView<'a> {
+    pub id: CoreId,
+    /// As of the survey's ticket.
+    pub routes: &'a Routes,
+    pub counters: &'a mut Counters,
+    pub clients: &'a mut dyn Clients,
+}
+
+/// A core's open connections, as of the latest command parsed for each.
+pub trait Clients {
+    fn iter(&self) -> Box<dyn Iterator<Item = (ClientId, ClientView<'_>)> + '_>;
+    fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId>;
+
+    fn budget_used_bytes(&mut self) -> usize;
+    /// Disconnects a client, and keeps `hold` until that has a ticket.
+    fn kill(&mut self, client: ClientId, hold: Arc<Hold>);
+}
+
+pub trait Survey: Send + Sync {
+    fn ask(&self, core: CoreView);
+    fn answer(&self, out: &mut Writer);
+}
+
+/// A survey made of two functions, which has `answer` see the cores' parts in their order.
+pub fn survey<T: Send + 'static>(
+    ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
+    answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
+) -> Box<dyn Survey> {
+    let parts = Mutex::new(Vec::new());
+    Box::new(Gather { ask, answer, parts })
+}
+
+struct Gather<Ask, Answer, T> {
+    ask: Ask,
+    answer: Answer,
+    parts: Mutex<Vec<(u16, T)>>,
+}
+
+impl<Ask, Answer, T: Send> Survey for Gather<Ask, Answer, T>
+where
+    Ask: Fn(CoreView) -> T + Send + Sync,
+    Answer: Fn(Vec<T>, &mut Writer) + Send + Sync,
+{
+    fn ask(&self, core: CoreView) {
+        let part = (core.id.0, (self.ask)(core));
+        self.parts
+            .lock()
+            .expect("a panic ends the process")
+            .push(part);
+    }
+
+    fn answer(&self, out: &mut Writer) {
+        let mut parts = self.parts.lock().expect("a panic ends the process");
+        parts.sort_unstable_by_key(|&(core, _)| core);
+        (self.answer)(parts.drain(..).map(|(_, part)| part).collect(), out);
+    }
+}

@@ -1,0 +1,128 @@
+//! The real machine: clocks, memory and CPUs.
+
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+use crate::server::{Host, Usage};
+
+pub struct Linux {
+    pub started: Instant,
+}
+
+impl Host for Linux {
+    fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn unix_time(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn usage(&self) -> Usage {
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let bytes = |field| {
+            let mut words = status.split_whitespace().skip_while(|&word| word != field);
+            words
+                .nth(1)
+                .and_then(|kib| kib.parse::<u64>().ok())
+                .unwrap_or(0)
+                << 10
+        };
+        let times =
+            getrusage(UsageWho::RUSAGE_SELF).map(|used| [used.user_time(), used.system_time()]);
+        let times = times.map(|times| {
+            times.map(|time| Duration::from_micros(time.num_microseconds().cast_unsigned()))
+        });
+        let [user_time, system_time] = times.unwrap_or_default();
+        Usage {
+            anonymous_bytes: bytes("RssAnon:"),
+            resident_bytes: bytes("VmRSS:"),
+            peak_resident_bytes: bytes("VmHWM:"),
+            user_time,
+            system_time,
+        }
+    }
+
+    fn operating_system(&self) -> String {
+        let uname = rustix::system::uname();
+        [uname.sysname(), uname.release(), uname.machine()]
+            .map(|part| part.to_string_lossy())
+            .join(" ")
+    }
+}
+
+/// Honours `taskset` and cpusets, which glommio's own placements do not.
+pub fn allowed_cpus() -> io::Result<Vec<usize>> {
+    let mask = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU)
+        .filter(|&cpu| mask.is_set(cpu))
+        .collect())
+}
+
+/// The machine's memory, or less if a cgroup above the process says so.
+pub fn memory_bytes() -> usize {
+    let machine = rustix::system::sysinfo();
+    let machine_bytes = machine.totalram as usize * machine.mem_unit as usize;
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    cgroup_limit(&cgroups, Path::new("/sys/fs/cgroup"))
+        .map_or(machine_bytes, |limit| limit.min(machine_bytes))
+}
+
+fn cgroup_limit(cgroups: &str, mount: &Path) -> Option<usize> {
+    let files =
+        cgroups
+            .lines()
+            .filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, "", path] => Some((mount.to_owned(), path, "memory.max")),
+                [_, "memory", path] => Some((mount.join("memory"), path, "memory.limit_in_bytes")),
+                _ => None,
+            });
+    let files = files.flat_map(|(root, path, file)| {
+        Path::new(path.trim_start_matches('/'))
+            .ancestors()
+            .map(move |group| root.join(group).join(file))
+    });
+    files
+        .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
+        .min()
+}
+
+/// Hands free pages back to the kernel after a burst. glibc does that by itself only at
+/// the top of a heap, which one long-lived allocation can pin.
+#[allow(unsafe_code)]
+pub fn keep_returning_memory() {
+    #[cfg(target_env = "gnu")]
+    loop {
+        std::thread::sleep(Duration::from_secs(2));
+        // SAFETY: the call takes no pointer, and locks the allocator as any allocation does.
+        unsafe { libc::malloc_trim(0) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_limit_of_any_enclosing_cgroup_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("system.slice/memory.max", "4096\n"),
+            ("system.slice/corecast.service/memory.max", "max\n"),
+            ("memory/box/memory.limit_in_bytes", "2048\n"),
+        ] {
+            let file = mount.path().join(file);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, limit).unwrap();
+        }
+        let limit = |cgroups| cgroup_limit(cgroups, mount.path());
+        assert_eq!(limit("0::/system.slice/corecast.service\n"), Some(4096));
+        assert_eq!(limit("5:cpu:/other\n4:memory:/box\n"), Some(2048));
+        assert_eq!(limit("0::/\n"), None);
+    }
+}

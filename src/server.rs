@@ -1,0 +1,110 @@
+//! What all cores share outside the pipeline: the live configuration, and facts about the process.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, RwLock};
+use std::time::Duration;
+
+use crate::config::{Config, MemoryBudget, SetError};
+
+/// Clients choose features by version, so we name the Redis whose Pub/Sub we match.
+pub const REDIS_VERSION: &str = "7.2.0";
+
+/// The machine and its clocks, which a test can replace.
+pub trait Host: Send + Sync {
+    /// Never goes back.
+    fn uptime(&self) -> Duration;
+    fn unix_time(&self) -> Duration;
+    fn usage(&self) -> Usage;
+    fn operating_system(&self) -> String;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub anonymous_bytes: u64,
+    pub resident_bytes: u64,
+    pub peak_resident_bytes: u64,
+    pub user_time: Duration,
+    pub system_time: Duration,
+}
+
+pub struct Server {
+    pub(crate) host: Box<dyn Host>,
+    /// Forty hex digits, new at each start. It is the node's id in a cluster too.
+    pub(crate) run_id: String,
+    /// The memory available to the process.
+    pub(crate) memory_bytes: usize,
+    config: RwLock<Arc<Config>>,
+    /// Lets a core see that its copy of the configuration is current without taking the lock.
+    /// Raised under the lock, so whoever sees it and then locks finds that change.
+    config_version: AtomicU64,
+    rejected_connections: AtomicU64,
+    has_seen_key_command: AtomicBool,
+}
+
+impl Server {
+    pub fn new(config: Config, host: impl Host + 'static, memory_bytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            host: Box::new(host),
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            memory_bytes,
+            config: RwLock::new(Arc::new(config)),
+            config_version: AtomicU64::new(0),
+            rejected_connections: AtomicU64::new(0),
+            has_seen_key_command: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.config.read().expect("a panic ends the process"))
+    }
+
+    pub(crate) fn config_version(&self) -> u64 {
+        self.config_version.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn reconfigure(&self, pairs: &[(&[u8], &[u8])]) -> Result<(), SetError> {
+        let mut config = self.config.write().expect("a panic ends the process");
+        Arc::make_mut(&mut config).set(pairs)?;
+        crate::log::set_level(config.loglevel);
+        self.config_version.fetch_add(1, Ordering::Release);
+        Ok(())
+    }
+
+    /// `maxmemory-clients`, in bytes.
+    pub(crate) fn budget_bytes(&self) -> usize {
+        match self.config().maxmemory_clients {
+            MemoryBudget::Auto => (self.memory_bytes / 4).min(1 << 30),
+            MemoryBudget::Bytes(bytes) => bytes,
+            MemoryBudget::Percent(percent) => self.memory_bytes / 100 * usize::from(percent),
+        }
+    }
+
+    pub(crate) fn mode(&self) -> &'static str {
+        if self.config().cluster_enabled {
+            "cluster"
+        } else {
+            "standalone"
+        }
+    }
+
+    pub(crate) fn count_rejected_connection(&self) {
+        self.rejected_connections.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn rejected_connections(&self) -> u64 {
+        self.rejected_connections.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn reset_counters(&self) {
+        self.rejected_connections.store(0, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_seen_key_command(&self) -> bool {
+        self.has_seen_key_command.load(Ordering::Relaxed)
+    }
+
+    /// True once.
+    pub(crate) fn is_first_key_command(&self) -> bool {
+        !self.has_seen_key_command.swap(true, Ordering::Relaxed)
+    }
+}

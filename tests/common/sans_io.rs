@@ -1,0 +1,43 @@
+//! What an engine needs besides its sockets, without a machine behind it.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use corecast::client::{Address, Identity};
+use corecast::server::{Host, Usage};
+
+/// Its clock stands still until somebody adds to `seconds`.
+#[derive(Clone, Default)]
+pub struct FakeHost {
+    pub seconds: Arc<AtomicU64>,
+}
+
+impl Host for FakeHost {
+    fn uptime(&self) -> Duration {
+        Duration::from_secs(self.seconds.load(Relaxed))
+    }
+
+    fn unix_time(&self) -> Duration {
+        self.uptime()
+    }
+
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
+
+    fn operating_system(&self) -> String {
+        "none".into()
+    }
+}
+
+pub fn identity(id: usize) -> Identity {
+    let address = |port| Address::Tcp(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));
+    Identity {
+        id: id as u64,
+        peer: address(id as u16),
+        local: address(0),
+        descriptor: -1,
+    }
+}
