@@ -1,74 +1,45 @@
-//! The command line: `--name value ...`, with several words after one flag as in redis-server.
+//! The command line, `[FILE] [--name value ...]`. A flag is a directive that follows the file's.
 
 use std::ffi::OsString;
+use std::path::Path;
 
-use super::Config;
-use super::settings::SETTINGS;
+use super::error::{ConfigError, Problem};
+use super::loader::{Loaded, Loader};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Invocation {
-    Serve(Box<Config>),
+    Serve(Box<Loaded>),
     Help,
     Version,
 }
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum FlagError {
-    #[error("unknown argument {0:?}; see --help")]
-    Unknown(String),
-    #[error("--{name} {value:?}: {expected}")]
-    Invalid {
-        name: &'static str,
-        expected: String,
-        value: String,
-    },
-}
-
 impl Invocation {
-    pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, FlagError> {
-        let arguments: Vec<String> = arguments
-            .into_iter()
-            .map(|argument| argument.to_string_lossy().into_owned())
-            .collect();
-        let mut config = Config::default();
-        for group in arguments.chunk_by(|_, next| !next.starts_with("--")) {
-            let (flag, attached) = group[0].split_once('=').unwrap_or((&group[0], ""));
-            let name = match flag {
-                "--help" | "-h" => return Ok(Self::Help),
-                "--version" | "-v" => return Ok(Self::Version),
-                _ => flag.strip_prefix("--").unwrap_or_default(),
-            };
-            let setting = SETTINGS.iter().find(|s| s.name.eq_ignore_ascii_case(name));
-            let setting = setting.ok_or_else(|| FlagError::Unknown(flag.into()))?;
-            let values = [attached]
-                .into_iter()
-                .chain(group[1..].iter().map(|s| &**s));
-            let words: Vec<_> = values.flat_map(str::split_whitespace).collect();
-            (setting.set)(&mut config, &words.join(" ")).map_err(|expected| {
-                FlagError::Invalid {
-                    name: setting.name,
-                    expected: expected.to_string(),
-                    value: words.join(" "),
-                }
-            })?;
+    pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, ConfigError> {
+        let arguments: Vec<_> = arguments.into_iter().collect();
+        for argument in &arguments {
+            match argument.to_str() {
+                Some("--help" | "-h") => return Ok(Self::Help),
+                Some("--version" | "-v") => return Ok(Self::Version),
+                _ => {}
+            }
         }
-        Ok(Self::Serve(config.into()))
+        let mut loader = Loader::default();
+        let flags = match arguments.split_first() {
+            Some((file, flags)) if !file.as_encoded_bytes().starts_with(b"-") => {
+                loader.apply_main_file(Path::new(file))?;
+                flags
+            }
+            _ => &arguments,
+        };
+        let words: Vec<String> = flags.iter().map(|w| w.to_string_lossy().into()).collect();
+        for group in words.chunk_by(|_, next| !next.starts_with("--")) {
+            let flag = group[0].strip_prefix("--").ok_or(Problem::StrayArgument)?;
+            // The first value may share the flag's argument: `--port=7000` or `"--port 7000"`.
+            let mut parts = flag.splitn(2, ['=', ' ']);
+            let name = parts.next().unwrap_or(flag);
+            let values: Vec<_> = parts.map(String::from).chain(group[1..].to_vec()).collect();
+            loader.apply(name, &values)?;
+        }
+        Ok(Self::Serve(loader.finish().into()))
     }
-}
-
-pub fn help() -> String {
-    let mut text = format!(
-        "{}\n\nUsage: corecast [--name value ...]\n\n",
-        env!("CARGO_PKG_DESCRIPTION")
-    );
-    for setting in SETTINGS {
-        let (name, hint, default) = (
-            setting.name,
-            setting.shape,
-            (setting.get)(&Config::default()),
-        );
-        text += &format!("  --{name} {hint}  (default: {default})\n");
-        text.extend(setting.help.lines().map(|line| format!("        {line}\n")));
-    }
-    text + "  --help, -h\n        Print this text.\n  --version, -v\n        Print the version.\n"
 }

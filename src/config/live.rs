@@ -8,7 +8,7 @@ use crate::routing::Glob;
 const MAX_ECHO_BYTES: usize = 128;
 
 /// Settings of Redis that tools ask for, with the values that are always true of this broker.
-pub const FACTS: &[(&str, &str)] = &[
+pub static FACTS: &[(&str, &str)] = &[
     ("aclfile", ""),
     ("appendonly", "no"),
     ("daemonize", "no"),

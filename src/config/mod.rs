@@ -1,9 +1,18 @@
 //! What the operator has asked for, in redis.conf's names, syntax and units.
 //!
-//! One table of `settings` feeds the flags, `--help` and CONFIG. Nothing here acts on a setting.
+//! ```text
+//!  flags, files --> loader --+--> settings <-- live (CONFIG), reference (--help, docs)
+//!                            +--> foreign: the rest of Redis's directives, ignored or refused
+//! ```
+//!
+//! Nothing here acts on a setting.
 
+mod error;
 mod flags;
+mod foreign;
 mod live;
+mod loader;
+mod reference;
 mod settings;
 mod types;
 mod value;
@@ -12,8 +21,11 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use flags::{FlagError, Invocation, help};
+pub use error::ConfigError;
+pub use flags::Invocation;
 pub use live::SetError;
+pub use loader::{Loaded, parse};
+pub use reference::help;
 pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
 /// Each field but `file` is the setting of the same name, which docs/configuration.md describes.
@@ -32,6 +44,7 @@ pub struct Config {
     pub tcp_backlog: u32,
     pub loglevel: LogLevel,
     pub logfile: Option<PathBuf>,
+    pub hide_user_data_from_log: bool,
     pub pidfile: Option<PathBuf>,
     /// Already joined to the other paths, so the process need not change directory.
     pub dir: PathBuf,
@@ -64,6 +77,7 @@ impl Default for Config {
             tcp_backlog: 4096,
             loglevel: LogLevel::Notice,
             logfile: None,
+            hide_user_data_from_log: false,
             pidfile: None,
             dir: PathBuf::new(),
             protected_mode: true,

@@ -24,6 +24,10 @@ impl Setting {
     pub fn named(name: &str) -> Option<&'static Self> {
         SETTINGS.iter().find(|s| s.name.eq_ignore_ascii_case(name))
     }
+
+    pub fn takes_a_list(&self) -> bool {
+        self.shape.ends_with("...")
+    }
 }
 
 pub static SETTINGS: &[Setting] = &[
@@ -107,6 +111,14 @@ pub static SETTINGS: &[Setting] = &[
         help: "The file to append the log to. Empty stands for standard output.",
         set: |config, text| path(text).map(|v| config.logfile = v),
         get: |config| path_or_empty(config.logfile.as_deref()),
+    },
+    Setting {
+        name: "hide-user-data-from-log",
+        shape: "yes/no",
+        live: false,
+        help: "Keeps text that clients chose, such as their names, out of the log.",
+        set: |config, text| switch(text).map(|v| config.hide_user_data_from_log = v),
+        get: |config| yes_or_no(config.hide_user_data_from_log),
     },
     Setting {
         name: "pidfile",

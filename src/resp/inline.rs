@@ -15,7 +15,7 @@ pub fn transcode_inline(line: &[u8]) -> Result<Vec<u8>, ProtocolError> {
 }
 
 /// Gives `None` if a quote is left open, or is closed in the middle of a word.
-fn split_words(mut line: &[u8]) -> Option<Vec<Vec<u8>>> {
+pub fn split_words(mut line: &[u8]) -> Option<Vec<Vec<u8>>> {
     let mut words = Vec::new();
     while let Some(start) = line.iter().position(|&byte| !is_space(byte)) {
         line = &line[start..];

@@ -6,7 +6,7 @@ mod inline;
 mod reply;
 mod request;
 
-pub use inline::transcode_inline;
+pub use inline::{split_words, transcode_inline};
 pub use reply::{Protocol, Writer};
 pub use request::{Parsed, Progress, ProtocolError, parse, parse_bulk, parse_publish};
 

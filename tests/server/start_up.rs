@@ -61,8 +61,13 @@ fn by_default_it_listens_on_loopback_with_a_shard_per_cpu() {
 #[test]
 fn a_bad_flag_is_named() {
     let port = free_port();
-    assert_refuses(port, |c| _ = c.arg("--shrads"), "--shrads", "--help");
-    assert_refuses(port, |c| _ = c.arg("--shards=0"), "--shards", "from 1 to");
+    assert_refuses(
+        port,
+        |c| _ = c.arg("--shrads"),
+        "shrads",
+        "nearest is shards",
+    );
+    assert_refuses(port, |c| _ = c.arg("--shards=0"), "shards", "from 1 to");
 }
 
 #[test]

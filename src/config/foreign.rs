@@ -1,0 +1,193 @@
+//! The directives of Redis 7 and 8 and Valkey 9 that are not settings here.
+//!
+//! One is ignored only if its loss changes neither who has access nor who receives a message.
+//! In both tables, a name that ends in `*` stands for all that begin that way.
+
+use super::settings::SETTINGS;
+
+/// Each topic and its names.
+pub static IGNORED: &[(&str, &str)] = &[
+    (
+        "Keys and scripts",
+        "active-defrag-* active-expire-effort activedefrag activerehashing array-* \
+         busy-reply-threshold hash-* hll-sparse-max-bytes import-mode key-* lazyexpire-* \
+         lazyfree-* lfu-* list-* locale-collate lua-* maxmemory maxmemory-eviction-tenacity \
+         maxmemory-policy maxmemory-samples set-max-* stream-* tracking-table-max-keys vset-* \
+         zset-*",
+    ),
+    (
+        "Persistence",
+        "aof-* appenddirname appendfilename appendfsync appendonly auto-aof-* dbfilename \
+         loading-* no-appendfsync-on-rewrite rdb-* rdbchecksum rdbcompression \
+         sanitize-dump-payload save shutdown-* stop-writes-on-bgsave-error",
+    ),
+    (
+        "Links to other servers",
+        "bind-source-addr dual-channel-replication-enabled masterauth masteruser min-replicas-* \
+         min-slaves-* primaryauth primaryuser propagation-error-behavior repl-* \
+         replica-announce* replica-full-* replica-ignore-* replica-lazy-flush replica-priority \
+         replica-read-only replica-serve-stale-data slave-announce-* slave-ignore-maxmemory \
+         slave-lazy-flush slave-priority slave-read-only slave-serve-stale-data",
+    ),
+    (
+        "Clusters of several nodes",
+        "availability-zone cluster-allow-* cluster-announce-bus-port \
+         cluster-announce-human-nodename cluster-blacklist-ttl cluster-compatibility-* \
+         cluster-config-* cluster-databases cluster-link-* cluster-manual-* cluster-message-* \
+         cluster-migration-barrier cluster-node-timeout cluster-ping-interval cluster-port \
+         cluster-replica-* cluster-require-full-coverage cluster-slave-* cluster-slot-* \
+         slot-migration-*",
+    ),
+    (
+        "The process",
+        "always-show-logo aof_rewrite_cpulist bgsave-cpulist bgsave_cpulist bio-cpulist \
+         bio_cpulist crash-* daemonize disable-thp extended-redis-compatibility ignore-warnings \
+         jemalloc-bg-thread oom-score-* proc-title-template server-cpulist server_cpulist \
+         set-proc-title supervised",
+    ),
+    (
+        "Tuning",
+        "dynamic-hz events-per-io-thread hz io-threads* lookahead max-new-* min-io-threads-* \
+         min-string-size-* mptcp prefetch-batch-max-size rdma-bind rdma-completion-vector \
+         rdma-rx-size tls-session-*",
+    ),
+    (
+        "Diagnostics",
+        "commandlog-* debug-context enable-debug-assert latency-* log-format \
+         log-timestamp-format slowlog-* syslog-* use-exit-on-panic watchdog-period",
+    ),
+    (
+        "Users and commands that do not exist",
+        "acl-pubsub-default acllog-max-len enable-debug-command enable-module-command \
+         enable-protected-configs",
+    ),
+];
+
+pub struct Refusal {
+    pub names: &'static [&'static str],
+    /// Values that ask for nothing that the broker lacks.
+    pub harmless: &'static [&'static str],
+    pub reason: &'static str,
+}
+
+pub static REFUSED: &[Refusal] = &[
+    Refusal {
+        names: &["requirepass", "aclfile"],
+        harmless: &[""],
+        reason: "there is no authentication, so clients would get in without a password",
+    },
+    Refusal {
+        names: &["user"],
+        // CONFIG REWRITE adds such a line to a file that has no users.
+        harmless: &[
+            "default on nopass ~* &* +@all",
+            "default on nopass sanitize-payload ~* &* +@all",
+            "default on nopass sanitize-payload ~* &* alldbs +@all",
+        ],
+        reason: "there are no users, so every client could use every command and channel",
+    },
+    Refusal {
+        names: &[
+            "tls-*",
+            "cluster-announce-tls-port",
+            "cluster-announce-client-tls-port",
+        ],
+        harmless: &["", "0", "no", "off"],
+        reason: "there is no TLS, so nothing would be encrypted",
+    },
+    Refusal {
+        names: &["rename-command"],
+        harmless: &[],
+        reason: "the command would stay available under its usual name",
+    },
+    Refusal {
+        names: &["unixsocketgroup"],
+        harmless: &[""],
+        reason: "unixsocketperm would give access to the process's group instead",
+    },
+    Refusal {
+        names: &["socket-mark-id"],
+        harmless: &["0"],
+        reason: "firewall and routing rules that look for the mark would not apply",
+    },
+    Refusal {
+        names: &["replicaof", "slaveof"],
+        harmless: &["", "no one"],
+        reason: "there is no replication, so messages published on the primary would not arrive",
+    },
+    Refusal {
+        names: &["notify-keyspace-events"],
+        harmless: &[""],
+        reason: "there are no keys, so subscribers would wait for events that never come",
+    },
+    Refusal {
+        names: &[
+            "cluster-announce-hostname",
+            "cluster-announce-client-ipv4",
+            "cluster-announce-client-ipv6",
+            "cluster-announce-client-port",
+            "cluster-preferred-endpoint-type",
+        ],
+        harmless: &["", "0", "ip"],
+        reason: "cluster clients are told only cluster-announce-ip and cluster-announce-port",
+    },
+    Refusal {
+        names: &["rdma-port"],
+        harmless: &["0"],
+        reason: "there is no RDMA, so its clients could not connect",
+    },
+    Refusal {
+        names: &["loadmodule"],
+        harmless: &[],
+        reason: "there are no modules, and one may check access or publish messages",
+    },
+    Refusal {
+        names: &["sentinel"],
+        harmless: &[],
+        reason: "the broker cannot act as a Sentinel",
+    },
+];
+
+pub enum Verdict {
+    Ignored,
+    Refused(&'static str),
+    Unknown,
+}
+
+/// `name` is in lower case.
+pub fn judge(name: &str, values: &[String]) -> Verdict {
+    let covers = |entry: &str| match entry.strip_suffix('*') {
+        Some(family) => name.starts_with(family),
+        None => name == entry,
+    };
+    if ignored_names().any(covers) {
+        return Verdict::Ignored;
+    }
+    let Some(refusal) = REFUSED.iter().find(|r| r.names.iter().copied().any(covers)) else {
+        return Verdict::Unknown;
+    };
+    let value = values.join(" ").to_ascii_lowercase();
+    // A missing value is not an empty one: it may be a password that the shell lost.
+    if !values.is_empty() && refusal.harmless.contains(&value.as_str()) {
+        Verdict::Ignored
+    } else {
+        Verdict::Refused(refusal.reason)
+    }
+}
+
+/// The known name that is most like `name`. Of equals, a setting comes first.
+pub fn nearest_name(name: &str) -> &'static str {
+    let settings = SETTINGS.iter().map(|setting| setting.name);
+    let refused = REFUSED.iter().flat_map(|r| r.names.iter().copied());
+    let known = settings
+        .chain(["include"])
+        .chain(refused)
+        .chain(ignored_names());
+    let unlikeness = |known: &str| -strsim::jaro_winkler(name, known);
+    let nearest = known.min_by(|a, b| unlikeness(a).total_cmp(&unlikeness(b)));
+    nearest.expect("the tables are not empty")
+}
+
+fn ignored_names() -> impl Iterator<Item = &'static str> {
+    IGNORED.iter().flat_map(|(_, names)| names.split(' '))
+}
