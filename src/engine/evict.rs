@@ -48,7 +48,7 @@ impl<S: Socket> Engine<S> {
         if self.evictions_this_tick <= LOGGED_EVICTIONS {
             tracing::warn!(
                 id = connection.session.identity.id,
-                name = %connection.session.name,
+                name = %crate::log::user_data(connection.session.name.as_bytes()),
                 address = %connection.session.identity.peer,
                 backlog_bytes,
                 request_bytes = connection.charged_bytes,

@@ -51,6 +51,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         Some(shards) => shards.get(),
         None => thread::available_parallelism()?.get().min(MAX_CORES),
     };
+    let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let started = Instant::now();
@@ -92,6 +93,12 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         addresses.join(" and "),
         if shards == 1 { "" } else { "s" },
     );
+    if config.maxclients < wanted_clients {
+        tracing::info!(
+            "maxclients is {}, as the limit on open files allows; raise it with `ulimit -Hn` or LimitNOFILE=",
+            config.maxclients
+        );
+    }
     thread::Builder::new()
         .name("trim".into())
         .spawn(host::keep_returning_memory)?;
@@ -110,11 +117,6 @@ fn fit_to_file_limit(config: &Config, shards: usize) -> Result<Config, StartErro
     let fitting = limit.saturating_sub(own_files) as usize;
     if fitting == 0 {
         return Err(StartError::FileLimit(limit));
-    }
-    if fitting < config.maxclients {
-        tracing::info!(
-            "maxclients is {fitting}, which fits the limit of {limit} open files; raise it with `ulimit -Hn` or LimitNOFILE="
-        );
     }
     Ok(Config {
         maxclients: config.maxclients.min(fitting),

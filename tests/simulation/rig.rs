@@ -260,10 +260,6 @@ impl Rig {
         }
     }
 
-    pub fn resume_reading(&mut self, client: Client) {
-        self.readers.push(client);
-    }
-
     /// Closes the remaining connections, and checks that nothing is left of any.
     pub fn shut_down(&mut self) {
         for wire in &self.wires {
