@@ -69,6 +69,10 @@ fn out_of_descriptors_it_serves_its_clients_and_later_accepts_those_that_waited(
             );
         });
         let (mut subscriber, mut publisher) = (broker.subscriber(&["a"]), broker.connect());
+        let notice = broker.next_log_line();
+        assert!(notice.contains("maxclients is"), "{notice}");
+        // Otherwise maxclients would refuse the crowd before descriptors run out.
+        assert_eq!(publisher.ask("CONFIG SET maxclients 1000"), "+OK\r\n");
         let crowd: Vec<_> = (0..DESCRIPTORS).map(|_| broker.connect()).collect();
         let mut last = broker.connect();
         last.send("PING\r\n");
