@@ -1,0 +1,15 @@
+"""Where `install` puts things."""
+
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CACHE = HERE.parents[1] / "target/interop"
+
+DEBIAN_REDIS_CONF = CACHE / "debian/etc/redis/redis.conf"
+EXPORTER = CACHE / "debian/usr/bin/prometheus-redis-exporter"
+NODE_MODULES = CACHE / "node/node_modules"
+REDIS_BENCHMARK = CACHE / "redis/bin/redis-benchmark"
+REDIS_CLI = CACHE / "redis/bin/redis-cli"
+REDIS_SERVER = CACHE / "redis/bin/redis-server"
+# Another Ruby on the PATH would not see Debian's gems.
+RUBY = Path("/usr/bin/ruby")

@@ -1,0 +1,61 @@
+// Two Socket.IO servers, each with one visitor, that share nothing but the broker.
+
+const assert = require("node:assert/strict");
+const { once } = require("node:events");
+const http = require("node:http");
+const { createAdapter, createShardedAdapter } = require("@socket.io/redis-adapter");
+const { createClient } = require("redis");
+const { Server } = require("socket.io");
+const { io } = require("socket.io-client");
+const { Inbox, NUMBERS, fail, main } = require("./program");
+
+const ADAPTERS = { plain: createAdapter, sharded: createShardedAdapter };
+
+async function startSite(address, adapter, room) {
+  const connect = () => createClient({ socket: address }).on("error", fail).connect();
+  const [publisher, subscriber] = await Promise.all([connect(), connect()]);
+  const web = http.createServer().listen(0, address.host);
+  await once(web, "listening");
+  const server = new Server(web, { adapter: ADAPTERS[adapter](publisher, subscriber) });
+
+  const inbox = new Inbox();
+  const visitor = io(`http://${address.host}:${web.address().port}`, { transports: ["websocket"] });
+  visitor.on("news", inbox.add).on("question", (answer) => answer(room));
+  const [[socket]] = await Promise.all([once(server, "connection"), once(visitor, "connect")]);
+  await socket.join(room);
+  // The adapter does not wait for its subscriptions. This reply follows their acks.
+  await subscriber.ping();
+
+  async function close() {
+    visitor.close();
+    await server.close();
+    await Promise.all([publisher.close(), subscriber.close()]);
+  }
+  return { server, inbox, id: socket.id, close };
+}
+
+main(async (address, adapter) => {
+  const east = await startSite(address, adapter, "east");
+  const west = await startSite(address, adapter, "west");
+
+  NUMBERS.forEach((number) => east.server.emit("news", number));
+  for (const site of [east, west]) {
+    await site.inbox.expect(NUMBERS.map((number) => [number]));
+  }
+
+  const binary = Buffer.from([0, 13, 10, 255]);
+  west.server.to("nobody").emit("news", "lost");
+  west.server.to("east").emit("news", binary);
+  await east.inbox.expect([[binary]]);
+
+  // These wait for as many servers as PUBSUB NUMSUB or SHARDNUMSUB counts.
+  const ids = (sockets) => sockets.map((socket) => socket.id).sort();
+  assert.deepEqual(ids(await east.server.fetchSockets()), ids([east, west]));
+  assert.deepEqual(ids(await east.server.in("west").fetchSockets()), [west.id]);
+  const answers = await west.server.timeout(20_000).emitWithAck("question");
+  assert.deepEqual(answers.sort(), ["east", "west"]);
+
+  await west.close();
+  assert.deepEqual(ids(await east.server.fetchSockets()), [east.id]);
+  await east.close();
+});
