@@ -8,7 +8,7 @@ from differential.steps import Generator
 from servers import start_redis
 
 SEEDS = [int(os.environ["INTEROP_SEED"])] if "INTEROP_SEED" in os.environ else range(20)
-STEPS = 500
+STEPS = 1000
 
 
 @pytest.fixture

@@ -32,10 +32,15 @@ function fail(error) {
   process.exit(1);
 }
 
+/** Exits at once: Socket.IO's adapter keeps the timer of an answered request running. */
+function succeed() {
+  process.stdout.write("delivered\n", () => process.exit(0));
+}
+
 function main(check) {
   const [host, port, ...rest] = process.argv.slice(2);
   assert(host && Number(port), "usage: node PROGRAM HOST PORT [ARGUMENT...]");
-  check({ host, port: Number(port) }, ...rest).then(() => console.log("delivered"), fail);
+  check({ host, port: Number(port) }, ...rest).then(succeed, fail);
 }
 
 const NUMBERS = Array.from({ length: 200 }, (_, number) => String(number));
