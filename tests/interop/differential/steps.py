@@ -87,7 +87,9 @@ class Generator:
     def transaction(self):
         ending = self.pick([["EXEC"]] * 8 + [["DISCARD"], ["RESET"]])
         nested = [["MULTI"]] if self.random.random() < 0.1 else []
-        return [["MULTI"], *self.pipeline(), *nested, ending]
+        # Unlike Redis, the broker refuses CLIENT KILL in a transaction.
+        body = [words for words in self.pipeline() if words[:2] != ["CLIENT", "KILL"]]
+        return [["MULTI"], *body, *nested, ending]
 
     def muted(self):
         # A muted RESP2 client that subscribed would be refused its CLIENT REPLY ON.
