@@ -48,7 +48,8 @@ pub(crate) enum Transaction {
     Queuing(Queue),
     /// A request was refused after MULTI, so EXEC will fail.
     Doomed,
-    Executing,
+    /// During EXEC, with the number of its commands.
+    Executing(usize),
 }
 
 /// The requests after a MULTI, as they were sent.
@@ -83,6 +84,13 @@ impl Session {
         self.protocol == Protocol::Resp2 && !self.subscriptions.is_empty()
     }
 
+    /// The commands inside a transaction count as its EXEC.
+    pub fn set_last_command(&mut self, name: &'static str) {
+        if !self.transaction.is_executing() {
+            self.last_command = name;
+        }
+    }
+
     fn own_bytes(&self) -> usize {
         size_of::<Self>() + self.name.len() + self.library_name.len() + self.library_version.len()
     }
@@ -106,7 +114,7 @@ impl Transaction {
 
     #[inline]
     pub fn is_executing(&self) -> bool {
-        matches!(self, Self::Executing)
+        matches!(self, Self::Executing(_))
     }
 
     #[inline]

@@ -32,7 +32,7 @@ impl fmt::Display for ClientView<'_> {
         let identity = &session.identity;
         let flags: String = [
             ('P', !session.subscriptions.is_empty()),
-            ('x', session.transaction.is_open()),
+            ('x', !matches!(session.transaction, Transaction::None)),
             ('U', matches!(identity.peer, Address::Unix(_))),
         ]
         .into_iter()
@@ -41,7 +41,8 @@ impl fmt::Display for ClientView<'_> {
         let multi = match &session.transaction {
             Transaction::Queuing(queue) => queue.commands as i64,
             Transaction::Doomed => 0,
-            Transaction::None | Transaction::Executing => -1,
+            Transaction::Executing(commands) => *commands as i64,
+            Transaction::None => -1,
         };
         let multi_mem = session.transaction.queued_bytes();
         let [sub, psub, ssub] = Kind::ALL.map(|kind| session.subscriptions.of(kind).len());

@@ -5,15 +5,14 @@ use std::mem;
 use super::error::Quote;
 use super::spec::{Action, Command, Traits};
 use super::table::PUBLISH;
-use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, keys, transaction};
+use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, keys, transaction};
 use crate::client::{ReplyMode, Transaction};
 use crate::pipeline::Publisher;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
 
-/// A survey is short to ask for and can be huge to answer, so after this many
-/// in one read a connection waits until they have been answered.
-pub const SURVEYS_PER_READ: usize = 8;
+/// Below this cost, no read holds enough publishes to use up the allowance.
+const NEGLIGIBLE_MATCH_COST: usize = ALLOWANCE / 8192;
 
 /// Why no further request was run. The offset is where the rest of the input starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +27,8 @@ pub enum Stop {
 /// What a held connection waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
-    Surveys,
+    /// The batch with its commands so far.
+    Batch,
     Kill(super::client::Kill),
 }
 
@@ -66,9 +66,10 @@ fn try_run_requests(
     let mut start = received.start;
     loop {
         let session = &cx.session;
-        // In this state nothing can refuse, queue or mute a PUBLISH differently from the last.
+        // In this state nothing can refuse, queue, mute or hold up a PUBLISH.
         if !session.transaction.is_open()
             && session.subscriptions.is_empty()
+            && cx.core.match_cost < NEGLIGIBLE_MATCH_COST
             && !matches!(session.replies, ReplyMode::Skip(_))
         {
             start = publish_pipeline(cx, &mut input[..received.end], start);
@@ -85,12 +86,12 @@ fn try_run_requests(
         if !stays_open {
             return Ok(Stop::Close);
         }
-        if cx.surveys >= SURVEYS_PER_READ && !cx.session.transaction.is_executing() {
+        if cx.cost >= ALLOWANCE && !cx.session.transaction.is_executing() {
             cx.wait.get_or_insert_with(|| {
                 cx.core
                     .batch
                     .keep(cx.core.holds.hold(cx.client, cx.session.identity.id));
-                Wait::Surveys
+                Wait::Batch
             });
         }
         if let Some(wait) = cx.wait {
@@ -112,7 +113,7 @@ fn publish_pipeline(cx: &mut Context, input: &mut [u8], mut start: usize) -> usi
         (start, calls) = (request.end, calls + 1);
     }
     if calls > 0 {
-        cx.session.last_command = PUBLISH.name;
+        cx.session.set_last_command(PUBLISH.name);
         count_calls(cx, PUBLISH, calls);
     }
     start
@@ -174,7 +175,7 @@ fn admit(cx: &mut Context, arguments: &mut Arguments) -> Result<&'static Command
         (command, arguments.name) = (command.find_child(child).ok_or_else(unknown)?, child);
     }
     let session = &mut *cx.session;
-    session.last_command = command.name;
+    session.set_last_command(command.name);
     let was_admitted = session.transaction.is_executing();
     let refusal = if !command.accepts(words) {
         Error::WrongArity(command.name)
@@ -214,6 +215,7 @@ fn run(
             return Err(Error::ChannelTooLong);
         }
         Action::Publish(kind) => {
+            cx.cost += cx.core.match_cost * (1 + words[1].len() / 64);
             let publisher = publisher(cx);
             cx.core
                 .batch
@@ -230,10 +232,10 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     let queue = match mem::take(&mut cx.session.transaction) {
         Transaction::Queuing(queue) => queue,
         Transaction::Doomed => return Err(Error::TransactionDoomed),
-        Transaction::None | Transaction::Executing => return Err(Error::WithoutMulti("EXEC")),
+        Transaction::None | Transaction::Executing(_) => return Err(Error::WithoutMulti("EXEC")),
     };
     cx.reply(|out| out.array(queue.commands));
-    cx.session.transaction = Transaction::Executing;
+    cx.session.transaction = Transaction::Executing(queue.commands);
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
     cx.core.batch.begin_exec();
@@ -241,7 +243,7 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     cx.core.batch.end_exec();
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;
-    cx.session.last_command = "exec";
+
     Ok(())
 }
 

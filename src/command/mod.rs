@@ -36,10 +36,18 @@ use error::Error;
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
 const MAX_PATTERN_BYTES: usize = 4 << 10;
 
+/// A command can be short to send and costly for the shards. Once those in one read have cost
+/// this much, the connection waits for them, so that others get their turn. The unit is a byte
+/// of pattern tried against a short channel name, which makes this a few milliseconds.
+const ALLOWANCE: usize = 2 << 20;
+const SURVEY_COST: usize = ALLOWANCE / 8;
+
 /// What the commands of all connections on one core work with.
 pub struct Workspace {
     pub server: Arc<Server>,
     pub limits: SizeLimits,
+    /// What the patterns that no index can help with add to a publish.
+    pub match_cost: usize,
     pub batch: BatchBuilder,
     pub holds: Holds,
     pub counters: Counters,
@@ -53,7 +61,7 @@ pub struct Context<'a> {
     backlog_bytes: usize,
     /// When the previous command ended.
     now: Duration,
-    surveys: usize,
+    cost: usize,
     wait: Option<Wait>,
 }
 
@@ -72,7 +80,7 @@ impl<'a> Context<'a> {
             session,
             backlog_bytes,
             now,
-            surveys: 0,
+            cost: 0,
             wait: None,
         }
     }
@@ -106,7 +114,7 @@ impl<'a> Context<'a> {
 
     /// Runs no further command of this connection until the surveys so far are done with.
     fn wait_for_surveys(&mut self) {
-        self.surveys = dispatch::SURVEYS_PER_READ;
+        self.cost += ALLOWANCE;
     }
 
     /// Has every core run `ask`, and replies with what `answer` makes of their results.
@@ -119,7 +127,7 @@ impl<'a> Context<'a> {
             .is_answered()
             .then_some((self.client, self.session.protocol));
         self.core.batch.survey(survey(ask, answer), reply_to);
-        self.surveys += 1;
+        self.cost += SURVEY_COST;
     }
 }
 

@@ -58,6 +58,7 @@ impl<S: Socket> Engine<S> {
             workspace: Workspace {
                 server,
                 limits: SizeLimits::NONE,
+                match_cost: 0,
                 batch: BatchBuilder::new(rings.core, rings.cores(), hasher),
                 holds,
                 counters: Counters::default(),
@@ -131,6 +132,7 @@ impl<S: Socket> Engine<S> {
             host: &*server.host,
         };
         self.shard.answer(&batch, counters, &mut roster);
+        self.workspace.match_cost = self.shard.routes.crowded_pattern_bytes();
         self.follow_config();
         self.rings.finish(batch);
         true
@@ -204,7 +206,7 @@ impl<S: Socket> Engine<S> {
     pub fn is_empty(&self) -> bool {
         self.connections() == 0
             && !self.workspace.batch.has_groups()
-            && self.shard.is_empty()
+            && self.shard.routes.is_empty()
             && !self.delivery.has_groups()
             && !self.delivery.outboxes.has_laggards()
             && !self.has_batches_in_flight()

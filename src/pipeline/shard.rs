@@ -8,17 +8,13 @@ use crate::telemetry::Counters;
 
 pub struct Shard {
     id: CoreId,
-    routes: Routes,
+    pub routes: Routes,
 }
 
 impl Shard {
     pub fn new(id: CoreId) -> Self {
         let routes = Routes::default();
         Self { id, routes }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.routes.is_empty()
     }
 
     pub fn answer(&mut self, batch: &Batch, counters: &mut Counters, clients: &mut dyn Clients) {

@@ -111,6 +111,10 @@ impl Routes {
             .for_each(|pattern, audience| visit(pattern, audience.subscribers()));
     }
 
+    pub fn crowded_pattern_bytes(&self) -> usize {
+        self.patterns.crowded_bytes()
+    }
+
     pub fn pattern_count(&self) -> usize {
         self.patterns.len()
     }

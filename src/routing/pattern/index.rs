@@ -46,6 +46,7 @@ pub struct PatternIndex<V> {
     nodes: HashTable<Node<V>>,
     seed: RandomState,
     len: usize,
+    crowded_bytes: usize,
     lookup_count: u64,
     /// Nodes that the current lookup has yet to descend from. Kept for its capacity.
     pending: Vec<Path>,
@@ -65,6 +66,7 @@ impl<V> Default for PatternIndex<V> {
             nodes: HashTable::new(),
             seed: RandomState::new(),
             len: 0,
+            crowded_bytes: 0,
             lookup_count: 0,
             pending: Vec::new(),
         }
@@ -79,6 +81,11 @@ impl<V> PatternIndex<V> {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// The size of the patterns that share a node with another, and so are tried one by one.
+    pub fn crowded_bytes(&self) -> usize {
+        self.crowded_bytes
     }
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
@@ -100,7 +107,9 @@ impl<V> PatternIndex<V> {
     /// Removes exactly this pattern and returns its value.
     pub fn remove(&mut self, pattern: &[u8]) -> Option<V> {
         let address = self.locate(pattern)?;
-        let value = self.node_mut(address.path)?.remove(pattern);
+        let node = self.node_mut(address.path)?;
+        let (freed_bytes, value) = (node.crowded_bytes(pattern), node.remove(pattern));
+        self.crowded_bytes -= freed_bytes;
         self.len -= 1;
 
         let mut path = Path::ROOT;
@@ -217,6 +226,7 @@ impl<V> PatternIndex<V> {
             }
         }
         node.insert(pattern, value);
+        self.crowded_bytes += node.crowded_bytes(pattern);
         node.path
     }
 
@@ -315,6 +325,7 @@ mod tests {
             }
             assert_eq!(index.nodes.allocation_size() + index.pending.capacity(), 0);
             assert!(index.root.is_unused(), "{family}");
+            assert_eq!(index.crowded_bytes(), 0);
         }
     }
 }

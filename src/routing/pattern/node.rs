@@ -83,6 +83,15 @@ impl<V> Node<V> {
         }
     }
 
+    /// What `pattern` takes up in the overflow, if it is there.
+    pub fn crowded_bytes(&self, pattern: &[u8]) -> usize {
+        let is_crowded = self
+            .overflow
+            .as_ref()
+            .is_some_and(|overflow| overflow.contains_key(pattern));
+        usize::from(is_crowded) * (size_of::<Glob>() + pattern.len())
+    }
+
     /// Adds a pattern that is not here yet.
     pub fn insert(&mut self, pattern: &[u8], value: V) {
         let glob = Glob::new(pattern);

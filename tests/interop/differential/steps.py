@@ -158,7 +158,8 @@ class Generator:
             ["INFO"],
             ["LIST"],
             ["LIST", "TYPE", self.pick(["normal", "pubsub", "replica"])],
-            ["LIST", "ID", *(Fact(client, "id") for client in self.some(CLIENTS, 1))],
+            # Redis lists a client once for each time that it is named; corecast only once.
+            ["LIST", "ID", *(Fact(client, "id") for client in sorted(set(self.some(CLIENTS, 1))))],
         ]
         return ["CLIENT", *self.pick(subcommands)]
 
