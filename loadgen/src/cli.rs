@@ -13,7 +13,7 @@ use crate::report::text::{printable, quantity};
 use crate::report::{hgrm, plot};
 use crate::{Progress, Report, Target, Workload};
 
-const EXIT_FAULTS: u8 = 1;
+const EXIT_FAILED: u8 = 1;
 const EXIT_ERROR: u8 = 2;
 
 /// Loads a Pub/Sub server, and checks and times every delivery.
@@ -22,8 +22,9 @@ const EXIT_ERROR: u8 = 2;
     version,
     about,
     args_conflicts_with_subcommands = true,
-    after_help = "Exit status: 0 if every delivery was right, 1 after a delivery fault or a \
-                  disconnect, 2 on any other error."
+    after_help = "Exit status: 0 if every delivery was right, 1 after a delivery fault, a \
+                  disconnect, a rate that was not reached or a measurement with no deliveries, \
+                  2 on any other error."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -105,8 +106,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         report.label.clone_from(label);
     }
     cli.outputs.write(&report)?;
-    Ok(if report.faults.any() {
-        ExitCode::from(EXIT_FAULTS)
+    Ok(if report.failure().is_some() {
+        ExitCode::from(EXIT_FAILED)
     } else {
         ExitCode::SUCCESS
     })
@@ -141,6 +142,10 @@ impl Outputs {
         }
         if let Some(path) = &self.json {
             write(path, &(serde_json::to_string_pretty(report)? + "\n"))?;
+        }
+        // An error about the missing latency would mask the failure's exit status.
+        if report.latency.is_none() && report.failure().is_some() {
+            return Ok(());
         }
         if let Some(path) = &self.hgrm {
             let latency = report.latency.as_ref();

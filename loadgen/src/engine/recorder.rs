@@ -22,9 +22,10 @@ impl Recorder {
         }
     }
 
-    /// Records `count` messages, unless they were sent during the warm-up.
+    /// Records `count` messages, unless they arrived during the warm-up. Going by the time of
+    /// sending would hide a stall that begins in the warm-up and lasts into the measurement.
     pub fn record(&mut self, sent_ns: u64, now_ns: u64, count: u64) {
-        if count > 0 && sent_ns >= self.warmup_end_ns {
+        if count > 0 && now_ns >= self.warmup_end_ns {
             let latency_ns = now_ns.saturating_sub(sent_ns);
             self.histogram.saturating_record_n(latency_ns, count);
         }

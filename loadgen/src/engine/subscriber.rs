@@ -171,7 +171,7 @@ mod tests {
                 let bytes = frames.concat();
                 for read_bytes in 1..=bytes.len() {
                     let mut subscriber = Subscriber::new(Checker::new(0, 1));
-                    let mut recorder = Recorder::new(101);
+                    let mut recorder = Recorder::new(0);
                     let mut input = Vec::new();
                     for read in bytes.chunks(read_bytes) {
                         input.extend(read);
@@ -186,7 +186,7 @@ mod tests {
                     assert_eq!(input, b"");
                     assert_eq!(subscriber.checker.received(), 8);
                     assert_eq!(subscriber.checker.faults(), one_stranger);
-                    assert_eq!(recorder.histogram.len(), timed);
+                    assert_eq!(recorder.histogram.len(), 2 * timed);
                     assert_eq!(recorder.histogram.count_at(399), timed);
                 }
             }

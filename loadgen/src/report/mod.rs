@@ -47,6 +47,34 @@ pub struct Report {
     pub latency: Option<Latency>,
 }
 
+impl Report {
+    /// Why the run's figures cannot be trusted, if they cannot.
+    pub fn failure(&self) -> Option<Failure> {
+        if self.faults.any() {
+            Some(Failure::Faults(self.faults))
+        } else if self.unsent > 0 {
+            Some(Failure::RateNotReached(self.unsent))
+        } else if self.deliveries_per_second == 0.0 {
+            Some(Failure::NothingMeasured)
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Faults(Faults),
+    #[error(
+        "the rate was not reached, so latency is understated: {} never sent",
+        text::counted(*.0 as usize, "message")
+    )]
+    RateNotReached(u64),
+    #[error("nothing was delivered during the measurement")]
+    NothingMeasured,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Checking {

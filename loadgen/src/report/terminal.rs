@@ -99,14 +99,9 @@ impl Report {
         }
         if let Some(reason) = &self.ended_early {
             warnings.push(format!("The run ended early: {}", printable(reason)));
-        } else if self.unsent > 0 {
-            warnings.push(format!(
-                "The rate was not reached: {} were never sent,\nso latency is understated.",
-                counted(self.unsent as usize, "message")
-            ));
         }
-        if self.faults.any() {
-            warnings.push(format!("FAILED: {}", self.faults));
+        if let Some(failure) = self.failure() {
+            warnings.push(format!("FAILED: {failure}"));
         }
         warnings
     }

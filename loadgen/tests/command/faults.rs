@@ -96,13 +96,39 @@ fn the_pipeline_bounds_what_is_unanswered() {
 }
 
 /// Without pipelining only one message is in flight during the stall. Timed from their actual
-/// sending, the other 199 would look quick.
+/// sending, the other 198 would look quick.
 #[test]
 fn a_stall_shows_in_fixed_rate_latency() {
     let stall = Fault::Stall(Duration::from_millis(300));
-    for outcome in provoke(stall, 1, "--pipeline 1", &[]) {
+    for outcome in provoke(stall, 2, "--pipeline 1", &[]) {
         assert_eq!(outcome.report["latency"]["samples"], 200);
         assert!(outcome.latency_ms("p50_us") > 240.0, "{}", outcome.text);
         assert!(outcome.latency_ms("max_us") > 299.0, "{}", outcome.text);
     }
+}
+
+#[test]
+fn a_stall_that_begins_in_the_warmup_is_timed() {
+    let mock = Mock::start(Fault::Stall(Duration::from_millis(600)), 1);
+    let outcome = run(&mock, "--pipeline 1 --window 1 --warmup 300ms --duration 1");
+    outcome.assert_faults(&[]);
+    assert!(outcome.latency_ms("max_us") > 599.0, "{}", outcome.text);
+}
+
+#[test]
+fn a_measurement_without_deliveries_fails() {
+    for payload in [4, 64] {
+        let mock = Mock::start(Fault::Stall(Duration::from_millis(800)), 2);
+        let load = format!("--payload {payload} --pipeline 1 --warmup 300ms --duration 100ms");
+        run(&mock, &load).assert_fails_without_faults("nothing was delivered");
+    }
+}
+
+/// The stall outlasts the time for overdue messages, but not the drain that follows it.
+#[test]
+fn a_rate_that_is_not_reached_fails() {
+    let mock = Mock::start(Fault::Stall(Duration::from_millis(1100)), 50);
+    let outcome = run(&mock, &format!("{BRIEF_LOAD} {DRAIN} --pipeline 1"));
+    outcome.assert_fails_without_faults("the rate was not reached");
+    assert_eq!(outcome.report["unsent"], 150);
 }

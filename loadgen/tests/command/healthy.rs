@@ -46,18 +46,16 @@ fn a_window_of_one_is_freed_from_another_thread() {
 
 #[test]
 fn the_warmup_is_checked_but_not_timed() {
-    let mock = Mock::start(Fault::None, 0);
-    let options = format!("--port {} --warmup 50ms {BRIEF_LOAD} --json -", mock.port);
-    let output = crate::loadgen(&options).output().unwrap();
-    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(report["total_delivered"], 300);
-    assert_eq!(report["latency"]["samples"], 200);
+    // Messages are due at 0, 500 ms and 1 s.
+    let report = assert_clean("--rate 2 --warmup 450ms --duration 800ms", 1).report;
+    assert_eq!(report["total_delivered"], 3);
+    assert_eq!(report["latency"]["samples"], 2);
 }
 
 #[test]
 fn payloads_may_outgrow_every_buffer() {
     for protocol in PROTOCOLS {
-        let load = "--payload 12MB --subscribers 2 --rate 30 --duration 100ms";
+        let load = "--payload 12MB --subscribers 2 --rate 3 --duration 900ms";
         let outcome = assert_clean(&format!("--protocol {protocol} {load}"), 2);
         assert_eq!(outcome.report["total_delivered"], 6);
     }

@@ -23,7 +23,11 @@ fn loadgen(options: &str) -> Command {
 }
 
 fn aimed_at(mock: &Mock, options: &str) -> Command {
-    loadgen(&format!("--port {} --warmup 0 {options}", mock.port))
+    let mut command = loadgen(&format!("--port {} {options}", mock.port));
+    if !options.contains("--warmup") {
+        command.args(["--warmup", "0"]);
+    }
+    command
 }
 
 struct Outcome {
@@ -60,6 +64,21 @@ impl Outcome {
         }
         assert_eq!(self.report["faults"], all, "{}", self.text);
         assert_eq!(self.status, i32::from(!expected.is_empty()));
+    }
+
+    /// Asserts that the run failed for this reason, though every delivery was right.
+    #[track_caller]
+    fn assert_fails_without_faults(&self, reason: &str) {
+        assert_eq!(
+            self.report["total_delivered"],
+            self.report["total_published"]
+        );
+        assert!(
+            self.text.contains(&format!("FAILED: {reason}")),
+            "{}",
+            self.text
+        );
+        assert_eq!(self.status, 1);
     }
 
     fn latency_ms(&self, figure: &str) -> f64 {
