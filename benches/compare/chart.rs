@@ -8,9 +8,9 @@ use crate::workloads::Metric;
 
 const MARGIN: f64 = 20.0;
 const PANEL_WIDTH: f64 = 540.0;
-const PANELS_TOP: f64 = 100.0;
+const PANELS_TOP: f64 = 116.0;
 const NAME_WIDTH: f64 = 130.0;
-const BAR_WIDTH: f64 = 220.0;
+const BAR_WIDTH: f64 = 205.0;
 const BAR_PITCH: f64 = 16.0;
 const BAR_HEIGHT: f64 = 11.0;
 /// Above a group's bars, for its title.
@@ -33,7 +33,9 @@ pub fn render(sections: &[Section], hardware: &str) -> String {
     let key =
         "Median deliveries per second. Each group has its own scale; a line marks its target.";
     canvas.text((MARGIN, 48.0), Anchor::Start, MUTED, key);
-    canvas.text((MARGIN, 64.0), Anchor::Start, MUTED, hardware);
+    let marks = "† The load generator was saturated. ‡ Both shared CPUs were nearly full.";
+    canvas.text((MARGIN, 64.0), Anchor::Start, MUTED, marks);
+    canvas.text((MARGIN, 80.0), Anchor::Start, MUTED, hardware);
 
     for (panel, section) in sections.iter().enumerate() {
         let left = MARGIN + PANEL_WIDTH * panel as f64;
@@ -73,12 +75,16 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
         canvas.text((origin - 8.0, y), Anchor::End, text_colour, name);
         canvas.rectangle((origin, y - BAR_HEIGHT / 2.0), size, bar_colour);
         canvas.text((figures, y), Anchor::End, text_colour, &figure);
+        if let Some(median) = entry.median() {
+            let marks = median.limits.marks();
+            canvas.text((figures + 2.0, y), Anchor::Start, text_colour, marks);
+        }
         if let Some(ratio) = line.ratio().filter(|_| entry.server.is_corecast()) {
             let verdict = format!(
                 "{ratio:.2}x ({})",
                 line.trial.goal.describe(line.trial.metric)
             );
-            canvas.text((figures + 10.0, y), Anchor::Start, text_colour, &verdict);
+            canvas.text((figures + 20.0, y), Anchor::Start, text_colour, &verdict);
         }
         y += BAR_PITCH;
     }

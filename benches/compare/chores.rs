@@ -1,7 +1,7 @@
 //! Work other than publishing: churn, new connections, queries, and holding subscriptions.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,8 @@ use crate::servers::Running;
 /// The channels, and the patterns, that another client holds during a timed chore.
 const BACKGROUND: usize = 10_000;
 const ACK_LINES: usize = 6;
+const SUBSCRIBED_PONG_LINES: usize = 5;
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Redis trims the buffers of idle clients, and its allocator returns pages, this late.
 const SETTLE: Duration = Duration::from_secs(12);
 
@@ -56,23 +58,28 @@ pub const TIMED: [(&str, Chore); 9] = [
 
 impl Chore {
     /// Gives operations per second, or for the two that hold, resident bytes for each.
-    pub fn run(self, server: &Running, duration: Duration) -> Result<f64> {
+    pub fn run(self, server: &Running, warmup: Duration, duration: Duration) -> Result<f64> {
         let mut holder = Client::connect(server)?;
         let mut client = Client::connect(server)?;
+        // A server listens before it has finished starting, and that growth is not the clients'.
+        let ping = request("PING");
+        holder.call(&ping, 1)?;
+        client.call(&ping, 1)?;
         let before_bytes = resident_bytes(server)?;
-        let bytes_each = |count| {
+        let bytes_each = |count, subscribers: &mut [Client]| {
             std::thread::sleep(SETTLE);
-            Ok((resident_bytes(server)? - before_bytes) / count as f64)
+            let grown_bytes = resident_bytes(server)? - before_bytes;
+            // A server that had dropped its subscribers would look small.
+            for subscriber in subscribers {
+                subscriber.call(&ping, SUBSCRIBED_PONG_LINES)?;
+            }
+            Ok(grown_bytes / count as f64)
         };
         let mut timed = |operations: usize, round: &mut dyn FnMut() -> Result<()>| {
             holder.hold("SUBSCRIBE", "", 0..BACKGROUND)?;
             holder.hold("PSUBSCRIBE", ".*", 0..BACKGROUND)?;
-            let (started, mut rounds) = (Instant::now(), 0);
-            while started.elapsed() < duration {
-                round()?;
-                rounds += 1;
-            }
-            Ok((rounds * operations) as f64 / started.elapsed().as_secs_f64())
+            rounds_per_second(warmup, round)?;
+            Ok(operations as f64 * rounds_per_second(duration, round)?)
         };
         match self {
             Self::Churn(family, names) => {
@@ -85,11 +92,15 @@ impl Chore {
                     client.call(&leave, names * ACK_LINES)
                 })
             }
-            Self::Connect => timed(1, &mut || {
-                let mut visitor = Client::connect(server)?;
-                visitor.call(&request("PING"), 1)?;
-                visitor.call(&request("QUIT"), 1)
-            }),
+            Self::Connect => {
+                let quit = request("QUIT");
+                timed(1, &mut || {
+                    let mut visitor = Client::connect(server)?;
+                    visitor.call(&ping, 1)?;
+                    visitor.call(&quit, 1)?;
+                    visitor.await_close()
+                })
+            }
             Self::Query(command, lines) => {
                 let command = request(command);
                 timed(1, &mut || client.call(&command, lines))
@@ -100,40 +111,49 @@ impl Chore {
                 let subscribers = (0..count).map(|number| {
                     let mut subscriber = Client::connect(server)?;
                     subscriber.hold("SUBSCRIBE", "", number..number + 1)?;
-                    Ok(subscriber.stream)
+                    Ok(subscriber)
                 });
-                let _open = subscribers.collect::<Result<Vec<_>>>()?;
-                bytes_each(count)
+                bytes_each(count, &mut subscribers.collect::<Result<Vec<_>>>()?)
             }
             Self::HoldSubscriptions(count) => {
                 client.hold("SUBSCRIBE", "", 0..count)?;
-                bytes_each(count)
+                bytes_each(count, &mut [client])
             }
         }
     }
 }
 
+fn rounds_per_second(duration: Duration, round: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
+    let (started, mut rounds) = (Instant::now(), 0.0);
+    while started.elapsed() < duration {
+        round()?;
+        rounds += 1.0;
+    }
+    Ok(rounds / started.elapsed().as_secs_f64())
+}
+
 struct Client {
-    stream: TcpStream,
-    buffer: Vec<u8>,
+    /// Its buffer is not zeroed, a cost that would count against every new connection.
+    reader: BufReader<TcpStream>,
 }
 
 impl Client {
     fn connect(server: &Running) -> Result<Self> {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, server.port))?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-        let buffer = vec![0; 64 << 10];
-        Ok(Self { stream, buffer })
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        let reader = BufReader::with_capacity(64 << 10, stream);
+        Ok(Self { reader })
     }
 
     /// Sends requests and waits for exactly this many lines, none of them an error.
     fn call(&mut self, requests: &[u8], lines: usize) -> Result<()> {
-        self.stream.write_all(requests)?;
+        self.reader.get_mut().write_all(requests)?;
         let mut seen = 0;
         while seen < lines {
-            let count = self.stream.read(&mut self.buffer)?;
-            let reply = &self.buffer[..count];
+            let reply = self.reader.fill_buf().context("no answer")?;
+            let count = reply.len();
             ensure!(count > 0, "the server closed the connection");
             ensure!(
                 memchr::memchr(b'-', reply).is_none(),
@@ -141,8 +161,17 @@ impl Client {
                 reply.escape_ascii()
             );
             seen += memchr::memchr_iter(b'\n', reply).count();
+            self.reader.consume(count);
         }
         ensure!(seen == lines, "the answer has {seen} lines, not {lines}");
+        Ok(())
+    }
+
+    /// Closing first would leave this port in TIME_WAIT, and a fast server would then be slowed by
+    /// the kernel's search for a free one.
+    fn await_close(mut self) -> Result<()> {
+        let rest = self.reader.fill_buf().context("the server did not close")?;
+        ensure!(rest.is_empty(), "{}", rest.escape_ascii());
         Ok(())
     }
 

@@ -80,6 +80,8 @@ enum Extra {
     Memory,
 }
 
+type TrialsIn = fn(Column) -> Vec<Trial>;
+
 impl Options {
     fn rows(&self) -> impl Iterator<Item = &'static Row> {
         // The fixed rates come from the rows' results.
@@ -135,6 +137,7 @@ fn compare(options: &Options) -> Result<()> {
         });
         Ok(Section {
             title: column.title().into(),
+            note: "Throughput is in deliveries.",
             lines: lines.collect::<Result<_>>()?,
         })
     });
@@ -145,23 +148,31 @@ fn compare(options: &Options) -> Result<()> {
     if options.includes(Extra::FixedRate) {
         sections.push(fixed_rate(options, &runner, &roster, &sections)?);
     }
-    let extras: [(_, _, fn(Column) -> Vec<Trial>); 3] = [
+    let extras: [(_, _, _, TrialsIn); 3] = [
         (
             Extra::LightLoad,
             "The server's CPU use under light load",
+            "In percent of a core.",
             workloads::light_loads,
         ),
         (
             Extra::Chores,
             "Other commands, from one client",
+            "Another client holds 10,000 channels and 10,000 patterns. Joining and leaving one \
+             name is one operation, and so is a whole connection.",
             workloads::timed_chores,
         ),
-        (Extra::Memory, "Resident memory", workloads::memory),
+        (
+            Extra::Memory,
+            "Resident memory",
+            "The growth of the resident set, measured once, after 12 s of rest.",
+            workloads::memory,
+        ),
     ];
-    for (extra, title, trials) in extras {
+    for (extra, title, note, trials) in extras {
         if options.includes(extra) {
             let trials = options.columns().flat_map(trials);
-            sections.push(against_redis(&runner, &roster, title, trials)?);
+            sections.push(against_redis(&runner, &roster, title, note, trials)?);
         }
     }
 
@@ -195,6 +206,8 @@ fn fixed_rate<'a>(
     }
     Ok(Section {
         title: "p99 latency at half the best peer's maximum rate, in column A".into(),
+        note: "Latency runs from the time that a message was due. A run that does not reach the \
+               rate fails. A row with no best peer at full speed is left out.",
         lines,
     })
 }
@@ -203,6 +216,7 @@ fn against_redis<'a>(
     runner: &Runner,
     roster: &'a Roster,
     title: &str,
+    note: &'static str,
     trials: impl Iterator<Item = Trial>,
 ) -> Result<Section<'a>> {
     let is_compared = |server: &&Server| matches!(server.kind, Kind::Corecast | Kind::Redis);
@@ -210,6 +224,7 @@ fn against_redis<'a>(
     let lines = trials.map(|trial| runner.measure(trial, &pair));
     Ok(Section {
         title: format!("{title}, against Redis"),
+        note,
         lines: lines.collect::<Result<_>>()?,
     })
 }

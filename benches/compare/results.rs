@@ -3,9 +3,14 @@
 use crate::servers::Server;
 use crate::workloads::{Goal, Metric, Trial};
 
+/// Of the two CPUs that column B shares.
+pub const SHARED_CPUS_FULL_CORES: f64 = 1.8;
+
 /// Trials that make one table.
 pub struct Section<'a> {
     pub title: String,
+    /// How to read this table's figures.
+    pub note: &'static str,
     pub lines: Vec<Line<'a>>,
 }
 
@@ -30,6 +35,25 @@ pub struct Sample {
     pub publishes_per_second: f64,
     pub server_cores: f64,
     pub load_cores: f64,
+    pub limits: Limits,
+}
+
+/// What, other than the server, may have bounded a figure.
+#[derive(Clone, Copy, Default)]
+pub struct Limits {
+    pub load_thread: bool,
+    pub shared_cpus: bool,
+}
+
+impl Limits {
+    pub fn marks(self) -> &'static str {
+        match (self.load_thread, self.shared_cpus) {
+            (false, false) => "",
+            (true, false) => "†",
+            (false, true) => "‡",
+            (true, true) => "†‡",
+        }
+    }
 }
 
 impl Section<'_> {
@@ -39,7 +63,11 @@ impl Section<'_> {
 }
 
 impl<'a> Line<'a> {
+    /// `None` if a peer failed every round: it might have been the best.
     pub fn best_peer(&self) -> Option<(&'a Server, Sample)> {
+        if self.entries.iter().any(|entry| entry.samples.is_empty()) {
+            return None;
+        }
         let peers = self.medians().filter(|(server, _)| !server.is_corecast());
         let by_value = |a: &(_, Sample), b: &(_, Sample)| a.1.value.total_cmp(&b.1.value);
         match self.trial.metric {
@@ -52,7 +80,8 @@ impl<'a> Line<'a> {
 
     /// corecast's median over the best peer's.
     pub fn ratio(&self) -> Option<f64> {
-        Some(self.corecast()? / self.best_peer()?.1.value)
+        let ratio = self.corecast()? / self.best_peer()?.1.value;
+        ratio.is_finite().then_some(ratio)
     }
 
     /// The target in the trial's metric.
@@ -65,7 +94,7 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// `None` if corecast or the peers are lacking.
+    /// `None` without corecast, or without the best peer that the target refers to.
     pub fn is_met(&self) -> Option<bool> {
         let (value, target) = (self.corecast()?, self.target_value()?);
         Some(match self.trial.goal {
@@ -95,7 +124,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The median of each figure, or `None` if every round failed.
+    /// The median of each figure, with the limits of any round, or `None` if every round failed.
     pub fn median(&self) -> Option<Sample> {
         let median = |figure: fn(&Sample) -> f64| {
             let mut values = Vec::from_iter(self.samples.iter().map(figure));
@@ -108,6 +137,10 @@ impl<'a> Entry<'a> {
             publishes_per_second: median(|sample| sample.publishes_per_second)?,
             server_cores: median(|sample| sample.server_cores)?,
             load_cores: median(|sample| sample.load_cores)?,
+            limits: Limits {
+                load_thread: self.samples.iter().any(|sample| sample.limits.load_thread),
+                shared_cpus: self.samples.iter().any(|sample| sample.limits.shared_cpus),
+            },
         })
     }
 }

@@ -15,9 +15,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::Options;
 use crate::machine::{Cpus, Side};
-use crate::results::{Entry, Line, Sample};
+use crate::results::{Entry, Limits, Line, SHARED_CPUS_FULL_CORES, Sample};
 use crate::servers::{Running, Server};
-use crate::workloads::{Load, Metric, Trial};
+use crate::workloads::{Column, Load, Metric, Trial};
 
 pub struct Runner {
     cpus: Cpus,
@@ -45,7 +45,7 @@ impl Runner {
         })
     }
 
-    /// A fault of corecast's is an error. A peer's is noted in its entry, and that run is left out.
+    /// A failed run of corecast's is an error. A peer's is noted in its entry, and that run is left out.
     pub fn measure<'a>(&self, trial: Trial, servers: &[&'a Server]) -> Result<Line<'a>> {
         eprintln!("[{:?}] {}", trial.column, trial.name);
         let mut entries = Vec::from_iter(servers.iter().copied().map(Entry::new));
@@ -92,10 +92,13 @@ impl Runner {
         self.cpus.confine(Side::Load, trial.column)?;
         let sample = match &trial.load {
             Load::Idle => self.leave_idle(&running),
-            Load::Chore(chore) => chore.run(&running, self.duration).map(|value| Sample {
-                value,
-                ..Sample::default()
-            }),
+            Load::Chore(chore) => {
+                let value = chore.run(&running, self.warmup(), self.duration);
+                value.map(|value| Sample {
+                    value,
+                    ..Sample::default()
+                })
+            }
             Load::Messages(load) => {
                 let target = Target {
                     host: "127.0.0.1".into(),
@@ -106,7 +109,7 @@ impl Runner {
                     server_pid: Some(running.pid()),
                 };
                 let report = corecast_loadgen::run(&target, &self.workload(trial, load)?, |_| {});
-                report.and_then(|report| sample_of(&report, trial.metric))
+                report.and_then(|report| sample_of(&report, trial))
             }
         };
         running.check_alive()?;
@@ -140,15 +143,17 @@ impl Runner {
     }
 }
 
-fn sample_of(report: &Report, metric: Metric) -> Result<Sample> {
+fn sample_of(report: &Report, trial: &Trial) -> Result<Sample> {
     if let Some(reason) = &report.ended_early {
         bail!("{} ({reason})", report.faults);
     }
-    ensure!(!report.faults.any(), "{}", report.faults);
-    let latency = report.latency.as_ref().context("nothing was delivered")?;
+    if let Some(failure) = report.failure() {
+        bail!(failure);
+    }
+    let latency = report.latency.as_ref().context("nothing was timed")?;
     let server_cores = report.cpu.server_cores.context("the server has gone")?;
     Ok(Sample {
-        value: match metric {
+        value: match trial.metric {
             Metric::DeliveriesPerSecond | Metric::OperationsPerSecond => {
                 report.deliveries_per_second
             }
@@ -159,5 +164,10 @@ fn sample_of(report: &Report, metric: Metric) -> Result<Sample> {
         publishes_per_second: report.publishes_per_second,
         server_cores,
         load_cores: report.cpu.loadgen_cores,
+        limits: Limits {
+            load_thread: report.cpu.loadgen_saturated,
+            shared_cpus: trial.column == Column::B
+                && server_cores + report.cpu.loadgen_cores > SHARED_CPUS_FULL_CORES,
+        },
     })
 }

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use corecast_loadgen::report::text::counted;
 
 use crate::Options;
-use crate::results::{Line, Section};
+use crate::results::{Line, SHARED_CPUS_FULL_CORES, Section};
 use crate::servers::{Kind, Roster};
 use crate::workloads::Metric;
 
@@ -14,26 +14,36 @@ pub fn render(sections: &[Section], roster: &Roster, hardware: &str, options: &O
     let mut blocks = vec![
         "# corecast and its peers".into(),
         format!(
-            "Medians of {} of {:?}, over loopback, on {hardware}.\n\
-             Throughput is in deliveries. The ratio is corecast's figure over the best peer's, \
-             which is bold.\n\
-             In brackets is the CPU use of the server and of the load generator, in percent of a \
-             core.",
+            "Measured over loopback, on {hardware}.\n\
+             Except for memory, each figure is the median of {} of {:?}.\n\
+             The ratio is corecast's figure over that of the table's best peer, which is bold. If a \
+             peer failed every round, there is no best peer, and no verdict on a target that is a \
+             multiple.",
             counted(options.rounds.into(), "round"),
             options.seconds,
+        ),
+        format!(
+            "Throughput and latency are followed, in brackets, by the CPU use of the server and of \
+             the load generator, in percent of a core. A mark says that in at least one round the \
+             server may have been held back:\n\n\
+             - † A thread of the load generator was saturated.\n\
+             - ‡ In column B, the two sides together used over {:.0}% of a core, of the 200% that \
+             they share.",
+            SHARED_CPUS_FULL_CORES * 100.0,
         ),
     ];
     for section in sections {
         blocks.push(format!("## {}", section.title));
         blocks.push(if section.has_entries() {
-            table(section)
+            format!("{}\n\n{}", section.note, table(section))
         } else {
-            "Not measured: the servers, rows or column that it needs were not in this run.".into()
+            "Not measured: this run lacks the servers, rows, column or best peer that it needs."
+                .into()
         });
     }
     let faults = faults(sections);
     if !faults.is_empty() {
-        blocks.push("## Faults\n\nThese runs are left out of the medians.".into());
+        blocks.push("## Failed runs\n\nThese are left out of the medians.".into());
         blocks.push(faults.join("\n"));
     }
     blocks.push("## Versions".into());
@@ -86,8 +96,9 @@ fn cell(line: &Line, kind: Kind) -> String {
         let (server, load) = (median.server_cores * 100.0, median.load_cores * 100.0);
         cell += &format!(" ({server:.0}, {load:.0})");
     }
+    cell += median.limits.marks();
     if !entry.faults.is_empty() {
-        cell += &format!(", {}", counted(entry.faults.len(), "fault"));
+        cell += &format!(", {}", counted(entry.faults.len(), "failed run"));
     }
     cell
 }
