@@ -1,8 +1,8 @@
 //! Bounds what each core has in flight, which is what bounds every ring.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::sync::{AtomicU64, Ordering};
 use super::{Doorbell, Limits};
 
 /// Batches count in the bits above this one and bytes below it, so that one

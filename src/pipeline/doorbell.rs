@@ -1,9 +1,10 @@
 //! Wakes a core, but only if it sleeps: a busy one costs its peers no system call.
 
-use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
+
+use super::sync::{AtomicBool, Ordering, fence};
 
 /// The two fences order each side's store before its load. So either the
 /// sleeper sees the new work, or the ringer sees the sleeper.

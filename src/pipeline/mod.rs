@@ -27,6 +27,7 @@ mod outboxes;
 mod sequencer;
 mod shard;
 mod survey;
+mod sync;
 
 pub(crate) use batch::Batch;
 pub(crate) use block::{Block, Spares};

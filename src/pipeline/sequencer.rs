@@ -4,15 +4,15 @@
 //! order. They have room for every core's whole credit, so a push never waits.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
-use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::CachePadded;
 
 use super::batch::{Batch, Plan, Ticket};
 use super::core_set::CoreSet;
 use super::credit::{Credit, Funds};
+use super::sync::crossbeam_channel::{self, Receiver, Sender};
+use super::sync::{AtomicUsize, Mutex, MutexGuard, Ordering};
 use super::{Block, Doorbell, Holds, Ledger, Limits, MAX_CORES};
 use crate::routing::{CoreId, NameHasher};
 

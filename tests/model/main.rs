@@ -1,0 +1,18 @@
+//! The broker's own doorbell, credit and sequencer, run by loom in every interleaving
+//! and with every stale read that their memory orderings allow.
+//!
+//! A missed wake-up shows as a deadlock.
+
+mod pipeline;
+mod release;
+mod sleeper;
+mod wake_up;
+
+use corecast::routing;
+
+/// For models too large to exhaust. `LOOM_MAX_PREEMPTIONS` overrides the bound.
+fn with_preemptions(bound: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(bound);
+    builder.check(model);
+}

@@ -1,0 +1,66 @@
+//! As much of a batch as the sequencer looks at.
+
+use std::sync::Arc;
+
+use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Block;
+use super::core_set::CoreSet;
+use super::credit::Loan;
+use super::sync::AtomicUsize;
+use crate::routing::CoreId;
+
+#[derive(Clone, Copy, Default)]
+pub struct Ticket(pub u64);
+
+pub struct Batch {
+    pub ticket: Ticket,
+    pub origin: CoreId,
+    pub input: Arc<Block>,
+    pub plan: Plan,
+    pub unfinished_shards: AtomicUsize,
+    pub _loan: Loan,
+}
+
+pub struct Plan {
+    pub text: Vec<u8>,
+    /// Relaxed, so that only the sequencer can make a shard's answer visible.
+    answered: Vec<(CoreId, AtomicBool)>,
+    cores: u16,
+}
+
+impl Plan {
+    /// A batch that these shards match and that every core applies.
+    pub fn new(shards: &[u16], cores: usize) -> Self {
+        let unanswered = |&shard| (CoreId(shard), AtomicBool::new(false));
+        Self {
+            text: Vec::new(),
+            answered: shards.iter().map(unanswered).collect(),
+            cores: cores as u16,
+        }
+    }
+}
+
+impl Batch {
+    pub fn shards(&self) -> CoreSet {
+        set_of(self.plan.answered.iter().map(|(shard, _)| *shard))
+    }
+
+    pub fn answer(&self, core: CoreId) {
+        let part = self.plan.answered.iter().find(|(shard, _)| *shard == core);
+        part.expect("a job for this shard").1.store(true, Relaxed);
+    }
+
+    pub fn destinations(&self) -> CoreSet {
+        for (shard, is_answered) in &self.plan.answered {
+            assert!(is_answered.load(Relaxed), "released before {shard:?}");
+        }
+        set_of((0..self.plan.cores).map(CoreId))
+    }
+}
+
+fn set_of(cores: impl Iterator<Item = CoreId>) -> CoreSet {
+    let mut set = CoreSet::default();
+    cores.for_each(|core| set.insert(core));
+    set
+}
