@@ -46,7 +46,7 @@ const SURVEY_COST: usize = ALLOWANCE / 8;
 pub struct Workspace {
     pub server: Arc<Server>,
     pub limits: SizeLimits,
-    /// What the patterns that no index can help with add to a publish.
+    /// What patterns are expected to add to the cost of a publish.
     pub match_cost: usize,
     pub batch: BatchBuilder,
     pub holds: Holds,

@@ -132,7 +132,7 @@ impl<S: Socket> Engine<S> {
             host: &*server.host,
         };
         self.shard.answer(&batch, counters, &mut roster);
-        self.workspace.match_cost = self.shard.routes.crowded_pattern_bytes();
+        self.expect_match_cost(0);
         self.follow_config();
         self.rings.finish(batch);
         true
@@ -143,6 +143,16 @@ impl<S: Socket> Engine<S> {
         let Some(batch) = self.rings.next_to_apply() else {
             return false;
         };
+        if batch.origin == self.rings.core {
+            self.workspace.match_cost -= self.workspace.match_cost.div_ceil(8);
+            self.expect_match_cost(
+                batch
+                    .answers()
+                    .map(|shard| shard.match_cost)
+                    .max()
+                    .unwrap_or(0),
+            );
+        }
         self.delivery.apply(batch);
         self.settle();
         true
@@ -231,6 +241,13 @@ impl<S: Socket> Engine<S> {
             bulk_bytes: config.proto_max_bulk_len,
             request_bytes: config.client_query_buffer_limit,
         };
+    }
+
+    /// A publish is expected to cost what recent ones did, and no less than trying the
+    /// patterns that the index cannot tell apart.
+    fn expect_match_cost(&mut self, seen: usize) {
+        let least = seen.max(self.shard.routes.crowded_pattern_bytes());
+        self.workspace.match_cost = self.workspace.match_cost.max(least);
     }
 
     fn resume_released(&mut self) {

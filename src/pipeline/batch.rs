@@ -106,6 +106,8 @@ pub struct Publish {
 pub struct Answers {
     pub outcomes: Vec<Outcome>,
     pub targets: Vec<Target>,
+    /// The bytes of pattern tried, on average for a job.
+    pub match_cost: usize,
     /// The cores in `targets`.
     pub destinations: CoreSet,
 }

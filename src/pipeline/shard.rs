@@ -60,6 +60,7 @@ impl Shard {
             let targets = Span::new(first_target, answers.targets.len());
             answers.outcomes.push(Outcome { count, targets });
         }
+        answers.match_cost = self.routes.take_tried_pattern_bytes() / part.jobs.len();
         assert!(
             part.answers.set(answers).is_ok(),
             "a shard sees a batch once"

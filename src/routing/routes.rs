@@ -115,6 +115,10 @@ impl Routes {
         self.patterns.crowded_bytes()
     }
 
+    pub fn take_tried_pattern_bytes(&mut self) -> usize {
+        self.patterns.take_tried_bytes()
+    }
+
     pub fn pattern_count(&self) -> usize {
         self.patterns.len()
     }

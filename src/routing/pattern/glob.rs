@@ -56,6 +56,12 @@ impl Glob {
         }
     }
 
+    /// A measure of what trying a pattern costs.
+    #[inline]
+    pub(super) fn size(pattern: &[u8]) -> usize {
+        size_of::<Self>() + pattern.len()
+    }
+
     #[inline]
     pub(super) fn source(&self) -> &[u8] {
         &self.source

@@ -47,6 +47,7 @@ pub struct PatternIndex<V> {
     seed: RandomState,
     len: usize,
     crowded_bytes: usize,
+    tried_bytes: usize,
     lookup_count: u64,
     /// Nodes that the current lookup has yet to descend from. Kept for its capacity.
     pending: Vec<Path>,
@@ -67,6 +68,7 @@ impl<V> Default for PatternIndex<V> {
             seed: RandomState::new(),
             len: 0,
             crowded_bytes: 0,
+            tried_bytes: 0,
             lookup_count: 0,
             pending: Vec::new(),
         }
@@ -86,6 +88,11 @@ impl<V> PatternIndex<V> {
     /// The size of the patterns that share a node with another, and so are tried one by one.
     pub fn crowded_bytes(&self) -> usize {
         self.crowded_bytes
+    }
+
+    /// The size of the patterns that lookups have tried since this was last asked.
+    pub fn take_tried_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.tried_bytes)
     }
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
@@ -133,11 +140,14 @@ impl<V> PatternIndex<V> {
         if self.is_empty() {
             return;
         }
+        let mut tried_bytes = 0;
         self.for_each_candidate(channel, |glob, value| {
+            tried_bytes += Glob::size(glob.source());
             if glob.matches(channel) {
                 visit(value);
             }
         });
+        self.tried_bytes += tried_bytes;
     }
 
     /// Visits every pattern and its value.

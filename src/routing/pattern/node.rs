@@ -89,7 +89,7 @@ impl<V> Node<V> {
             .overflow
             .as_ref()
             .is_some_and(|overflow| overflow.contains_key(pattern));
-        usize::from(is_crowded) * (size_of::<Glob>() + pattern.len())
+        usize::from(is_crowded) * Glob::size(pattern)
     }
 
     /// Adds a pattern that is not here yet.
