@@ -94,6 +94,32 @@ impl Broker {
         subscriber
     }
 
+    /// The next line in the log that holds `text`.
+    pub fn log_line_with(&self, text: &str) -> String {
+        let mut lines = std::iter::repeat_with(|| self.next_log_line());
+        lines.find(|line| line.contains(text)).unwrap()
+    }
+
+    /// Ends the broker with SIGTERM, and returns the rest of its log.
+    pub fn stop(mut self) -> Vec<String> {
+        self.signal(Signal::TERM);
+        assert!(self.child.wait().unwrap().success());
+        self.log.iter().collect()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// A size from the kernel's account of the process, such as `VmRSS`.
+    pub fn memory_bytes(&self, name: &str) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = crate::info::field(&status, name)
+            .trim_end_matches("kB")
+            .trim();
+        kib.parse::<usize>().unwrap() << 10
+    }
+
     pub fn next_log_line(&self) -> String {
         self.log.recv_timeout(PATIENCE).expect("a line in the log")
     }
@@ -131,9 +157,15 @@ pub fn free_port() -> u16 {
 }
 
 pub fn at_1_and_4_shards(test: impl Fn(&Broker)) {
-    for shards in [1, 4] {
+    at_1_and_4_shards_with(&[], |broker| test(&broker));
+}
+
+pub fn at_1_and_4_shards_with(flags: &[&str], test: impl Fn(Broker)) {
+    for shards in ["1", "4"] {
         eprintln!("with --shards {shards}");
-        test(&Broker::start(shards));
+        test(Broker::start_with(|command| {
+            _ = command.args(["--shards", shards]).args(flags)
+        }));
     }
 }
 

@@ -10,7 +10,10 @@ pub struct Raw(BufReader<TcpStream>);
 
 impl Raw {
     pub fn connect(port: u16) -> Self {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+        Self::over(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap())
+    }
+
+    pub fn over(stream: TcpStream) -> Self {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -38,7 +41,7 @@ impl Raw {
             match (marker, length) {
                 (b'*' | b'>', Ok(elements)) => missing_values += elements,
                 (b'%', Ok(pairs)) => missing_values += 2 * pairs,
-                (b'$', Ok(length)) => {
+                (b'$' | b'=', Ok(length)) => {
                     let mut contents = vec![0; length + 2];
                     self.0.read_exact(&mut contents).unwrap();
                     bytes.extend_from_slice(&contents);
@@ -55,6 +58,33 @@ impl Raw {
     pub fn ask(&mut self, line: &str) -> String {
         self.send(format!("{line}\r\n"));
         String::from_utf8_lossy(&self.value()).into()
+    }
+
+    pub fn id(&mut self) -> usize {
+        self.ask("CLIENT ID")[1..].trim_end().parse().unwrap()
+    }
+
+    /// As the broker sees it.
+    pub fn address(&self) -> String {
+        self.stream().local_addr().unwrap().to_string()
+    }
+
+    /// A number in INFO.
+    #[track_caller]
+    pub fn figure(&mut self, name: &str) -> usize {
+        crate::info::figure(&self.ask("INFO"), name)
+    }
+
+    /// Publishes numbered messages of 64 KiB, and returns them as they are received.
+    pub fn publish_megabytes(&mut self, channel: &str, megabytes: usize) -> Vec<u8> {
+        let mut stream = Vec::new();
+        for number in 0..16 * megabytes {
+            let payload = format!("{number:08}").repeat(8 << 10);
+            self.send(array(&["PUBLISH", channel, &payload]));
+            assert_eq!(self.value()[0], b':');
+            stream.extend_from_slice(&array(&["message", channel, &payload]));
+        }
+        stream
     }
 
     /// Reads as many values as it takes to compare them with `expected`.

@@ -9,7 +9,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod evictions;
+#[path = "../common/info.rs"]
+mod info;
+mod kills;
 mod model;
+mod overload;
+mod pauses;
 mod random;
 mod real_time;
 mod rig;
@@ -17,6 +23,7 @@ mod rig;
 mod sans_io;
 mod scenarios;
 mod seeds;
+mod stage;
 mod transcript;
 mod wire;
 mod workload;

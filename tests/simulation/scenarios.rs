@@ -7,9 +7,8 @@ use corecast::config::Config;
 use crate::common::{array, bulk};
 use crate::rig::{Client, Rig};
 use crate::seeds::{for_each_seed, pick};
+use crate::stage::WIDE_WINDOW_BYTES;
 use crate::wire::Peer;
-
-const WIDE_WINDOW_BYTES: usize = 1 << 30;
 
 /// Sends requests, lets the cores come to rest, and takes what the client has received.
 fn ask(rig: &mut Rig, client: Client, requests: impl AsRef<[u8]>) -> Vec<u8> {
