@@ -110,3 +110,34 @@ fn a_victim_that_is_leaving_anyway_does_not_hold_up_its_killer() {
         stage.rig.shut_down();
     });
 }
+
+#[test]
+fn a_newcomer_in_a_dead_killers_slot_does_not_inherit_its_count() {
+    for_each_seed(30, |rng| {
+        let mut stage = Stage::new(rng, "");
+        // So many subscriptions keep the killer waiting while it is killed and replaced.
+        let names = (0..6000).map(|number| format!("{number} "));
+        let victim = stage.subscriber(&names.collect::<String>());
+        let killer = stage.client();
+        for (from, to) in [(killer, victim), (stage.operator, killer)] {
+            let kill = format!("CLIENT KILL ID {to}\r\n");
+            stage.rig.wire(from).send(kill.as_bytes());
+            (0..rng.usize(..40)).for_each(|_| stage.rig.step());
+        }
+        while !stage.is_closed(killer) {
+            stage.rig.step();
+        }
+        let newcomers = [(); 12].map(|()| stage.client());
+        for newcomer in newcomers {
+            stage
+                .rig
+                .wire(newcomer)
+                .send(&b"CLIENT KILL ID 999\r\n".repeat(5));
+        }
+        stage.rig.settle();
+        for newcomer in newcomers {
+            assert_eq!(stage.output(newcomer), ":0\r\n".repeat(5));
+        }
+        stage.rig.shut_down();
+    });
+}
