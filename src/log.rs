@@ -38,7 +38,10 @@ pub fn start(config: &Config) -> FlushOnDrop {
         .finish(output);
     let (level, handle) = reload::Layer::new(filter(config.loglevel));
     LEVEL.set(handle).expect("the log starts once");
-    let lines = fmt::layer().with_target(false).with_writer(writer);
+    let lines = fmt::layer()
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(writer);
     tracing_subscriber::registry()
         .with(level)
         .with(lines)

@@ -57,7 +57,7 @@ pub(crate) enum Transaction {
 pub(crate) struct Queue {
     pub requests: Vec<u8>,
     pub commands: usize,
-    pub surveys: usize,
+    pub reports: usize,
 }
 
 impl Session {

@@ -86,7 +86,7 @@ fn try_run_requests(
         if !stays_open {
             return Ok(Stop::Close);
         }
-        if cx.cost >= ALLOWANCE && !cx.session.transaction.is_executing() {
+        if cx.has_used_allowance() && !cx.session.transaction.is_executing() {
             cx.wait.get_or_insert_with(|| {
                 cx.core
                     .batch

@@ -38,7 +38,7 @@ pub enum Error {
     SelectInCluster,
     Setting(SetError),
     NotInTransaction(&'static str),
-    TooManySurveys,
+    TooManyReports,
     NoPasswordIsSet,
     WrongPassword,
     NestedMulti,
@@ -149,7 +149,7 @@ Self::ClusterDisabled => "This instance has cluster support disabled".into(),
 Self::SelectInCluster => "SELECT is not allowed in cluster mode".into(),
 Self::Setting(error) => error.to_string().into(),
 Self::NotInTransaction(name) => format!("Command '{name}' not allowed inside a transaction").into(),
-Self::TooManySurveys => "a transaction can hold at most 64 listings and reports".into(),
+Self::TooManyReports => "a transaction can hold at most 64 listings and reports".into(),
             Self::NoPasswordIsSet => {
                 "AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?"

@@ -36,9 +36,9 @@ use error::Error;
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
 const MAX_PATTERN_BYTES: usize = 4 << 10;
 
-/// A command can be short to send and costly for the shards. Once those in one read have cost
-/// this much, the connection waits for them, so that others get their turn. The unit is a byte
-/// of pattern tried against a short channel name, which makes this a few milliseconds.
+/// A command can be short to send and costly to answer. Once those in one read have cost this
+/// much, the connection waits for them, so that others get their turn. The unit is a byte of
+/// reply, or of pattern tried against a short channel name, which makes this a few milliseconds.
 const ALLOWANCE: usize = 2 << 20;
 const SURVEY_COST: usize = ALLOWANCE / 8;
 
@@ -62,6 +62,8 @@ pub struct Context<'a> {
     /// When the previous command ended.
     now: Duration,
     cost: usize,
+    /// Where in the batch's text this read's replies start.
+    first_reply: usize,
     wait: Option<Wait>,
 }
 
@@ -75,6 +77,7 @@ impl<'a> Context<'a> {
         let now = core.server.host.uptime();
         session.active_at = now;
         Self {
+            first_reply: core.batch.text_bytes(),
             core,
             client,
             session,
@@ -83,6 +86,10 @@ impl<'a> Context<'a> {
             cost: 0,
             wait: None,
         }
+    }
+
+    fn has_used_allowance(&self) -> bool {
+        self.cost + self.core.batch.text_bytes() - self.first_reply >= ALLOWANCE
     }
 
     fn is_answered(&self) -> bool {

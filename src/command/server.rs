@@ -17,6 +17,8 @@ pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
         let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
         out.verbatim(&info::render(&server, &cores, &names, &sections));
     });
+    // The survey sees each connection's latest state, so the caller's must not run ahead.
+    cx.wait_for_surveys();
     Ok(())
 }
 

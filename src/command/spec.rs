@@ -34,8 +34,8 @@ bitflags::bitflags! {
         /// Runs at once after MULTI, instead of being queued.
         const UNQUEUED = 1 << 1;
         const NO_MULTI = 1 << 2;
-        /// Asks every core, and may have a large answer.
-        const SURVEY = 1 << 3;
+        /// Its answer can be far longer than its request.
+        const REPORT = 1 << 3;
         const CLUSTER = 1 << 4;
         /// Cluster clients route by its first argument, or by all of them.
         const FIRST_KEY = 1 << 5;

@@ -77,19 +77,19 @@ pub static COMMANDS: &[Command] = commands! {
         "Like NUMSUB, for shard channels.";
     "pubsub|numpat" 2 "" [PUBSUB] Run(queries::numpat),
         "Count the distinct patterns that have a subscriber.";
-    "pubsub|channels" -2 "[glob]" [PUBSUB SURVEY]
+    "pubsub|channels" -2 "[glob]" [PUBSUB REPORT]
         Run(|cx, args| queries::channels(cx, args, Channel)),
         "List the channels that have a subscriber.";
-    "pubsub|shardchannels" -2 "[glob]" [PUBSUB SURVEY]
+    "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT]
         Run(|cx, args| queries::channels(cx, args, ShardChannel)),
         "Like CHANNELS, for shard channels.";
-    "pubsub|patterns" -2 "[glob]" [PUBSUB SURVEY ADMIN] Run(queries::patterns),
+    "pubsub|patterns" -2 "[glob]" [PUBSUB REPORT ADMIN] Run(queries::patterns),
         "List the patterns, each with its number of subscribers.";
-    "pubsub|subscribers" 3 "channel" [PUBSUB SURVEY ADMIN] Run(queries::subscribers),
+    "pubsub|subscribers" 3 "channel" [PUBSUB REPORT ADMIN] Run(queries::subscribers),
         "Say who receives a channel, by which subscription, and with what backlog.";
-    "pubsub|top" -2 "[count]" [PUBSUB SURVEY ADMIN] Run(queries::top),
+    "pubsub|top" -2 "[count]" [PUBSUB REPORT ADMIN] Run(queries::top),
         "List the subscribed channels with the most messages, ten by default.";
-    "pubsub|help" 2 "" [] Run(|cx, _| describe::help(cx, "pubsub")),
+    "pubsub|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "pubsub")),
         "Show this text.";
 
     "client" -2 "" [] Parent(None),
@@ -98,22 +98,22 @@ pub static COMMANDS: &[Command] = commands! {
         "Name this connection.";
     "client|setinfo" 4 "attribute value" [CONNECTION] Run(client::setinfo),
         "Record this client's LIB-NAME or LIB-VER.";
-    "client|getname" 2 "" [CONNECTION] Run(client::getname),
+    "client|getname" 2 "" [CONNECTION REPORT] Run(client::getname),
         "Give this connection's name.";
     "client|id" 2 "" [CONNECTION] Run(client::id),
         "Give this connection's id.";
     "client|reply" 3 "mode" [CONNECTION NO_MULTI] Run(client::reply),
         "Turn replies ON or OFF, or SKIP the next.";
-    "client|info" 2 "" [CONNECTION] Run(client::info),
+    "client|info" 2 "" [CONNECTION REPORT] Run(client::info),
         "Describe this connection.";
-    "client|list" -2 "[filter...]" [CONNECTION ADMIN SURVEY] Run(client::list),
+    "client|list" -2 "[filter...]" [CONNECTION ADMIN REPORT] Run(client::list),
         "Describe all connections, or those of a TYPE, or those with some IDs.";
     "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI] Run(client::kill),
         "Close the connection from ip:port, or those that fit ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME.";
-    "client|help" 2 "" [CONNECTION] Run(|cx, _| describe::help(cx, "client")),
+    "client|help" 2 "" [CONNECTION REPORT] Run(|cx, _| describe::help(cx, "client")),
         "Show this text.";
 
-    "info" -1 "[section...]" [SURVEY] Run(server::info),
+    "info" -1 "[section...]" [REPORT] Run(server::info),
         "Report the broker's state and counters.";
     "time" 1 "" [FAST] Run(server::time),
         "Give the time in seconds and microseconds.";
@@ -121,28 +121,28 @@ pub static COMMANDS: &[Command] = commands! {
         "Say that this is a master without replicas.";
     "config" -2 "" [] Parent(None),
         "Read or change settings.";
-    "config|get" -3 "glob..." [ADMIN] Run(server::config_get),
+    "config|get" -3 "glob..." [ADMIN REPORT] Run(server::config_get),
         "Give the settings whose names match.";
     "config|set" -4 "name value [more...]" [ADMIN] Run(server::config_set),
         "Change settings, all of them or none.";
-    "config|resetstat" 2 "" [ADMIN SURVEY] Run(server::config_resetstat),
+    "config|resetstat" 2 "" [ADMIN REPORT] Run(server::config_resetstat),
         "Set INFO's counters to zero.";
-    "config|help" 2 "" [] Run(|cx, _| describe::help(cx, "config")),
+    "config|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "config")),
         "Show this text.";
 
-    "command" -1 "" [CONNECTION] Parent(Some(describe::all)),
+    "command" -1 "" [CONNECTION REPORT] Parent(Some(describe::all)),
         "Describe the commands.";
     "command|count" 2 "" [CONNECTION] Run(describe::count),
         "Count the commands.";
-    "command|info" -2 "[command...]" [CONNECTION] Run(describe::info),
+    "command|info" -2 "[command...]" [CONNECTION REPORT] Run(describe::info),
         "Give the arity, flags and key positions of commands.";
-    "command|list" -2 "[filter...]" [CONNECTION] Run(describe::list),
+    "command|list" -2 "[filter...]" [CONNECTION REPORT] Run(describe::list),
         "Name all commands, or FILTERBY a PATTERN, an ACLCAT or a MODULE.";
-    "command|docs" -2 "[command...]" [CONNECTION] Run(describe::docs),
+    "command|docs" -2 "[command...]" [CONNECTION REPORT] Run(describe::docs),
         "Give the summary and the arguments of commands.";
     "command|getkeys" -3 "command [argument...]" [CONNECTION] Run(describe::getkeys),
         "Find the keys in a request, which never has any.";
-    "command|help" 2 "" [CONNECTION] Run(|cx, _| describe::help(cx, "command")),
+    "command|help" 2 "" [CONNECTION REPORT] Run(|cx, _| describe::help(cx, "command")),
         "Show this text.";
 
     "cluster" -2 "" [] Parent(None),
@@ -159,7 +159,7 @@ pub static COMMANDS: &[Command] = commands! {
         "Give this node's id.";
     "cluster|keyslot" 3 "name" [CLUSTER] Run(cluster::keyslot),
         "Give the slot of a shard channel.";
-    "cluster|help" 2 "" [CLUSTER] Run(|cx, _| describe::help(cx, "cluster")),
+    "cluster|help" 2 "" [CLUSTER REPORT] Run(|cx, _| describe::help(cx, "cluster")),
         "Show this text.";
     "readonly" 1 "" [CONNECTION FAST CLUSTER] Run(cluster::accept),
         "Accepted for cluster clients; there are no replicas.";

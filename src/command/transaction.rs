@@ -5,7 +5,7 @@ use super::{Arguments, Context, Error};
 use crate::client::{Queue, Transaction};
 
 /// Their answers can be huge, and a transaction cannot pause between them.
-const MAX_SURVEYS: usize = 64;
+const MAX_REPORTS: usize = 64;
 
 pub fn multi(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     if cx.session.transaction.is_open() {
@@ -27,9 +27,9 @@ pub fn discard(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 
 pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8]) {
     if let Transaction::Queuing(queue) = &mut cx.session.transaction {
-        queue.surveys += usize::from(command.is(Traits::SURVEY));
-        if queue.surveys > MAX_SURVEYS {
-            return refuse(cx, b"", Error::TooManySurveys);
+        queue.reports += usize::from(command.is(Traits::REPORT));
+        if queue.reports > MAX_REPORTS {
+            return refuse(cx, b"", Error::TooManyReports);
         }
         if queue.requests.len() + request.len() > cx.core.limits.request_bytes {
             return refuse(cx, b"", Error::TransactionTooLarge);

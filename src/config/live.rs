@@ -55,6 +55,13 @@ impl Config {
         let mut changes: Vec<(&Setting, &[u8])> = Vec::new();
         for &(name, value) in pairs {
             let name = echo(name);
+            // Frameworks switch off what they do not want, such as notifications. That is so already.
+            if FACTS
+                .iter()
+                .any(|(fact, is)| fact.eq_ignore_ascii_case(&name) && is.as_bytes() == value)
+            {
+                continue;
+            }
             let setting = live_setting(&name)?;
             if changes.iter().any(|(seen, _)| seen.name == setting.name) {
                 return Err(SetError::failed(&name, "duplicate parameter"));

@@ -23,7 +23,7 @@ pub struct Connection<S> {
     pub is_queued: bool,
     /// No further event will come, so the socket is read until it ends.
     pub hung_up: bool,
-    /// The core's number for the latest batch that took input from it.
+    /// The core's number for the latest batch that it made heavy.
     pub last_batch: u64,
     /// What it holds of the budget.
     pub charged_bytes: usize,
@@ -126,6 +126,7 @@ impl<S: Socket> Connection<S> {
                 request.reserve(READ_BYTES);
                 let supply = receive(request);
                 if supply != Supply::Ended && !progress.is_decided(request, core.limits) {
+                    self.session.active_at = core.server.host.uptime();
                     return supply == Supply::More;
                 }
                 buffer.replace(mem::take(request));

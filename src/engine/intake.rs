@@ -143,7 +143,7 @@ impl<S: Socket> Intake<S> {
                 outboxes.backlog_bytes(client),
             );
             charge(connection, &mut outboxes.ledger);
-            if core.batch.take_has_published() {
+            if core.batch.take_is_heavy() {
                 connection.last_batch = self.last_batch + 1;
             }
             if connection.is_open() {

@@ -179,8 +179,12 @@ impl<S: Socket> Engine<S> {
         if !timeout.is_zero() {
             self.close_idle(now, timeout);
         }
-        self.settle();
+        // Growth below the ledger's slack prompts no review of its own.
         self.delivery.outboxes.ledger.post();
+        if self.delivery.outboxes.ledger.is_exceeded() {
+            self.enforce_budget();
+        }
+        self.settle();
     }
 
     /// Whether any stage has work. If none has, new work comes with a socket

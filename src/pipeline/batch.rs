@@ -14,6 +14,8 @@ use crate::client::ClientId;
 use crate::resp::{Protocol, Span};
 use crate::routing::{CoreId, GroupId, Kind, NameHash, Target, Traffic};
 
+const LONG_REPLIES_BYTES: usize = 32 << 10;
+
 /// A batch's place in the one order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket(pub u64);
@@ -39,6 +41,12 @@ pub struct Plan {
     pub holds: Vec<Arc<Hold>>,
     /// One for each shard.
     pub parts: Box<[Part]>,
+}
+
+impl Plan {
+    pub fn has_long_replies(&self) -> bool {
+        self.text.len() >= LONG_REPLIES_BYTES || !self.surveys.is_empty()
+    }
 }
 
 #[derive(Default)]

@@ -3,7 +3,9 @@
 use std::mem;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+
+use rustc_hash::FxHashMap;
 
 use crate::resp::Span;
 
@@ -35,6 +37,8 @@ pub struct Block {
     /// The backlogs that hold it. It counts against the budget once, while there is any.
     /// Nothing is ordered by this.
     backlogs: AtomicUsize,
+    /// Copies of its parts, by start and end. Locked only on behalf of clients that are behind.
+    excerpts: Mutex<FxHashMap<(usize, usize), Weak<Block>>>,
 }
 
 impl Block {
@@ -44,6 +48,18 @@ impl Block {
             bytes,
             home,
             backlogs,
+            excerpts: Mutex::default(),
+        })
+    }
+
+    /// A copy of a part that keeps nothing else alive. All cores get the same one.
+    pub fn excerpt(&self, part: Span) -> Arc<Self> {
+        let mut excerpts = self.excerpts.lock().expect("a panic ends the process");
+        let known = excerpts.entry((part.start, part.end)).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let copy = Self::new(part.of(self).to_vec(), None);
+            *known = Arc::downgrade(&copy);
+            copy
         })
     }
 

@@ -54,13 +54,18 @@ impl BatchBuilder {
         self.plan.steps.len() + self.plan.surveys.len() + self.plan.holds.len()
     }
 
+    pub fn text_bytes(&self) -> usize {
+        self.plan.text.len()
+    }
+
     pub fn core(&self) -> CoreId {
         self.core
     }
 
-    /// Whether anything has been published since this was last asked.
-    pub fn take_has_published(&mut self) -> bool {
-        mem::take(&mut self.has_published)
+    /// Whether the batch will hold its credit until it is flushed, because of long replies or
+    /// of something published since this was last asked.
+    pub fn take_is_heavy(&mut self) -> bool {
+        mem::take(&mut self.has_published) || self.plan.has_long_replies()
     }
 
     pub fn has_groups(&self) -> bool {

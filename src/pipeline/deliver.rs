@@ -19,8 +19,10 @@ pub struct Delivery {
     core: CoreId,
     groups: Groups,
     pub outboxes: Outboxes,
-    /// Whether the current batch had a message for this core.
+    /// Whether the current batch has put anything in the lane of pushes.
     has_pushed: bool,
+    /// The lane for the current batch's replies.
+    reply_lane: Lane,
     /// Applied batches, each kept until its pushes have been offered to their
     /// sockets. That holds back their credit, so when this core is the
     /// bottleneck the publishers slow down and no backlog builds up.
@@ -34,6 +36,7 @@ impl Delivery {
             groups: Groups::default(),
             outboxes: Outboxes::new(ledger),
             has_pushed: false,
+            reply_lane: Lane::Replies,
             unflushed: VecDeque::new(),
         }
     }
@@ -50,6 +53,13 @@ impl Delivery {
                 .for_each(|&target| self.groups.warm(target));
         }
         if batch.origin == self.core {
+            // Long replies queue and hold credit like pushes, or they could outrun their socket.
+            self.has_pushed = batch.plan.has_long_replies();
+            self.reply_lane = if self.has_pushed {
+                Lane::Pushes
+            } else {
+                Lane::Replies
+            };
             self.apply_own(&batch);
         } else {
             for step in &batch.plan.steps {
@@ -137,7 +147,7 @@ impl Delivery {
     #[inline(always)]
     fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
         self.outboxes
-            .append(client, Lane::Replies, |outbox| write(outbox.tail()));
+            .append(client, self.reply_lane, |outbox| write(outbox.tail()));
     }
 
     #[inline(always)]

@@ -94,8 +94,7 @@ impl<'a> Run<'a> {
     fn share(&self, part: Span, outbox: &mut Outbox) {
         let (block, base) = if outbox.is_behind() && self.input.dwarfs(self.frames.len()) {
             (
-                self.compact
-                    .get_or_init(|| Block::new(self.bytes().to_vec(), None)),
+                self.compact.get_or_init(|| self.input.excerpt(self.frames)),
                 0,
             )
         } else {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::block::Chunk;
 use super::budget::Ledger;
-use crate::resp::Protocol;
+use crate::resp::{Protocol, Span};
 
 /// A longer tail becomes a chunk, so that a backlog is never moved as it grows.
 pub const TAIL_BYTES: usize = 128 << 10;
@@ -96,7 +96,10 @@ impl Outbox {
         self.hold(ledger);
         for chunk in &mut self.chunks {
             if chunk.block.dwarfs(8 * chunk.span.len()) {
-                let copy = Chunk::new(chunk.bytes().to_vec());
+                let copy = Chunk {
+                    block: chunk.block.excerpt(chunk.span),
+                    span: Span::new(0, chunk.span.len()),
+                };
                 ledger.adjust(copy.block.hold(), mem::replace(chunk, copy).block.release());
             }
         }

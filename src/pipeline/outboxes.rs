@@ -20,6 +20,8 @@ use crate::telemetry::Eviction;
 
 /// Idle connections hold no buffer. The core keeps this much to lend them.
 const SPARE_BYTES: usize = 4 << 20;
+/// However small the budget, an outbox may take what all cores' credit lets arrive between flushes.
+const UNOFFERED_BYTES: usize = 128 << 20;
 
 /// Replies have a queue of their own, so that none waits for a large fan-out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,7 +128,7 @@ impl Outboxes {
         write(outbox);
         if outbox.is_behind() {
             self.charge(client);
-        } else if outbox.len() > self.ledger.limit_bytes {
+        } else if outbox.len() > self.ledger.limit_bytes.max(UNOFFERED_BYTES) {
             self.evict(client, Eviction::Budget);
         }
     }

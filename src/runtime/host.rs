@@ -92,18 +92,6 @@ fn cgroup_limit(cgroups: &str, mount: &Path) -> Option<usize> {
         .min()
 }
 
-/// Hands free pages back to the kernel after a burst. glibc does that by itself only at
-/// the top of a heap, which one long-lived allocation can pin.
-#[allow(unsafe_code)]
-pub fn keep_returning_memory() {
-    #[cfg(target_env = "gnu")]
-    loop {
-        std::thread::sleep(Duration::from_secs(2));
-        // SAFETY: the call takes no pointer, and locks the allocator as any allocation does.
-        unsafe { libc::malloc_trim(0) };
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,8 @@
 
 mod acceptor;
 
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod error;
 mod event_loop;
 mod host;
@@ -44,6 +46,8 @@ const FILES_PER_CORE: u64 = 8;
 /// Runs the broker until SIGTERM or SIGINT.
 pub fn serve(config: &Config) -> Result<(), StartError> {
     abort_on_panic();
+    #[cfg(target_env = "gnu")]
+    allocator::keep_returning_memory()?;
     raise_limit(Resource::Nofile);
     raise_limit(Resource::Memlock);
     let cpus = host::allowed_cpus()?;
@@ -99,9 +103,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
             config.maxclients
         );
     }
-    thread::Builder::new()
-        .name("trim".into())
-        .spawn(host::keep_returning_memory)?;
+
     signals.forever().next();
     tracing::info!("stopping on a signal");
     for path in pidfile.into_iter().chain(&config.unixsocket) {

@@ -2,6 +2,21 @@
 
 use corecast::config::Config;
 
+/// What corecast never does. Setting these to what they are is no change, and is accepted.
+const FACTS: [&str; 11] = [
+    "aclfile",
+    "appendonly",
+    "daemonize",
+    "maxmemory",
+    "maxmemory-policy",
+    "notify-keyspace-events",
+    "replicaof",
+    "requirepass",
+    "save",
+    "slaveof",
+    "tls-port",
+];
+
 fn set(config: &mut Config, pairs: &[(&str, &str)]) -> Result<(), String> {
     let pairs: Vec<_> = pairs
         .iter()
@@ -71,7 +86,14 @@ fn set_changes_the_live_settings_and_no_others() {
         match live.iter().find(|(live, _)| *live == name) {
             Some((_, expected)) => assert_eq!(value, *expected),
             None => {
-                let outcome = set(&mut config, &[(name, &value)]);
+                let is_fact = FACTS.contains(&name);
+                if is_fact {
+                    assert_eq!(set(&mut config, &[(name, &value)]), Ok(()));
+                }
+                let outcome = set(
+                    &mut config,
+                    &[(name, if is_fact { "other" } else { &value })],
+                );
                 assert_eq!(outcome, failure(name, "can't set immutable config"));
             }
         }
