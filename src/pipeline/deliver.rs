@@ -146,23 +146,31 @@ impl Delivery {
 
     #[inline(always)]
     fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
-        self.outboxes
-            .append(client, self.reply_lane, |outbox| write(outbox.tail()));
+        self.outboxes.append(
+            client,
+            self.reply_lane,
+            #[inline(always)]
+            |outbox| write(outbox.tail()),
+        );
     }
 
     #[inline(always)]
     fn count(&mut self, client: ClientId, count: u64, times: u32) {
-        self.reply(client, |out| {
-            let start = out.len();
-            Writer::new(out, Protocol::Resp2).integer(count);
-            let total_bytes = (out.len() - start) * times as usize;
-            while out.len() - start < total_bytes {
-                let written_bytes = out.len() - start;
-                out.extend_from_within(
-                    start..start + written_bytes.min(total_bytes - written_bytes),
-                );
-            }
-        });
+        self.reply(
+            client,
+            #[inline(always)]
+            |out| {
+                let start = out.len();
+                Writer::new(out, Protocol::Resp2).integer(count);
+                let total_bytes = (out.len() - start) * times as usize;
+                while out.len() - start < total_bytes {
+                    let written_bytes = out.len() - start;
+                    out.extend_from_within(
+                        start..start + written_bytes.min(total_bytes - written_bytes),
+                    );
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -200,8 +208,12 @@ impl Delivery {
             return share(framing, members, &mut self.outboxes);
         }
         for client in members {
-            self.outboxes
-                .append(client, Lane::Pushes, |outbox| framing.copy_to(outbox));
+            self.outboxes.append(
+                client,
+                Lane::Pushes,
+                #[inline(always)]
+                |outbox| framing.copy_to(outbox),
+            );
         }
     }
 

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::glob_syntax::{Place, is_special, segments};
+use crate::routing::same_name;
 
 /// A pattern as PSUBSCRIBE and PUBSUB CHANNELS read it: `*`, `?`, `[a-c]`, `[^a]` and `\`.
 ///
@@ -46,11 +47,15 @@ impl Glob {
     }
 
     /// Whether the pattern matches all of `text`.
-    #[inline]
+    #[inline(always)]
     pub fn matches(&self, text: &[u8]) -> bool {
         let source = self.source();
         match self.form {
-            Form::Prefix => text.starts_with(&source[..source.len() - 1]),
+            Form::Prefix => {
+                let prefix = &source[..source.len() - 1];
+                text.get(..prefix.len())
+                    .is_some_and(|start| same_name(start, prefix))
+            }
             Form::Suffix => text.ends_with(&source[1..]),
             Form::General => matches_segments(source, text),
         }

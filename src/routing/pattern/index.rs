@@ -141,12 +141,16 @@ impl<V> PatternIndex<V> {
             return;
         }
         let mut tried_bytes = 0;
-        self.for_each_candidate(channel, |glob, value| {
-            tried_bytes += Glob::size(glob.source());
-            if glob.matches(channel) {
-                visit(value);
-            }
-        });
+        self.for_each_candidate(
+            channel,
+            #[inline(always)]
+            |glob, value| {
+                tried_bytes += Glob::size(glob.source());
+                if glob.matches(channel) {
+                    visit(value);
+                }
+            },
+        );
         self.tried_bytes += tried_bytes;
     }
 
@@ -190,16 +194,20 @@ impl<V> PatternIndex<V> {
         let mut parent = &self.root;
         parent.for_each(&mut visit);
         while let Some(probes) = &parent.probes {
-            probes.for_each_slice(channel, |anchor, slice| {
-                if let Some(node) = find(parent.path.child(&self.seed, anchor, slice))
-                    && node.last_lookup.replace(self.lookup_count) != self.lookup_count
-                {
-                    node.for_each(&mut visit);
-                    if node.probes.is_some() {
-                        self.pending.push(node.path);
+            probes.for_each_slice(
+                channel,
+                #[inline(always)]
+                |anchor, slice| {
+                    if let Some(node) = find(parent.path.child(&self.seed, anchor, slice))
+                        && node.last_lookup.replace(self.lookup_count) != self.lookup_count
+                    {
+                        node.for_each(&mut visit);
+                        if node.probes.is_some() {
+                            self.pending.push(node.path);
+                        }
                     }
-                }
-            });
+                },
+            );
             let Some(next) = self.pending.pop().and_then(find) else {
                 break;
             };

@@ -19,7 +19,7 @@ pub(super) struct Path(pub u64);
 impl Path {
     pub const ROOT: Self = Self(0);
 
-    #[inline]
+    #[inline(always)]
     pub fn child(self, seed: &RandomState, anchor: Anchor, key: &[u8]) -> Self {
         let anchor = match anchor {
             Anchor::Start(offset) => offset as u64,
@@ -120,7 +120,7 @@ impl<V> Node<V> {
     }
 
     /// Visits each pattern that lives here.
-    #[inline]
+    #[inline(always)]
     pub fn for_each<'a>(&'a self, visit: &mut impl FnMut(&'a Glob, &'a V)) {
         if let Some(entry) = &self.resident {
             visit(&entry.glob, &entry.value);
