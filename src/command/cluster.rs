@@ -4,6 +4,7 @@ use super::{Arguments, Context, Error};
 use crate::client::Address;
 
 const SLOTS: u64 = 16_384;
+static CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
 
 /// This node, as the calling client can reach it.
 struct Node {
@@ -92,7 +93,7 @@ pub fn keyslot(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let after_brace = memchr::memchr(b'{', name).map(|open| &name[open + 1..]);
     let tag = after_brace.and_then(|rest| Some(&rest[..memchr::memchr(b'}', rest)?]));
     let hashed = tag.filter(|tag| !tag.is_empty()).unwrap_or(name);
-    let checksum = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM).checksum(hashed);
+    let checksum = CRC16.checksum(hashed);
     cx.reply(|out| out.integer(u64::from(checksum) % SLOTS));
     Ok(())
 }

@@ -23,7 +23,7 @@ pub struct Intake<S> {
     pub connections: Slab<Connection<S>>,
     /// Served in turn, one read each.
     ready: VecDeque<ClientId>,
-    /// Ready too, but they have input in flight and credit is short.
+    /// Ready too, but they have a heavy batch in flight and credit is short.
     deferred: VecDeque<ClientId>,
     departing: VecDeque<ClientId>,
     buffer: ReadBuffer,

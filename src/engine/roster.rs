@@ -1,7 +1,6 @@
 //! A core's connections, as surveys see them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Socket;
 use super::intake::Intake;
@@ -19,7 +18,7 @@ pub struct Roster<'a, S> {
 
 impl<S: Socket> Clients for Roster<'_, S> {
     fn iter(&self) -> Box<dyn Iterator<Item = (ClientId, ClientView<'_>)> + '_> {
-        let now: Duration = self.host.uptime();
+        let now = self.host.uptime();
         let open = self
             .intake
             .iter()
