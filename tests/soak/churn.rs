@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use socket2::SockRef;
 
+use crate::account::Info;
 use crate::common::array;
-use crate::info::Info;
 use crate::raw::Raw;
 
 /// Small, so that a stalled subscriber soon fills it.

@@ -4,12 +4,15 @@
 //! cargo test --release --test soak -- --duration 20s
 //! ```
 
+mod account;
 #[allow(dead_code, reason = "shared with the server tests")]
 #[path = "../server/broker.rs"]
 mod broker;
 mod churn;
 #[path = "../common/mod.rs"]
 mod common;
+#[allow(dead_code, reason = "shared with the server tests")]
+#[path = "../common/info.rs"]
 mod info;
 mod load;
 #[allow(dead_code, reason = "shared with the server tests")]
@@ -24,8 +27,8 @@ use corecast_loadgen::parse_duration;
 use fastrand::Rng;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use account::Info;
 use broker::{Broker, PATIENCE, before_exec};
-use info::Info;
 
 /// The allocator may, from any round on, keep what an evicted backlog took.
 const GROWTH_ALLOWANCE_BYTES: u64 = 2 * churn::BUDGET_BYTES as u64;

@@ -10,10 +10,7 @@ impl Info {
     }
 
     pub fn number(&self, name: &str) -> f64 {
-        let mut fields = self.0.lines().filter_map(|line| line.split_once(':'));
-        let value = fields.find_map(|(key, value)| (key == name).then_some(value));
-        let number = value.and_then(|value| value.parse().ok());
-        number.unwrap_or_else(|| panic!("INFO has no number {name}"))
+        crate::info::field(&self.0, name).parse().unwrap()
     }
 
     /// What an idle broker, whose one client is the asker, would not report.
