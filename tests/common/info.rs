@@ -27,6 +27,9 @@ pub fn part(pairs: &str, name: &str) -> usize {
 pub fn evictions(info: &str) -> [usize; 3] {
     let counts = ["budget", "output_buffer_limit", "stall"]
         .map(|rule| figure(info, &format!("client_{rule}_disconnections")));
-    assert_eq!(figure(info, "evicted_clients"), counts.iter().sum());
+    assert_eq!(
+        figure(info, "evicted_clients"),
+        counts.iter().sum::<usize>()
+    );
     counts
 }
