@@ -1,5 +1,7 @@
 //! The stages of a publish without the kernel: `cargo bench --bench pipeline`.
 
+#[path = "../tests/common/mod.rs"]
+mod common;
 #[path = "../tests/common/sans_io.rs"]
 mod sans_io;
 
@@ -12,11 +14,13 @@ use corecast::client::ClientId;
 use corecast::config::Config;
 use corecast::engine::{Engine, Lane, Socket};
 use corecast::pipeline::{Doorbell, Limits, Port};
-use corecast::resp::{self, Parsed, Protocol, SizeLimits, Writer};
+use corecast::resp::{self, Parsed, SizeLimits};
 use corecast::routing::{CoreId, GroupId, Kind, NameHasher, Routes, Target, Traffic};
 use corecast::server::Server;
 use divan::counter::ItemsCount;
 use divan::{Bencher, black_box};
+
+use common::array;
 
 const PIPELINE: usize = 1024;
 const PAYLOAD: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
@@ -69,7 +73,7 @@ fn publish_over_channels(bencher: Bencher, channels: usize) {
     let [mut core] = cores();
     for subscriber in 0..channels.min(50) {
         let names = (subscriber..channels).step_by(50).map(channel);
-        let requests: Vec<_> = names.map(|name| request(&["SUBSCRIBE", &name])).collect();
+        let requests: Vec<_> = names.map(|name| array(&["SUBSCRIBE", &name])).collect();
         core.connect(&requests.concat());
     }
     core.bench_publisher(bencher.counter(ItemsCount::new(PIPELINE)), channels);
@@ -81,7 +85,7 @@ fn fan_out<const SUBSCRIBERS: usize>(bencher: Bencher, verb_and_protocol: &str) 
     let (verb, protocol) = verb_and_protocol.split_once(' ').unwrap();
     let [mut core] = cores();
     for _ in 0..SUBSCRIBERS {
-        core.connect(&[request(&["HELLO", protocol]), request(&[verb, &channel(0)])].concat());
+        core.connect(&[array(&["HELLO", protocol]), array(&[verb, &channel(0)])].concat());
     }
     core.bench_publisher(bencher.counter(ItemsCount::new(PIPELINE * SUBSCRIBERS)), 1);
 }
@@ -181,16 +185,9 @@ fn channel(number: usize) -> String {
     format!("channel.{number:07}")
 }
 
-fn request(words: &[&str]) -> Vec<u8> {
-    let mut request = Vec::new();
-    let mut writer = Writer::new(&mut request, Protocol::Resp2);
-    words.iter().fold(writer.array(words.len()), Writer::bulk);
-    request
-}
-
 fn publishes(count: usize, channels: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..count)
-        .flat_map(|_| request(&["PUBLISH", &channel(random.usize(..channels)), PAYLOAD]))
+        .flat_map(|_| array(&["PUBLISH", &channel(random.usize(..channels)), PAYLOAD]))
         .collect()
 }
