@@ -16,6 +16,8 @@ pub trait Host: Send + Sync {
     fn unix_time(&self) -> Duration;
     fn usage(&self) -> Usage;
     fn operating_system(&self) -> String;
+    /// Does what SIGTERM does.
+    fn request_stop(&self);
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -30,6 +30,8 @@ pub enum Wait {
     /// The batch with its commands so far.
     Batch,
     Kill(super::client::Kill),
+    /// Nothing releases it: the close of the connection is the answer.
+    Shutdown,
 }
 
 impl Wait {

@@ -1,50 +1,27 @@
-//! Commands about the broker as a whole: INFO, CONFIG, TIME and ROLE.
+//! Commands about the broker as a whole: INFO, CONFIG, TIME, ROLE and SHUTDOWN.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::table::COMMANDS;
-use super::{Arguments, Context, Error, MAX_PATTERN_BYTES};
-use crate::pipeline::CoreView;
-use crate::routing::Kind;
+use super::{Arguments, Context, Error, MAX_PATTERN_BYTES, Wait};
+
 use crate::telemetry::Counters;
-use crate::telemetry::info::{self, CoreReport};
+use crate::telemetry::info;
 
 pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
     let sections: Vec<_> = sections.map(<[u8]>::to_ascii_lowercase).collect();
     let server = Arc::clone(&cx.core.server);
-    cx.survey(report, move |cores, out| {
-        let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
-        out.verbatim(&info::render(&server, &cores, &names, &sections));
-    });
+    cx.survey(
+        |core| core.report(),
+        move |cores, out| {
+            let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
+            out.verbatim(&info::render(&server, &cores, &names, &sections));
+        },
+    );
     // The survey sees each connection's latest state, so the caller's must not run ahead.
     cx.wait_for_surveys();
     Ok(())
-}
-
-fn report(core: CoreView) -> CoreReport {
-    let mut report = CoreReport {
-        counters: core.counters.clone(),
-        channels: core.routes.table(Kind::Channel).len() as u64,
-        shard_channels: core.routes.table(Kind::ShardChannel).len() as u64,
-        patterns: core.routes.pattern_count() as u64,
-        budget_used_bytes: core.clients.budget_used_bytes() as u64,
-        ..CoreReport::default()
-    };
-    for (_, client) in core.clients.iter() {
-        let subscriptions = client.session.subscriptions.len() as u64;
-        let (backlog, request) = (
-            client.backlog_bytes as u64,
-            client.partial_request_bytes as u64,
-        );
-        report.clients += 1;
-        report.subscribers += subscriptions.min(1);
-        report.subscriptions += subscriptions;
-        report.backlog_bytes += backlog;
-        report.largest_backlog_bytes = report.largest_backlog_bytes.max(backlog);
-        report.largest_request_bytes = report.largest_request_bytes.max(request);
-    }
-    report
 }
 
 pub fn config_get(cx: &mut Context, globs: Arguments) -> Result<(), Error> {
@@ -93,5 +70,21 @@ pub fn time(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 
 pub fn role(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     cx.reply(|out| out.array(3).bulk("master").integer(0).array(0));
+    Ok(())
+}
+
+/// The options are about saving and about replicas, so none of them makes a difference.
+pub fn shutdown(cx: &mut Context, options: Arguments) -> Result<(), Error> {
+    let options: Vec<_> = options.map(<[u8]>::to_ascii_lowercase).collect();
+    let has = |option: &[u8]| options.iter().any(|given| given == option);
+    let is_known = |option: &Vec<u8>| matches!(&**option, b"save" | b"nosave" | b"now" | b"force");
+    if options == [b"abort"] {
+        return Err(Error::NoShutdown);
+    } else if !options.iter().all(is_known) || has(b"save") && has(b"nosave") {
+        return Err(Error::Syntax);
+    }
+    tracing::info!(address = %cx.session.identity.peer, "a client asks for a shutdown");
+    cx.core.server.host.request_stop();
+    cx.wait = Some(Wait::Shutdown);
     Ok(())
 }

@@ -119,6 +119,8 @@ pub static COMMANDS: &[Command] = commands! {
         "Give the time in seconds and microseconds.";
     "role" 1 "" [FAST ADMIN] Run(server::role),
         "Say that this is a master without replicas.";
+    "shutdown" -1 "[option...]" [ADMIN NO_MULTI] Run(server::shutdown),
+        "Deliver what has been published, and stop the broker.";
     "config" -2 "" [] Parent(None),
         "Read or change settings.";
     "config|get" -3 "glob..." [ADMIN REPORT] Run(server::config_get),

@@ -3,7 +3,7 @@
 //! One is ignored only if its loss changes neither who has access nor who receives a message.
 //! In both tables, a name that ends in `*` stands for all that begin that way.
 
-use super::settings::SETTINGS;
+use super::settings::Setting;
 
 /// Each topic and its names.
 pub static IGNORED: &[(&str, &str)] = &[
@@ -19,7 +19,7 @@ pub static IGNORED: &[(&str, &str)] = &[
         "Persistence",
         "aof-* appenddirname appendfilename appendfsync appendonly auto-aof-* dbfilename \
          loading-* no-appendfsync-on-rewrite rdb-* rdbchecksum rdbcompression \
-         sanitize-dump-payload save shutdown-* stop-writes-on-bgsave-error",
+         sanitize-dump-payload save shutdown-on-* stop-writes-on-bgsave-error",
     ),
     (
         "Links to other servers",
@@ -177,7 +177,7 @@ pub fn judge(name: &str, values: &[String]) -> Verdict {
 
 /// The known name that is most like `name`. Of equals, a setting comes first.
 pub fn nearest_name(name: &str) -> &'static str {
-    let settings = SETTINGS.iter().map(|setting| setting.name);
+    let settings = Setting::all().map(|setting| setting.name);
     let refused = REFUSED.iter().flat_map(|r| r.names.iter().copied());
     let known = settings
         .chain(["include"])

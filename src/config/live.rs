@@ -1,7 +1,7 @@
 //! CONFIG GET and CONFIG SET: the settings as a client of a running broker sees them.
 
 use super::Config;
-use super::settings::{SETTINGS, Setting};
+use super::settings::Setting;
 use crate::routing::Glob;
 
 /// As much of a client's text as an error repeats.
@@ -42,7 +42,7 @@ impl Config {
     /// The names that match `glob`, in any letter case, and their values.
     pub fn get(&self, glob: &[u8]) -> Vec<(&'static str, String)> {
         let glob = Glob::new(&glob.to_ascii_lowercase());
-        let settings = SETTINGS.iter().map(|s| (s.name, (s.get)(self)));
+        let settings = Setting::all().map(|s| (s.name, (s.get)(self)));
         let facts = FACTS.iter().map(|&(name, value)| (name, value.into()));
         let all = settings.chain(facts);
         all.filter(|(name, _)| glob.matches(name.as_bytes()))

@@ -26,6 +26,8 @@ pub use flags::Invocation;
 pub use live::SetError;
 pub use loader::{Loaded, parse};
 pub use reference::help;
+pub use settings::access::AccessConfig;
+pub use settings::tls::TlsConfig;
 pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
 /// Each field but `file` is the setting of the same name, which docs/configuration.md describes.
@@ -63,6 +65,12 @@ pub struct Config {
     pub client_query_buffer_limit: usize,
     pub maxmemory_clients: MemoryBudget,
     pub output_limits: OutputLimits,
+    pub shutdown_timeout: Duration,
+    /// 0 stands for no metrics.
+    pub metrics_port: u16,
+    pub metrics_bind: Vec<BindAddress>,
+    pub access: AccessConfig,
+    pub tls: TlsConfig,
 }
 
 impl Default for Config {
@@ -92,6 +100,11 @@ impl Default for Config {
             client_query_buffer_limit: 1 << 30,
             maxmemory_clients: MemoryBudget::Auto,
             output_limits: OutputLimits::default(),
+            shutdown_timeout: Duration::from_secs(10),
+            metrics_port: 0,
+            metrics_bind: BindAddress::LOOPBACK.into(),
+            access: AccessConfig::default(),
+            tls: TlsConfig::default(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The tables as people read them: `--help`, and the check that docs/configuration.md has them.
 
 use super::Config;
-use super::settings::SETTINGS;
+use super::settings::Setting;
 
 const USAGE: &str = "\
 Usage: corecast [FILE] [--name value ...]
@@ -25,7 +25,7 @@ pub fn help() -> String {
         .subsequent_indent("        ")
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     let mut text = format!("{}\n\n{USAGE}\n", env!("CARGO_PKG_DESCRIPTION"));
-    for setting in SETTINGS {
+    for setting in Setting::all() {
         let help = match (setting.get)(&defaults).as_str() {
             "" => setting.help.into(),
             default => format!("{} Default: {default}", setting.help),
@@ -64,7 +64,7 @@ mod tests {
 
     #[test]
     fn the_page_has_every_setting() {
-        assert_page_has_table(SETTINGS.iter().map(|setting| {
+        assert_page_has_table(Setting::all().map(|setting| {
             [
                 format!("`{} {}`", setting.name, setting.shape),
                 code([(setting.get)(&Config::default()).as_str()]),

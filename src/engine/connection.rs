@@ -36,6 +36,8 @@ enum State {
     ReadingLarge(Box<(Vec<u8>, Progress)>),
     /// Keeps the rest of a read until a hold is released, which gives the tally.
     Held(Box<(Vec<u8>, Wait, Option<u64>)>),
+    /// The broker is shutting down, and only writes to it.
+    Draining,
     /// Its disconnect has yet to be sequenced. A killer may be waiting for that.
     Closing(Option<Arc<Hold>>),
     Leaving(Box<dyn Iterator<Item = (Kind, GroupId)>>, Option<Arc<Hold>>),
@@ -66,7 +68,7 @@ impl<S: Socket> Connection<S> {
     pub fn is_open(&self) -> bool {
         matches!(
             self.state,
-            State::Reading(_) | State::ReadingLarge(_) | State::Held(_)
+            State::Reading(_) | State::ReadingLarge(_) | State::Held(_) | State::Draining
         )
     }
 
@@ -84,7 +86,7 @@ impl<S: Socket> Connection<S> {
             State::Reading(carried) => carried.len(),
             State::ReadingLarge(large) => large.0.len(),
             State::Held(held) => held.0.len(),
-            State::Closing(_) | State::Leaving(..) | State::Retired => 0,
+            State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => 0,
         }
     }
 
@@ -92,6 +94,12 @@ impl<S: Socket> Connection<S> {
         if self.is_open() {
             self.state = State::Closing(killer);
             self.session.transaction = Transaction::None;
+        }
+    }
+
+    pub fn stop_reading(&mut self) {
+        if self.is_open() {
+            self.state = State::Draining;
         }
     }
 
@@ -142,7 +150,9 @@ impl<S: Socket> Connection<S> {
                 }
                 Supply::More
             }
-            State::Closing(_) | State::Leaving(..) | State::Retired => return false,
+            State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => {
+                return false;
+            }
         };
         let mut context = Context::new(core, client, &mut self.session, backlog_bytes);
         let (input, words) = buffer.bytes_and_words();

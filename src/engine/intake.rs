@@ -114,8 +114,8 @@ impl<S: Socket> Intake<S> {
         let input = self.buffer.freeze();
         if core.batch.size() > 0 {
             core.counters.batches += 1;
-            self.in_flight
-                .push_back(rings.submit(input, core.batch.take()));
+            let plan = core.batch.take(core.server.host.uptime());
+            self.in_flight.push_back(rings.submit(input, plan));
             self.last_batch += 1;
         }
     }

@@ -10,6 +10,7 @@ mod evict;
 mod intake;
 mod read_buffer;
 mod roster;
+mod stop;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
@@ -23,7 +24,6 @@ use crate::server::Server;
 use crate::telemetry::Counters;
 
 use intake::Intake;
-use roster::Roster;
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -119,19 +119,8 @@ impl<S: Socket> Engine<S> {
         let Some(batch) = self.rings.next_to_match() else {
             return false;
         };
-        let Workspace {
-            server,
-            batch: groups,
-            counters,
-            ..
-        } = &mut self.workspace;
-        let mut roster = Roster {
-            intake: &mut self.intake,
-            outboxes: &mut self.delivery.outboxes,
-            groups,
-            host: &*server.host,
-        };
-        self.shard.answer(&batch, counters, &mut roster);
+        let (shard, counters, mut roster) = self.split_for_survey();
+        shard.answer(&batch, counters, &mut roster);
         self.expect_match_cost(0);
         self.follow_config();
         self.rings.finish(batch);
@@ -164,7 +153,7 @@ impl<S: Socket> Engine<S> {
             let sent = self.intake.connections[client.index()].socket.send(slices);
             sent.inspect(|&bytes| self.workspace.counters.output_bytes += bytes as u64)
         };
-        let flushed = self.delivery.flush_next(lane, send);
+        let flushed = self.delivery.outboxes.flush_next(lane, send);
         self.settle();
         flushed
     }
@@ -268,6 +257,10 @@ impl<S: Socket> Engine<S> {
     /// Acts on what a stage has done to the budget and to the outboxes.
     #[inline]
     fn settle(&mut self) {
+        while let Some((made_at, deliveries)) = self.delivery.pop_flushed() {
+            let time = self.workspace.server.host.uptime() - made_at;
+            self.workspace.counters.transit.record(time, deliveries);
+        }
         if self.delivery.outboxes.ledger.needs_review() {
             self.enforce_budget();
         }

@@ -2,18 +2,45 @@
 
 use std::sync::Arc;
 
-use super::Socket;
 use super::intake::Intake;
+use super::{Engine, Socket};
 use crate::client::{ClientId, ClientView};
-use crate::pipeline::{BatchBuilder, Clients, Hold, Outboxes};
+use crate::pipeline::{BatchBuilder, Clients, CoreView, Hold, Outboxes, Shard};
 use crate::routing::{GroupId, Kind};
 use crate::server::Host;
+use crate::telemetry::{CoreReport, Counters};
 
 pub struct Roster<'a, S> {
     pub intake: &'a mut Intake<S>,
     pub outboxes: &'a mut Outboxes,
     pub groups: &'a BatchBuilder,
     pub host: &'a dyn Host,
+}
+
+impl<S: Socket> Engine<S> {
+    /// This core's figures as they are now, outside the order of batches.
+    pub fn report(&mut self) -> CoreReport {
+        let id = self.rings.core;
+        let (shard, counters, mut roster) = self.split_for_survey();
+        let (routes, clients) = (&shard.routes, &mut roster);
+        CoreView {
+            id,
+            routes,
+            counters,
+            clients,
+        }
+        .report()
+    }
+
+    pub(super) fn split_for_survey(&mut self) -> (&mut Shard, &mut Counters, Roster<'_, S>) {
+        let roster = Roster {
+            intake: &mut self.intake,
+            outboxes: &mut self.delivery.outboxes,
+            groups: &self.workspace.batch,
+            host: &*self.workspace.server.host,
+        };
+        (&mut self.shard, &mut self.workspace.counters, roster)
+    }
 }
 
 impl<S: Socket> Clients for Roster<'_, S> {

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::core_set::CoreSet;
 use super::credit::Loan;
@@ -33,6 +34,8 @@ pub struct Batch {
 
 /// What is to be done with the input.
 pub struct Plan {
+    /// When it was complete, in the process's uptime.
+    pub made_at: Duration,
     /// Bytes that the origin made itself: replies, and the names in subscription changes.
     pub text: Vec<u8>,
     pub steps: Vec<Step>,

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Hold;
 use super::batch::{Job, JobId, Part, Plan, Publish, Step};
@@ -72,7 +73,8 @@ impl BatchBuilder {
         Kind::ALL.iter().any(|&kind| !self.groups[kind].is_empty())
     }
 
-    pub fn take(&mut self) -> Plan {
+    pub fn take(&mut self, now: Duration) -> Plan {
+        self.plan.made_at = now;
         let shards = self.plan.parts.len();
         mem::replace(&mut self.plan, empty_plan(shards))
     }
@@ -265,6 +267,7 @@ impl BatchBuilder {
 
 fn empty_plan(shards: usize) -> Plan {
     Plan {
+        made_at: Duration::ZERO,
         text: Vec::new(),
         steps: Vec::new(),
         surveys: Vec::new(),

@@ -1,8 +1,8 @@
 //! The deliver stage: applies released batches, in ticket order, to one core's connections.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -19,14 +19,20 @@ pub struct Delivery {
     core: CoreId,
     groups: Groups,
     pub outboxes: Outboxes,
-    /// Whether the current batch has put anything in the lane of pushes.
-    has_pushed: bool,
+    /// The messages that the current batch has put in outboxes.
+    deliveries: u64,
     /// The lane for the current batch's replies.
     reply_lane: Lane,
     /// Applied batches, each kept until its pushes have been offered to their
     /// sockets. That holds back their credit, so when this core is the
     /// bottleneck the publishers slow down and no backlog builds up.
-    unflushed: VecDeque<(u64, Arc<Batch>)>,
+    unflushed: VecDeque<Unflushed>,
+}
+
+struct Unflushed {
+    batch: Arc<Batch>,
+    mark: u64,
+    deliveries: u64,
 }
 
 impl Delivery {
@@ -35,7 +41,7 @@ impl Delivery {
             core,
             groups: Groups::default(),
             outboxes: Outboxes::new(ledger),
-            has_pushed: false,
+            deliveries: 0,
             reply_lane: Lane::Replies,
             unflushed: VecDeque::new(),
         }
@@ -52,10 +58,10 @@ impl Delivery {
                 .iter()
                 .for_each(|&target| self.groups.warm(target));
         }
+        // Long replies queue and hold credit like pushes, or they could outrun their socket.
+        let has_long_replies = batch.origin == self.core && batch.plan.has_long_replies();
         if batch.origin == self.core {
-            // Long replies queue and hold credit like pushes, or they could outrun their socket.
-            self.has_pushed = batch.plan.has_long_replies();
-            self.reply_lane = if self.has_pushed {
+            self.reply_lane = if has_long_replies {
                 Lane::Pushes
             } else {
                 Lane::Replies
@@ -68,24 +74,24 @@ impl Delivery {
                 }
             }
         }
-        let mark = self.outboxes.mark();
-        if std::mem::take(&mut self.has_pushed) && !self.outboxes.has_flushed(mark) {
-            self.unflushed.push_back((mark, batch));
+        let (mark, deliveries) = (self.outboxes.mark(), std::mem::take(&mut self.deliveries));
+        if has_long_replies || deliveries > 0 {
+            self.unflushed.push_back(Unflushed {
+                batch,
+                mark,
+                deliveries,
+            });
         }
     }
 
-    pub fn flush_next(
-        &mut self,
-        lane: Lane,
-        send: impl FnOnce(ClientId, &[IoSlice]) -> io::Result<usize>,
-    ) -> bool {
-        let flushed = self.outboxes.flush_next(lane, send);
-        while let Some(&(mark, _)) = self.unflushed.front()
-            && self.outboxes.has_flushed(mark)
-        {
-            self.unflushed.pop_front();
+    /// Lets go of the oldest batch if it is flushed, and gives its time and its deliveries.
+    #[inline]
+    pub fn pop_flushed(&mut self) -> Option<(Duration, u64)> {
+        if !self.outboxes.has_flushed(self.unflushed.front()?.mark) {
+            return None;
         }
-        flushed
+        let flushed = self.unflushed.pop_front()?;
+        Some((flushed.batch.plan.made_at, flushed.deliveries))
     }
 
     /// A command's reply precedes the messages that it causes, and an EXEC is one command.
@@ -201,7 +207,7 @@ impl Delivery {
     fn push(&mut self, run: &Run, target: Target) {
         let framing = Framing::new(run, self.groups.pmessage_head(target));
         let members = self.groups.members(target);
-        self.has_pushed = true;
+        self.deliveries += (run.messages() * members.len()) as u64;
         if !framing.is_short()
             || matches!(members, Members::Many(_)) && self.outboxes.has_laggards()
         {

@@ -49,6 +49,16 @@ pub enum Members<'a> {
     Many(indexmap::set::Iter<'a, ClientId>),
 }
 
+impl Members<'_> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Few(client) => client.is_some().into(),
+            Self::Many(clients) => clients.len(),
+        }
+    }
+}
+
 impl Iterator for Members<'_> {
     type Item = ClientId;
 

@@ -9,7 +9,7 @@ use super::Hold;
 use crate::client::{ClientId, ClientView};
 use crate::resp::Writer;
 use crate::routing::{CoreId, GroupId, Kind, Routes};
-use crate::telemetry::Counters;
+use crate::telemetry::{CoreReport, Counters};
 
 /// One core, as a survey may see it.
 pub struct CoreView<'a> {
@@ -18,6 +18,33 @@ pub struct CoreView<'a> {
     pub routes: &'a Routes,
     pub counters: &'a mut Counters,
     pub clients: &'a mut dyn Clients,
+}
+
+impl CoreView<'_> {
+    pub fn report(self) -> CoreReport {
+        let mut report = CoreReport {
+            counters: self.counters.clone(),
+            channels: self.routes.table(Kind::Channel).len() as u64,
+            shard_channels: self.routes.table(Kind::ShardChannel).len() as u64,
+            patterns: self.routes.pattern_count() as u64,
+            budget_used_bytes: self.clients.budget_used_bytes() as u64,
+            ..CoreReport::default()
+        };
+        for (_, client) in self.clients.iter() {
+            let subscriptions = client.session.subscriptions.len() as u64;
+            let (backlog, request) = (
+                client.backlog_bytes as u64,
+                client.partial_request_bytes as u64,
+            );
+            report.clients += 1;
+            report.subscribers += subscriptions.min(1);
+            report.subscriptions += subscriptions;
+            report.backlog_bytes += backlog;
+            report.largest_backlog_bytes = report.largest_backlog_bytes.max(backlog);
+            report.largest_request_bytes = report.largest_request_bytes.max(request);
+        }
+        report
+    }
 }
 
 /// A core's open connections, as of the latest command parsed for each.

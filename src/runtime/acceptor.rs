@@ -152,8 +152,8 @@ impl Acceptor {
                 continue;
             };
             self.last_id = identity.id;
-            let sent = entrance.arrivals.try_send(Arrival { socket, identity });
-            assert!(sent.is_ok(), "only this thread fills the queue");
+            // There is room, so this fails only if the core is stopping.
+            _ = entrance.arrivals.try_send(Arrival { socket, identity });
             entrance.doorbell.ring();
         }
         Some(Duration::ZERO)

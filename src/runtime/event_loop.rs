@@ -14,6 +14,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
 use super::acceptor::{Acceptor, Arrival};
+use super::cores::Errand;
 use super::socket::ClientSocket;
 use super::spin::Spinner;
 use crate::client::ClientId;
@@ -61,8 +62,9 @@ impl Poller {
 pub struct EventLoop {
     poller: Poller,
     events: Events,
-    engine: Engine<ClientSocket>,
+    pub engine: Engine<ClientSocket>,
     arrivals: Receiver<Arrival>,
+    errands: Receiver<Errand>,
     acceptor: Option<Acceptor>,
     next_tick: Instant,
 }
@@ -72,6 +74,7 @@ impl EventLoop {
         poller: Poller,
         engine: Engine<ClientSocket>,
         arrivals: Receiver<Arrival>,
+        errands: Receiver<Errand>,
         acceptor: Option<Acceptor>,
     ) -> io::Result<Self> {
         if let Some(acceptor) = &acceptor {
@@ -83,6 +86,7 @@ impl EventLoop {
             engine,
             next_tick: Instant::now(),
             arrivals,
+            errands,
             acceptor,
         })
     }
@@ -100,7 +104,19 @@ impl EventLoop {
         }
     }
 
+    /// Closes the listeners, and takes no further connection or command.
+    pub fn stop_intake(&mut self) {
+        self.acceptor = None;
+        self.arrivals = crossbeam_channel::never();
+        self.engine.stop_reading();
+    }
+
     fn turn(&mut self) {
+        if !self.errands.is_empty()
+            && let Ok(errand) = self.errands.try_recv()
+        {
+            errand(self);
+        }
         if let Some(acceptor) = &mut self.acceptor {
             acceptor.accept_due();
         }
@@ -144,7 +160,7 @@ impl EventLoop {
     }
 
     fn has_work(&self) -> bool {
-        self.engine.has_work() || !self.arrivals.is_empty()
+        self.engine.has_work() || !self.arrivals.is_empty() || !self.errands.is_empty()
     }
 
     async fn sleep(&mut self, epoll: &PollableFd<RawFd>) -> io::Result<()> {

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use rustix::process::{Signal, getpid, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use crate::server::{Host, Usage};
@@ -17,6 +18,10 @@ pub struct Linux {
 impl Host for Linux {
     fn uptime(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    fn request_stop(&self) {
+        kill_process(getpid(), Signal::TERM).expect("a process may signal itself");
     }
 
     fn unix_time(&self) -> Duration {

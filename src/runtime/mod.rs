@@ -1,7 +1,7 @@
 //! Threads, sockets and the clock. No other module touches them.
 //!
 //! ```text
-//!  main ---- starts the cores, binds, and waits for a signal
+//!  main ---- starts the cores, binds, and then acts on signals
 //!  core 0 -- pinned executor: event loop + engine + acceptor --+ new connections,
 //!  core 1 -- pinned executor: event loop + engine          <---+ to the core that
 //!  ...                                                     <---+ has the fewest
@@ -11,6 +11,8 @@ mod acceptor;
 
 #[cfg(target_env = "gnu")]
 mod allocator;
+mod control;
+mod cores;
 mod error;
 mod event_loop;
 mod host;
@@ -25,8 +27,6 @@ use std::{fs, thread};
 use crossbeam_channel::Sender;
 use glommio::{LocalExecutorBuilder, Placement};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use crate::config::Config;
 use crate::engine::Engine;
@@ -37,13 +37,15 @@ use crate::server::Server;
 pub use error::StartError;
 
 use acceptor::{Acceptor, Entrance};
+use control::Control;
+use cores::Cores;
 use event_loop::{EventLoop, Poller};
 
 /// What the broker opens besides its clients, and what each core does.
 const OWN_FILES: u64 = 32;
 const FILES_PER_CORE: u64 = 8;
 
-/// Runs the broker until SIGTERM or SIGINT.
+/// Runs the broker until SIGTERM, SIGINT or SHUTDOWN.
 pub fn serve(config: &Config) -> Result<(), StartError> {
     abort_on_panic();
     #[cfg(target_env = "gnu")]
@@ -57,7 +59,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     };
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let mut control = Control::new()?;
     let started = Instant::now();
     let server = Server::new(
         config.clone(),
@@ -69,13 +71,20 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let doorbells: Vec<_> = pollers.iter().map(|p| Arc::clone(&p.doorbell)).collect();
     let ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
 
-    let (mut entrances, mut starters) = (Vec::new(), Vec::new());
+    let (mut entrances, mut starters, mut cores) = (Vec::new(), Vec::new(), Cores::default());
     for ((poller, port), &cpu) in pollers.into_iter().zip(ports).zip(cpus.iter().cycle()) {
         let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
         entrances.push(entrance);
+        let errands = cores.add(Arc::clone(&poller.doorbell));
         let server = Arc::clone(&server);
         starters.push(spawn_core(starters.len(), cpu, move |acceptor| {
-            EventLoop::new(poller, Engine::new(port, server), arrivals, acceptor)
+            EventLoop::new(
+                poller,
+                Engine::new(port, server),
+                arrivals,
+                errands,
+                acceptor,
+            )
         })?);
     }
 
@@ -87,7 +96,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
             .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
             .is_ok()
     });
-    let mut acceptor = Some(Acceptor::new(server, listeners, entrances));
+    let mut acceptor = Some(Acceptor::new(Arc::clone(&server), listeners, entrances));
     for starter in starters {
         starter.send(acceptor.take()).expect("the core is waiting");
     }
@@ -104,8 +113,8 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         );
     }
 
-    signals.forever().next();
-    tracing::info!("stopping on a signal");
+    control.run(&cores, || ())?;
+    control.drain(&cores, server.config().shutdown_timeout);
     for path in pidfile.into_iter().chain(&config.unixsocket) {
         _ = fs::remove_file(path);
     }

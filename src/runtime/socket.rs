@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use rustix::buffer::spare_capacity;
@@ -16,6 +17,19 @@ pub type Seat = Arc<()>;
 pub struct ClientSocket {
     pub stream: socket2::Socket,
     pub _seat: Seat,
+}
+
+impl ClientSocket {
+    /// Whether closing it can lose nothing that it has taken. Input that arrives after a close
+    /// resets the connection, which discards what the peer has not acknowledged.
+    #[expect(unsafe_code)]
+    pub fn is_acknowledged(&self) -> bool {
+        let mut waiting_bytes: libc::c_int = 0;
+        // SAFETY: TIOCOUTQ writes one int, to a place that outlives the call.
+        unsafe { libc::ioctl(self.stream.as_raw_fd(), libc::TIOCOUTQ, &mut waiting_bytes) };
+        // A broken connection has no peer, and a Unix socket writes straight into its peer's queue.
+        waiting_bytes == 0 || !self.stream.peer_addr().is_ok_and(|peer| !peer.is_unix())
+    }
 }
 
 impl Socket for ClientSocket {

@@ -2,26 +2,8 @@
 
 use std::fmt::{Display, Write};
 
-use super::{Counters, Eviction};
+use super::{CoreReport, Eviction};
 use crate::server::{REDIS_VERSION, Server, Usage};
-
-/// One core's figures.
-#[derive(Default)]
-pub struct CoreReport {
-    pub counters: Counters,
-    pub clients: u64,
-    pub subscribers: u64,
-    pub subscriptions: u64,
-    pub backlog_bytes: u64,
-    pub largest_backlog_bytes: u64,
-    pub largest_request_bytes: u64,
-    /// What the core's shard owns, and its replica of the patterns.
-    pub channels: u64,
-    pub shard_channels: u64,
-    pub patterns: u64,
-    /// Of the whole broker.
-    pub budget_used_bytes: u64,
-}
 
 type Section = fn(&mut Info);
 

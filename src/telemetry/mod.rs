@@ -4,8 +4,11 @@
 //! survey when somebody asks, so they cost the hot path no shared write.
 
 pub mod info;
+mod transit;
 
 use std::time::Duration;
+
+pub use transit::Transit;
 
 /// Why the broker closed a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +28,24 @@ impl Eviction {
     }
 }
 
+/// One core's figures.
+#[derive(Default)]
+pub struct CoreReport {
+    pub counters: Counters,
+    pub clients: u64,
+    pub subscribers: u64,
+    pub subscriptions: u64,
+    pub backlog_bytes: u64,
+    pub largest_backlog_bytes: u64,
+    pub largest_request_bytes: u64,
+    /// What the core's shard owns, and its replica of the patterns.
+    pub channels: u64,
+    pub shard_channels: u64,
+    pub patterns: u64,
+    /// Of the whole broker.
+    pub budget_used_bytes: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
     pub connections: u64,
@@ -38,6 +59,7 @@ pub struct Counters {
     pub oversized_requests: u64,
     /// Indexed by [`Eviction`].
     pub evictions: [u64; 3],
+    pub transit: Transit,
     /// Indexed like the command table, and as long as it needs to be.
     pub commands: Vec<CommandCounters>,
     /// Commands, input bytes and output bytes in the last whole second.

@@ -23,6 +23,10 @@ impl Host for FakeHost {
         self.uptime()
     }
 
+    fn request_stop(&self) {
+        unreachable!("no simulated client sends SHUTDOWN");
+    }
+
     fn usage(&self) -> Usage {
         Usage::default()
     }

@@ -1,5 +1,6 @@
 //! The built binary over TCP. Each test starts brokers of its own, on free loopback ports.
 
+mod access;
 mod broker;
 mod client_commands;
 mod client_library;
@@ -14,9 +15,13 @@ mod info;
 mod introspection;
 mod limits;
 mod listeners;
+mod metrics;
 mod order;
 mod raw;
 mod reports;
 mod resilience;
+mod service;
+mod shutdown;
 mod slow_readers;
 mod start_up;
+mod tls;

@@ -1,34 +1,15 @@
-//! The one table of settings. Names and values are those of redis.conf, where it has them.
+//! Listening, logging, limits and the process.
 
-use std::path::Path;
+use itertools::Itertools;
 
-use super::Config;
-use super::value::{BadValue, MAX_INT, host, integer, memory, mode, path, seconds, shards, switch};
+use super::{Setting, path_or_empty, yes_or_no};
+use crate::config::BindAddress;
+use crate::config::value::{
+    BadValue, MAX_INT, integer, memory, mode, path, seconds, shards, switch,
+};
 
 const MB: usize = 1 << 20;
 const GB: usize = 1 << 30;
-
-pub struct Setting {
-    pub name: &'static str,
-    /// What the value looks like. It ends in `...` if the value is a list of words.
-    pub shape: &'static str,
-    /// Whether CONFIG SET may change it.
-    pub live: bool,
-    pub help: &'static str,
-    pub set: fn(&mut Config, &str) -> Result<(), BadValue>,
-    /// Spells the value so that `set` reads it back.
-    pub get: fn(&Config) -> String,
-}
-
-impl Setting {
-    pub fn named(name: &str) -> Option<&'static Self> {
-        SETTINGS.iter().find(|s| s.name.eq_ignore_ascii_case(name))
-    }
-
-    pub fn takes_a_list(&self) -> bool {
-        self.shape.ends_with("...")
-    }
-}
 
 pub static SETTINGS: &[Setting] = &[
     Setting {
@@ -37,14 +18,8 @@ pub static SETTINGS: &[Setting] = &[
         live: false,
         help: "IP addresses to listen on. `*` and `::*` stand for all of IPv4 and of IPv6. An \
                address with a leading `-` is skipped if the machine does not have it.",
-        set: |config, text| {
-            let addresses = text.split_whitespace().map(str::parse);
-            addresses.collect::<Result<_, _>>().map(|v| config.bind = v)
-        },
-        get: |config| {
-            let addresses: Vec<_> = config.bind.iter().map(ToString::to_string).collect();
-            addresses.join(" ")
-        },
+        set: |config, text| addresses(text).map(|v| config.bind = v),
+        get: |config| config.bind.iter().join(" "),
     },
     Setting {
         name: "port",
@@ -209,36 +184,31 @@ pub static SETTINGS: &[Setting] = &[
         get: |config| config.databases.to_string(),
     },
     Setting {
-        name: "cluster-enabled",
-        shape: "yes/no",
-        live: false,
-        help: "Answers cluster clients as one node that owns every slot.",
-        set: |config, text| switch(text).map(|v| config.cluster_enabled = v),
-        get: |config| yes_or_no(config.cluster_enabled),
-    },
-    Setting {
-        name: "cluster-announce-ip",
-        shape: "HOST",
+        name: "shutdown-timeout",
+        shape: "SECONDS",
         live: true,
-        help: "The address that cluster clients are told to use. Empty stands for the one that \
-               they connected to.",
-        set: |config, text| host(text).map(|v| config.cluster_announce_ip = v),
-        get: |config| config.cluster_announce_ip.clone().unwrap_or_default(),
+        help: "How long a stopping broker waits for subscribers to take their last messages.",
+        set: |config, text| seconds(text).map(|v| config.shutdown_timeout = v),
+        get: |config| config.shutdown_timeout.as_secs().to_string(),
     },
     Setting {
-        name: "cluster-announce-port",
+        name: "metrics-port",
         shape: "PORT",
-        live: true,
-        help: "The port that cluster clients are told to use. 0 stands for `port`.",
-        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.cluster_announce_port = v),
-        get: |config| config.cluster_announce_port.to_string(),
+        live: false,
+        help: "Serves `/metrics` and `/healthz` over HTTP on this port. 0 does not.",
+        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.metrics_port = v),
+        get: |config| config.metrics_port.to_string(),
+    },
+    Setting {
+        name: "metrics-bind",
+        shape: "ADDRESS...",
+        live: false,
+        help: "Like `bind`, for `metrics-port`, which asks for no password.",
+        set: |config, text| addresses(text).map(|v| config.metrics_bind = v),
+        get: |config| config.metrics_bind.iter().join(" "),
     },
 ];
 
-fn yes_or_no(on: bool) -> String {
-    if on { "yes" } else { "no" }.into()
-}
-
-fn path_or_empty(path: Option<&Path>) -> String {
-    path.map_or_else(String::new, |path| path.display().to_string())
+fn addresses(text: &str) -> Result<Vec<BindAddress>, BadValue> {
+    text.split_whitespace().map(str::parse).collect()
 }

@@ -1,0 +1,47 @@
+//! How threads off the data path have something done on every core.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::event_loop::EventLoop;
+use crate::pipeline::Doorbell;
+
+/// A core that takes longer than this over one turn counts as stuck.
+const PATIENCE: Duration = Duration::from_secs(2);
+const WAITING_ERRANDS: usize = 16;
+
+/// Run between two turns.
+pub type Errand = Box<dyn FnOnce(&mut EventLoop) + Send>;
+
+#[derive(Clone, Default)]
+pub struct Cores(Vec<(Sender<Errand>, Arc<Doorbell>)>);
+
+impl Cores {
+    pub fn add(&mut self, doorbell: Arc<Doorbell>) -> Receiver<Errand> {
+        let (errands, receiver) = crossbeam_channel::bounded(WAITING_ERRANDS);
+        self.0.push((errands, doorbell));
+        receiver
+    }
+
+    /// Blocks until every core has run `errand`. A core that is stuck gives `None`.
+    pub fn ask<T: Send + 'static>(&self, errand: fn(&mut EventLoop) -> T) -> Vec<Option<T>> {
+        let deadline = Instant::now() + PATIENCE;
+        let send = |(errands, doorbell): &(Sender<Errand>, Arc<Doorbell>)| {
+            let (answer, answered) = crossbeam_channel::bounded(1);
+            let errand = Box::new(move |core: &mut EventLoop| _ = answer.send(errand(core)));
+            _ = errands.send_deadline(errand, deadline);
+            doorbell.ring();
+            answered
+        };
+        let pending: Vec<_> = self.0.iter().map(send).collect();
+        let answers = pending.iter().map(|core| core.recv_deadline(deadline).ok());
+        answers.collect()
+    }
+
+    /// Whether every core answers, and with true.
+    pub fn all(&self, errand: fn(&mut EventLoop) -> bool) -> bool {
+        self.ask(errand).iter().all(|answer| *answer == Some(true))
+    }
+}

@@ -1,0 +1,1 @@
+//! Passwords, users and their rules.
