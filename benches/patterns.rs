@@ -54,7 +54,7 @@ impl Display for Shape {
 /// One lookup with one match, on uniformly random channels.
 #[divan::bench(consts = PATTERN_COUNTS, args = SHAPES, sample_size = 4096)]
 fn lookup<const COUNT: usize>(bencher: Bencher, shape: &Shape) {
-    let mut index = shape.index(COUNT);
+    let index = shape.index(COUNT);
     let mut rng = fastrand::Rng::with_seed(1);
     let channels: Vec<_> = (0..CHANNEL_COUNT)
         .map(|_| shape.channel(rng.usize(..COUNT)))

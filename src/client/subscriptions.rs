@@ -1,13 +1,13 @@
 //! The groups that one connection is in.
 
+use std::collections::BTreeSet;
 use std::mem;
-
-use rustc_hash::FxHashSet;
 
 use crate::routing::{GroupId, Kind, PerKind};
 
+/// Trees, because a hash set of millions stops its core whenever it doubles.
 #[derive(Default)]
-pub struct Subscriptions(PerKind<FxHashSet<GroupId>>);
+pub struct Subscriptions(PerKind<BTreeSet<GroupId>>);
 
 impl Subscriptions {
     /// Returns whether the subscription is new.
@@ -17,15 +17,10 @@ impl Subscriptions {
 
     /// Returns whether there was such a subscription.
     pub fn remove(&mut self, kind: Kind, group: GroupId) -> bool {
-        let groups = &mut self.0[kind];
-        let removed = groups.remove(&group);
-        if groups.capacity() > 8 * groups.len() + 8 {
-            groups.shrink_to_fit();
-        }
-        removed
+        self.0[kind].remove(&group)
     }
 
-    pub fn of(&self, kind: Kind) -> &FxHashSet<GroupId> {
+    pub fn of(&self, kind: Kind) -> &BTreeSet<GroupId> {
         &self.0[kind]
     }
 
@@ -33,7 +28,7 @@ impl Subscriptions {
         Kind::ALL.iter().map(|&kind| self.0[kind].len()).sum()
     }
 
-    pub fn take(&mut self, kind: Kind) -> FxHashSet<GroupId> {
+    pub fn take(&mut self, kind: Kind) -> BTreeSet<GroupId> {
         mem::take(&mut self.0[kind])
     }
 

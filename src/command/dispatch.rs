@@ -11,9 +11,6 @@ use crate::pipeline::Publisher;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
 
-/// Below this cost, no read holds enough publishes to use up the allowance.
-const NEGLIGIBLE_MATCH_COST: usize = ALLOWANCE / 8192;
-
 /// Why no further request was run. The offset is where the rest of the input starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -68,10 +65,9 @@ fn try_run_requests(
     let mut start = received.start;
     loop {
         let session = &cx.session;
-        // In this state nothing can refuse, queue, mute or hold up a PUBLISH.
+        // In this state nothing can refuse, queue or mute a PUBLISH.
         if !session.transaction.is_open()
             && session.subscriptions.is_empty()
-            && cx.core.match_cost < NEGLIGIBLE_MATCH_COST
             && !matches!(session.replies, ReplyMode::Skip(_))
         {
             start = publish_pipeline(cx, &mut input[..received.end], start);
@@ -109,7 +105,12 @@ fn publish_pipeline(cx: &mut Context, input: &mut [u8], mut start: usize) -> usi
     let (publisher, batch, mut calls) = (publisher(cx), &mut cx.core.batch, 0);
     while let Some([channel, payload]) = resp::parse_publish(input, start)
         && channel.len() <= MAX_CHANNEL_BYTES
+        && cx.cost < ALLOWANCE
     {
+        cx.cost += cx
+            .core
+            .pattern_meter
+            .price(&cx.core.shard.routes, channel.of(input));
         let request = Span::new(start, payload.end + 2);
         batch.publish(publisher, Kind::Channel, input, request, [channel, payload]);
         (start, calls) = (request.end, calls + 1);
@@ -217,7 +218,12 @@ fn run(
             return Err(Error::ChannelTooLong);
         }
         Action::Publish(kind) => {
-            cx.cost += cx.core.match_cost * (1 + words[1].len() / 64);
+            if kind == Kind::Channel {
+                cx.cost += cx
+                    .core
+                    .pattern_meter
+                    .price(&cx.core.shard.routes, words[1].of(input));
+            }
             let publisher = publisher(cx);
             cx.core
                 .batch

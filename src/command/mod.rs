@@ -12,6 +12,7 @@ mod describe;
 mod dispatch;
 mod error;
 mod keys;
+mod pattern_meter;
 mod pubsub;
 mod pubsub_queries;
 mod server;
@@ -25,12 +26,13 @@ use std::time::Duration;
 pub use dispatch::{Stop, Wait, run_requests};
 
 use crate::client::{ClientId, ReplyMode, Session};
-use crate::pipeline::{BatchBuilder, CoreView, Holds, survey};
+use crate::pipeline::{BatchBuilder, CoreView, Holds, Shard, survey};
 use crate::resp::{SizeLimits, Span, Writer};
 use crate::server::Server;
 use crate::telemetry::Counters;
 
 use error::Error;
+use pattern_meter::PatternMeter;
 
 /// The longest channel name and the longest pattern. They bound the cost of one match.
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
@@ -46,8 +48,9 @@ const SURVEY_COST: usize = ALLOWANCE / 8;
 pub struct Workspace {
     pub server: Arc<Server>,
     pub limits: SizeLimits,
-    /// What patterns are expected to add to the cost of a publish.
-    pub match_cost: usize,
+    /// Commands see it only to tell what a publish will cost.
+    pub shard: Shard,
+    pub pattern_meter: PatternMeter,
     pub batch: BatchBuilder,
     pub holds: Holds,
     pub counters: Counters,

@@ -75,8 +75,9 @@ impl<S: Socket> Intake<S> {
         self.on_readable(client);
     }
 
-    pub fn has_work(&self, funds: impl FnOnce() -> Funds) -> bool {
-        let needs_reserve = !self.ready.is_empty() || !self.departing.is_empty();
+    pub fn has_work(&self, core: &Workspace, funds: impl FnOnce() -> Funds) -> bool {
+        let needs_reserve =
+            !self.ready.is_empty() || !self.departing.is_empty() || core.batch.size() > 0;
         (needs_reserve || !self.deferred.is_empty())
             && match funds() {
                 Funds::Ample => true,

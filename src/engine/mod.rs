@@ -39,7 +39,6 @@ pub struct Engine<S> {
     rings: Rings,
     intake: Intake<S>,
     workspace: Workspace,
-    shard: Shard,
     delivery: Delivery,
     config_version: Option<u64>,
     evictions_this_tick: usize,
@@ -58,12 +57,13 @@ impl<S: Socket> Engine<S> {
             workspace: Workspace {
                 server,
                 limits: SizeLimits::NONE,
-                match_cost: 0,
+                shard: Shard::new(rings.core),
+                pattern_meter: Default::default(),
                 batch: BatchBuilder::new(rings.core, rings.cores(), hasher),
                 holds,
                 counters: Counters::default(),
             },
-            shard: Shard::new(rings.core),
+
             delivery: Delivery::new(rings.core, ledger),
             rings,
             config_version: None,
@@ -102,7 +102,7 @@ impl<S: Socket> Engine<S> {
     pub fn sequence(&mut self) -> bool {
         self.follow_config();
         self.resume_released();
-        let can_read = self.intake.has_work(|| self.rings.funds());
+        let can_read = self.intake.has_work(&self.workspace, || self.rings.funds());
         if can_read {
             self.intake.submit_batch(
                 &mut self.workspace,
@@ -121,30 +121,18 @@ impl<S: Socket> Engine<S> {
         };
         let (shard, counters, mut roster) = self.split_for_survey();
         shard.answer(&batch, counters, &mut roster);
-        self.expect_match_cost(0);
+
         self.follow_config();
         self.rings.finish(batch);
+        self.settle();
         true
     }
 
-    /// Applies the next released batch to this core's connections.
+    /// Applies the next released batch, or a slice of a huge one, to this core's connections.
     pub fn apply_next(&mut self) -> bool {
-        let Some(batch) = self.rings.next_to_apply() else {
-            return false;
-        };
-        if batch.origin == self.rings.core {
-            self.workspace.match_cost -= self.workspace.match_cost.div_ceil(8);
-            self.expect_match_cost(
-                batch
-                    .answers()
-                    .map(|shard| shard.match_cost)
-                    .max()
-                    .unwrap_or(0),
-            );
-        }
-        self.delivery.apply(batch);
+        let applied = self.delivery.apply(|| self.rings.next_to_apply());
         self.settle();
-        true
+        applied
     }
 
     /// Writes to the socket that has waited longest in a lane.
@@ -164,6 +152,9 @@ impl<S: Socket> Engine<S> {
         let (now, timeout) = (server.host.uptime(), server.config().timeout);
         self.workspace.counters.sample(now);
         self.log_remaining_evictions();
+        if let Some(survey) = self.workspace.shard.take_eviction_survey() {
+            self.workspace.batch.survey(survey, None);
+        }
         self.delivery.outboxes.evict_overdue(now);
         if !timeout.is_zero() {
             self.close_idle(now, timeout);
@@ -180,15 +171,16 @@ impl<S: Socket> Engine<S> {
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
         self.delivery.outboxes.has_queued()
-            || self.intake.has_work(|| self.rings.funds())
+            || self.intake.has_work(&self.workspace, || self.rings.funds())
             || self.rings.has_batches_waiting()
+            || self.delivery.is_paused()
             || !self.workspace.holds.released.is_empty()
             || self.delivery.outboxes.ledger.is_summoned()
     }
 
     /// How many batches wait to be matched or applied here.
     pub fn batches_waiting(&self) -> usize {
-        self.rings.batches_waiting()
+        self.rings.batches_waiting() + usize::from(self.delivery.is_paused())
     }
 
     /// Whether this core waits for others to deal with a batch of its own.
@@ -209,7 +201,7 @@ impl<S: Socket> Engine<S> {
     pub fn is_empty(&self) -> bool {
         self.connections() == 0
             && !self.workspace.batch.has_groups()
-            && self.shard.routes.is_empty()
+            && self.workspace.shard.routes.is_empty()
             && !self.delivery.has_groups()
             && !self.delivery.outboxes.has_laggards()
             && !self.has_batches_in_flight()
@@ -234,13 +226,6 @@ impl<S: Socket> Engine<S> {
             bulk_bytes: config.proto_max_bulk_len,
             request_bytes: config.client_query_buffer_limit,
         };
-    }
-
-    /// A publish is expected to cost what recent ones did, and no less than trying the
-    /// patterns that the index cannot tell apart.
-    fn expect_match_cost(&mut self, seen: usize) {
-        let least = seen.max(self.shard.routes.crowded_pattern_bytes());
-        self.workspace.match_cost = self.workspace.match_cost.max(least);
     }
 
     fn resume_released(&mut self) {

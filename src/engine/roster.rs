@@ -8,7 +8,7 @@ use crate::client::{ClientId, ClientView};
 use crate::pipeline::{BatchBuilder, Clients, CoreView, Hold, Outboxes, Shard};
 use crate::routing::{GroupId, Kind};
 use crate::server::Host;
-use crate::telemetry::{CoreReport, Counters};
+use crate::telemetry::{CoreReport, Counters, Eviction};
 
 pub struct Roster<'a, S> {
     pub intake: &'a mut Intake<S>,
@@ -39,7 +39,11 @@ impl<S: Socket> Engine<S> {
             groups: &self.workspace.batch,
             host: &*self.workspace.server.host,
         };
-        (&mut self.shard, &mut self.workspace.counters, roster)
+        (
+            &mut self.workspace.shard,
+            &mut self.workspace.counters,
+            roster,
+        )
     }
 }
 
@@ -68,6 +72,10 @@ impl<S: Socket> Clients for Roster<'_, S> {
     fn budget_used_bytes(&mut self) -> usize {
         self.outboxes.ledger.post();
         self.outboxes.ledger.used_bytes()
+    }
+
+    fn evict(&mut self, client: ClientId, reason: Eviction) {
+        self.outboxes.evict(client, reason);
     }
 
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>) {

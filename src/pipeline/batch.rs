@@ -15,6 +15,7 @@ use crate::client::ClientId;
 use crate::resp::{Protocol, Span};
 use crate::routing::{CoreId, GroupId, Kind, NameHash, Target, Traffic};
 
+pub const REFUSED: u64 = u64::MAX;
 const LONG_REPLIES_BYTES: usize = 32 << 10;
 
 /// A batch's place in the one order.
@@ -62,7 +63,7 @@ pub struct Part {
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
     /// The channel is in the batch's input; the other jobs' names are in its text.
-    Route(Kind, NameHash, Span, Traffic),
+    Route(Kind, NameHash, Span, Traffic, ClientId),
     Join(Target, NameHash, Span),
     Leave(Target, NameHash, Span),
     CountSubscribers(Kind, NameHash, Span),
@@ -117,14 +118,14 @@ pub struct Publish {
 pub struct Answers {
     pub outcomes: Vec<Outcome>,
     pub targets: Vec<Target>,
-    /// The bytes of pattern tried, on average for a job.
-    pub match_cost: usize,
+
     /// The cores in `targets`.
     pub destinations: CoreSet,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
+    /// [`REFUSED`] for a publish that was not made.
     pub count: u64,
     /// This job's range of [`Answers::targets`].
     pub targets: Span,

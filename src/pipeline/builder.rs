@@ -116,7 +116,7 @@ impl BatchBuilder {
             && same_name(last_name.of(input), name)
             && (run.client, run.is_answered, last_kind) == (client, is_answered, kind)
             && !publisher.is_subscribed
-            && let Some(Job::Route(.., total)) =
+            && let Some(Job::Route(.., total, _)) =
                 self.plan.parts[run.job.shard.index()].jobs.last_mut()
         {
             run.frames.end = frame.end;
@@ -126,7 +126,10 @@ impl BatchBuilder {
         }
         self.has_published = true;
         let hash = self.hasher.hash(name);
-        let job = self.job(self.owner(hash), Job::Route(kind, hash, channel, traffic));
+        let job = self.job(
+            self.owner(hash),
+            Job::Route(kind, hash, channel, traffic, client),
+        );
         self.step(Step::Publish(Publish {
             client,
             is_answered,

@@ -7,7 +7,8 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::Ledger;
-use super::batch::{Batch, Publish, Step};
+use super::batch::{Batch, Publish, REFUSED, Step};
+use super::block::Chunk;
 use super::frames::{Framing, Run, Sharing};
 use super::groups::{Groups, Members};
 use super::outboxes::{Lane, Outboxes};
@@ -15,12 +16,25 @@ use crate::client::ClientId;
 use crate::resp::{Protocol, Writer};
 use crate::routing::{CoreId, Target};
 
+/// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
+const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
+/// What a delivery takes in an outbox besides its bytes, at most.
+const CHUNK_BYTES: usize = size_of::<Chunk>();
+const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for the messages sent together with this one\r\n";
+
 pub struct Delivery {
     core: CoreId,
     groups: Groups,
     pub outboxes: Outboxes,
-    /// The messages that the current batch has put in outboxes.
+    /// A batch that is applied in part. No later one may come between its slices.
+    paused: Option<Cursor>,
+    /// The pushes that the step at its cursor has made already.
+    pushes_made: usize,
+    /// The messages that the current slice has put in outboxes.
     deliveries: u64,
+    /// The memory that messages have taken in outboxes since the start, and how much of that is flushed.
+    staged_bytes: usize,
+    flushed_bytes: usize,
     /// The lane for the current batch's replies.
     reply_lane: Lane,
     /// Applied batches, each kept until its pushes have been offered to their
@@ -33,6 +47,14 @@ struct Unflushed {
     batch: Arc<Batch>,
     mark: u64,
     deliveries: u64,
+    staged_bytes: usize,
+}
+
+struct Cursor {
+    batch: Arc<Batch>,
+    next_step: usize,
+    /// The steps of an EXEC are answered before any of them takes effect.
+    next_unanswered: usize,
 }
 
 impl Delivery {
@@ -41,7 +63,11 @@ impl Delivery {
             core,
             groups: Groups::default(),
             outboxes: Outboxes::new(ledger),
+            paused: None,
+            pushes_made: 0,
             deliveries: 0,
+            staged_bytes: 0,
+            flushed_bytes: 0,
             reply_lane: Lane::Replies,
             unflushed: VecDeque::new(),
         }
@@ -51,37 +77,43 @@ impl Delivery {
         !self.groups.is_empty()
     }
 
-    pub fn apply(&mut self, batch: Arc<Batch>) {
-        for answers in batch.answers() {
-            answers
-                .targets
-                .iter()
-                .for_each(|&target| self.groups.warm(target));
+    pub fn is_paused(&self) -> bool {
+        self.paused.is_some()
+    }
+
+    /// Applies as much of one batch as there is room for. Returns whether it did anything.
+    pub fn apply(&mut self, next_batch: impl FnOnce() -> Option<Arc<Batch>>) -> bool {
+        if !self.has_room() {
+            return false;
         }
+        let Some(mut cursor) = self
+            .paused
+            .take()
+            .or_else(|| Some(self.begin(next_batch()?)))
+        else {
+            return false;
+        };
+        let batch = Arc::clone(&cursor.batch);
         // Long replies queue and hold credit like pushes, or they could outrun their socket.
         let has_long_replies = batch.origin == self.core && batch.plan.has_long_replies();
-        if batch.origin == self.core {
-            self.reply_lane = if has_long_replies {
-                Lane::Pushes
-            } else {
-                Lane::Replies
-            };
-            self.apply_own(&batch);
+        self.reply_lane = if has_long_replies {
+            Lane::Pushes
         } else {
-            for step in &batch.plan.steps {
-                if let Step::Publish(publish) = step {
-                    self.fan_out(&batch, publish);
-                }
-            }
-        }
-        let (mark, deliveries) = (self.outboxes.mark(), std::mem::take(&mut self.deliveries));
+            Lane::Replies
+        };
+        self.apply_steps(&mut cursor);
+        self.paused = Some(cursor).filter(|cursor| cursor.next_step < batch.plan.steps.len());
+        let deliveries = std::mem::take(&mut self.deliveries);
         if has_long_replies || deliveries > 0 {
+            let (mark, staged_bytes) = (self.outboxes.mark(), self.staged_bytes);
             self.unflushed.push_back(Unflushed {
                 batch,
                 mark,
                 deliveries,
+                staged_bytes,
             });
         }
+        true
     }
 
     /// Lets go of the oldest batch if it is flushed, and gives its time and its deliveries.
@@ -91,26 +123,57 @@ impl Delivery {
             return None;
         }
         let flushed = self.unflushed.pop_front()?;
+        self.flushed_bytes = flushed.staged_bytes;
         Some((flushed.batch.plan.made_at, flushed.deliveries))
     }
 
+    #[inline]
+    fn has_room(&self) -> bool {
+        self.staged_bytes - self.flushed_bytes < MAX_UNFLUSHED_BYTES
+    }
+
+    fn begin(&self, batch: Arc<Batch>) -> Cursor {
+        for answers in batch.answers() {
+            answers
+                .targets
+                .iter()
+                .for_each(|&target| self.groups.warm(target));
+        }
+        Cursor {
+            batch,
+            next_step: 0,
+            next_unanswered: 0,
+        }
+    }
+
     /// A command's reply precedes the messages that it causes, and an EXEC is one command.
-    fn apply_own(&mut self, batch: &Batch) {
-        let mut steps = batch.plan.steps.iter();
-        while let Some(step) = steps.next() {
-            if let Step::BeginExec = step {
-                let in_exec = |step: &&Step| !matches!(step, Step::EndExec);
-                for step in steps.clone().take_while(in_exec) {
-                    self.answer(batch, step);
+    fn apply_steps(&mut self, cursor: &mut Cursor) {
+        let (batch, mut index) = (&*cursor.batch, cursor.next_step);
+        let (steps, is_own) = (&*batch.plan.steps, batch.origin == self.core);
+        while let Some(step) = steps.get(index)
+            && self.has_room()
+        {
+            match step {
+                Step::Publish(publish) if !is_own => self.fan_out(batch, publish),
+                _ if !is_own => {}
+                Step::BeginExec => {
+                    let exec = steps[index..]
+                        .iter()
+                        .take_while(|step| !matches!(step, Step::EndExec));
+                    cursor.next_unanswered = index + exec.clone().count();
+                    exec.for_each(|step| self.answer(batch, step));
                 }
-                for step in steps.by_ref().take_while(in_exec) {
+                _ => {
+                    if index >= cursor.next_unanswered {
+                        self.answer(batch, step);
+                        cursor.next_unanswered = index + 1;
+                    }
                     self.take_effect(batch, step);
                 }
-            } else {
-                self.answer(batch, step);
-                self.take_effect(batch, step);
             }
+            index += usize::from(self.pushes_made == 0);
         }
+        cursor.next_step = index;
     }
 
     #[inline(always)]
@@ -167,7 +230,10 @@ impl Delivery {
             #[inline(always)]
             |out| {
                 let start = out.len();
-                Writer::new(out, Protocol::Resp2).integer(count);
+                match count {
+                    REFUSED => out.extend_from_slice(REFUSAL),
+                    _ => _ = Writer::new(out, Protocol::Resp2).integer(count),
+                }
                 let total_bytes = (out.len() - start) * times as usize;
                 while out.len() - start < total_bytes {
                     let written_bytes = out.len() - start;
@@ -193,14 +259,38 @@ impl Delivery {
     fn fan_out_to_several(&mut self, run: &Run, targets: &[Target]) {
         let core = self.core;
         let local = targets.iter().copied().filter(|target| target.core == core);
-        if run.messages() > 1 && local.clone().count() > 1 && self.overlap(local.clone()) {
-            // Whoever gets a message twice must get both before the next message.
-            for message in run.split() {
-                local.clone().for_each(|target| self.push(&message, target));
-            }
-        } else {
-            local.for_each(|target| self.push(run, target));
+        let mut index = 0;
+        let is_done =
+            if run.messages() > 1 && local.clone().count() > 1 && self.overlap(local.clone()) {
+                // Whoever gets a message twice must get both before the next message.
+                run.split()
+                    .all(|message| self.push_to_each(&message, local.clone(), &mut index))
+            } else {
+                self.push_to_each(run, local, &mut index)
+            };
+        if is_done {
+            self.pushes_made = 0;
         }
+    }
+
+    /// `index` counts the step's pushes. Returns whether there was room for all.
+    fn push_to_each(
+        &mut self,
+        run: &Run,
+        targets: impl Iterator<Item = Target>,
+        index: &mut usize,
+    ) -> bool {
+        for target in targets {
+            if *index == self.pushes_made {
+                if !self.has_room() {
+                    return false;
+                }
+                self.push(run, target);
+                self.pushes_made += 1;
+            }
+            *index += 1;
+        }
+        true
     }
 
     #[inline(always)]
@@ -208,6 +298,7 @@ impl Delivery {
         let framing = Framing::new(run, self.groups.pmessage_head(target));
         let members = self.groups.members(target);
         self.deliveries += (run.messages() * members.len()) as u64;
+        self.staged_bytes += framing.staged_bytes(members.len()) + members.len() * CHUNK_BYTES;
         if !framing.is_short()
             || matches!(members, Members::Many(_)) && self.outboxes.has_laggards()
         {

@@ -126,6 +126,18 @@ impl<'a> Framing<'a> {
         self.run.frames.len() < SHARE_BYTES
     }
 
+    /// About how much is copied or encoded for so many members.
+    #[inline]
+    pub fn staged_bytes(&self, members: usize) -> usize {
+        let head_bytes = self.pmessage_head.map_or(0, <[u8]>::len) * self.run.messages;
+        let body_bytes = self
+            .run
+            .frames
+            .len()
+            .min(SHARE_BODY_BYTES * self.run.messages);
+        (head_bytes + body_bytes) * if self.is_short() { members } else { 1 }
+    }
+
     #[inline(always)]
     pub fn copy_to(&self, outbox: &mut Outbox) {
         self.encode(outbox.protocol, outbox.tail());

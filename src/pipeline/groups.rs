@@ -7,13 +7,10 @@ use rustc_hash::FxBuildHasher;
 
 use super::frames::pmessage_head;
 use crate::client::ClientId;
-use crate::routing::{GroupId, Kind, PerKind, Target, trim};
+use crate::routing::{GroupId, Kind, PerKind, Slots, Target};
 
 /// Most groups have one member, and then need no allocation.
-#[derive(Default)]
 enum Group {
-    #[default]
-    None,
     One(ClientId),
     /// Dense for fan-out, and hashed so that leaving takes constant time.
     Many(Box<IndexSet<ClientId, FxBuildHasher>>),
@@ -22,7 +19,6 @@ enum Group {
 impl Group {
     fn insert(&mut self, client: ClientId) {
         match self {
-            Self::None => *self = Self::One(client),
             Self::One(first) => {
                 *self = Self::Many(Box::new([*first, client].into_iter().collect()))
             }
@@ -30,10 +26,10 @@ impl Group {
         }
     }
 
-    fn remove(&mut self, client: ClientId) {
+    /// Returns whether any member is left.
+    fn remove(&mut self, client: ClientId) -> bool {
         let Self::Many(clients) = self else {
-            *self = Self::None;
-            return;
+            return false;
         };
         clients.swap_remove(&client);
         if clients.len() == 1 {
@@ -41,6 +37,7 @@ impl Group {
         } else if clients.capacity() > 8 * clients.len() {
             clients.shrink_to_fit();
         }
+        true
     }
 }
 
@@ -71,31 +68,32 @@ impl Iterator for Members<'_> {
     }
 }
 
+/// The builder's table saw the same groups come and go in the same order, so the keys here
+/// are its [`GroupId`]s.
 #[derive(Default)]
 pub struct Groups {
-    members: PerKind<Vec<Group>>,
+    members: PerKind<Slots<Group>>,
     /// For each pattern's group, the bytes with which its messages start.
-    pmessage_heads: Vec<Box<[u8]>>,
+    pmessage_heads: Slots<Box<[u8]>>,
 }
 
 impl Groups {
     pub fn join(&mut self, client: ClientId, kind: Kind, group: GroupId, name: &[u8]) {
-        let members = slot(&mut self.members[kind], group);
-        if kind == Kind::Pattern && matches!(members, Group::None) {
-            *slot(&mut self.pmessage_heads, group) = pmessage_head(name);
+        let groups = &mut self.members[kind];
+        if groups.get(group.0).is_some() {
+            return groups[group.0].insert(client);
         }
-        members.insert(client);
+        assert_eq!(GroupId(groups.insert(Group::One(client))), group);
+        if kind == Kind::Pattern {
+            self.pmessage_heads.insert(pmessage_head(name));
+        }
     }
 
     pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
-        let groups = &mut self.members[kind];
-        let members = slot(groups, group);
-        members.remove(client);
-        if matches!(members, Group::None) {
-            trim(groups, |members| matches!(members, Group::None));
+        if !self.members[kind][group.0].remove(client) {
+            self.members[kind].remove(group.0);
             if kind == Kind::Pattern {
-                *slot(&mut self.pmessage_heads, group) = Box::default();
-                trim(&mut self.pmessage_heads, |head| head.is_empty());
+                self.pmessage_heads.remove(group.0);
             }
         }
     }
@@ -104,21 +102,16 @@ impl Groups {
     /// Another core's target costs a needless load, which is cheaper than a branch.
     #[inline]
     pub fn warm(&self, target: Target) {
-        let group = self.members[target.kind].get(target.group.0 as usize);
-        black_box(matches!(group, Some(Group::None)));
+        black_box(self.members[target.kind].get(target.group.0).is_some());
         if target.kind == Kind::Pattern {
-            black_box(
-                self.pmessage_heads
-                    .get(target.group.0 as usize)
-                    .and_then(|head| head.last().copied()),
-            );
+            let head = self.pmessage_heads.get(target.group.0);
+            black_box(head.and_then(|head| head.last().copied()));
         }
     }
 
     #[inline]
     pub fn members(&self, target: Target) -> Members<'_> {
-        match &self.members[target.kind][target.group.0 as usize] {
-            Group::None => Members::Few(None),
+        match &self.members[target.kind][target.group.0] {
             Group::One(client) => Members::Few(Some(*client)),
             Group::Many(clients) => Members::Many(clients.iter()),
         }
@@ -126,18 +119,10 @@ impl Groups {
 
     #[inline]
     pub fn pmessage_head(&self, target: Target) -> Option<&[u8]> {
-        (target.kind == Kind::Pattern).then(|| &*self.pmessage_heads[target.group.0 as usize])
+        (target.kind == Kind::Pattern).then(|| &*self.pmessage_heads[target.group.0])
     }
 
     pub fn is_empty(&self) -> bool {
         self.pmessage_heads.is_empty() && Kind::ALL.iter().all(|&k| self.members[k].is_empty())
     }
-}
-
-fn slot<T: Default>(slots: &mut Vec<T>, group: GroupId) -> &mut T {
-    let index = group.0 as usize;
-    if slots.len() <= index {
-        slots.resize_with(index + 1, T::default);
-    }
-    &mut slots[index]
 }

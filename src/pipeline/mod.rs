@@ -15,6 +15,7 @@ mod block;
 mod budget;
 mod builder;
 mod core_set;
+mod costly_patterns;
 mod credit;
 mod deliver;
 mod doorbell;

@@ -9,7 +9,7 @@ use super::Hold;
 use crate::client::{ClientId, ClientView};
 use crate::resp::Writer;
 use crate::routing::{CoreId, GroupId, Kind, Routes};
-use crate::telemetry::{CoreReport, Counters};
+use crate::telemetry::{CoreReport, Counters, Eviction};
 
 /// One core, as a survey may see it.
 pub struct CoreView<'a> {
@@ -55,6 +55,7 @@ pub trait Clients {
     fn budget_used_bytes(&mut self) -> usize;
     /// Disconnects a client, and keeps `hold` until that has a ticket.
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>);
+    fn evict(&mut self, client: ClientId, reason: Eviction);
 }
 
 pub trait Survey: Send + Sync {

@@ -8,6 +8,7 @@ mod name_table;
 mod pattern;
 mod routes;
 mod slots;
+mod split_table;
 
 use std::ops::{Index, IndexMut};
 
@@ -15,7 +16,7 @@ pub use audience::{Target, Traffic};
 pub use name_table::{NameHash, NameHasher, NameTable, same_name};
 pub use pattern::{Glob, PatternIndex};
 pub use routes::Routes;
-pub(crate) use slots::trim;
+pub(crate) use slots::Slots;
 
 /// A core, and also the shard of the channel space that it owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ impl CoreId {
 }
 
 /// A group among those of its core and [`Kind`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId(pub u32);
 
 /// The three namespaces that a client can subscribe in.

@@ -3,10 +3,9 @@
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
-use hashbrown::HashTable;
-
 use super::CoreId;
 use super::slots::Slots;
+use super::split_table::{Hashed, SplitTable};
 
 /// Hashes names the same way on every core.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +87,12 @@ struct Bucket {
     key: u32,
 }
 
+impl Hashed for Bucket {
+    fn hash(&self) -> u64 {
+        widen(self.hash)
+    }
+}
+
 /// hashbrown takes the position from a hash's lowest bits and a tag from its highest.
 #[inline]
 fn widen(hash: u32) -> u64 {
@@ -97,14 +102,14 @@ fn widen(hash: u32) -> u64 {
 /// Each entry has a small key that stays the same until the entry is removed.
 #[derive(Debug)]
 pub struct NameTable<V> {
-    buckets: HashTable<Bucket>,
+    buckets: SplitTable<Bucket>,
     entries: Slots<(Name, V)>,
 }
 
 impl<V> Default for NameTable<V> {
     fn default() -> Self {
         Self {
-            buckets: HashTable::new(),
+            buckets: SplitTable::default(),
             entries: Slots::default(),
         }
     }
@@ -124,8 +129,8 @@ impl<V> NameTable<V> {
     /// Starts loading the entry that [`find`](Self::find) will most likely want.
     #[inline]
     pub fn warm(&self, hash: NameHash) {
-        if let Some(bucket) = self.buckets.iter_hash(widen(hash.0 as u32)).next() {
-            black_box(self.entries.contains(bucket.key));
+        if let Some(bucket) = self.buckets.first_candidate(widen(hash.0 as u32)) {
+            black_box(self.entries.get(bucket.key).is_some());
         }
     }
 
@@ -138,8 +143,7 @@ impl<V> NameTable<V> {
         }
         let hash = hash.0 as u32;
         let key = self.entries.insert((Name::new(name), V::default()));
-        self.buckets
-            .insert_unique(widen(hash), Bucket { hash, key }, |b| widen(b.hash));
+        self.buckets.insert(Bucket { hash, key });
         key
     }
 
@@ -158,16 +162,9 @@ impl<V> NameTable<V> {
     }
 
     pub fn remove(&mut self, hash: NameHash, key: u32) {
-        let bucket = self
-            .buckets
-            .find_entry(widen(hash.0 as u32), |b| b.key == key);
-        bucket.expect("a key comes with its own hash").remove();
+        let bucket = self.buckets.remove(widen(hash.0 as u32), |b| b.key == key);
+        bucket.expect("a key comes with its own hash");
         self.entries.remove(key);
-        // Shrinking this late keeps its cost constant per removal.
-        if self.buckets.capacity() > 8 * self.buckets.len() + 64 {
-            self.buckets
-                .shrink_to(2 * self.buckets.len(), |b| widen(b.hash));
-        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> {
@@ -181,7 +178,7 @@ impl<V> NameTable<V> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.buckets.is_empty()
+        self.len() == 0
     }
 }
 
@@ -219,6 +216,6 @@ mod tests {
         for (hash, key) in entries {
             table.remove(hash, key);
         }
-        assert!(table.buckets.capacity() <= 64);
+        assert_eq!(table.buckets.allocation_size(), 0);
     }
 }

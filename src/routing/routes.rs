@@ -73,7 +73,7 @@ impl Routes {
     }
 
     /// Visits the groups that a publish reaches, the channel's before those of
-    /// patterns, and returns the number of deliveries for each message.
+    /// patterns, and returns the number of deliveries for each message, and the patterns' cost.
     #[inline]
     pub fn route(
         &mut self,
@@ -82,19 +82,20 @@ impl Routes {
         name: &[u8],
         traffic: Traffic,
         mut visit: impl FnMut(Target),
-    ) -> u64 {
+    ) -> (u64, usize) {
         let table = self.table_mut(kind);
-        let mut deliveries = 0;
+        let (mut deliveries, mut cost) = (0, 0);
         if let Some(key) = table.find(hash, name) {
             let channel = table.value_mut(key);
             channel.traffic += traffic;
             deliveries = channel.audience.visit(&mut visit);
         }
         if kind == Kind::Channel && !self.patterns.is_empty() {
-            self.patterns
+            cost = self
+                .patterns
                 .for_each_match(name, |audience| deliveries += audience.visit(&mut visit));
         }
-        deliveries
+        (deliveries, cost)
     }
 
     /// Counts the subscribers to a channel by its name, without those of patterns.
@@ -111,12 +112,19 @@ impl Routes {
             .for_each(|pattern, audience| visit(pattern, audience.subscribers()));
     }
 
-    pub fn crowded_pattern_bytes(&self) -> usize {
-        self.patterns.crowded_bytes()
+    /// Visits each pattern that a publish would try, with its cost for a short channel name.
+    pub fn for_each_tried_pattern(&self, channel: &[u8], visit: impl FnMut(&[u8], usize)) {
+        self.patterns.for_each_tried(channel, visit);
     }
 
-    pub fn take_tried_pattern_bytes(&mut self) -> usize {
-        self.patterns.take_tried_bytes()
+    #[inline]
+    pub fn total_pattern_cost(&self) -> usize {
+        self.patterns.total_cost()
+    }
+
+    /// A glob may have to search the whole name.
+    pub fn scale_cost(cost: usize, channel: &[u8]) -> usize {
+        cost * (1 + channel.len() / 64)
     }
 
     pub fn pattern_count(&self) -> usize {

@@ -1,56 +1,68 @@
-//! Values under small keys. Unlike a slab it hands out the lowest free key, so after a
-//! burst this table and every table indexed by its keys shrink again.
+//! Values under small keys, in pages that are allocated and freed one at a time.
+//!
+//! A new value goes to the lowest page with room, so after a burst the others empty out.
+//! Keys depend on nothing but the order of insertions and removals.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+
+const PAGE_SLOTS: usize = 4096;
 
 #[derive(Debug)]
 pub struct Slots<T> {
-    values: Vec<Option<T>>,
-    /// May still hold keys past the end of `values`.
-    free: BinaryHeap<Reverse<u32>>,
+    pages: Vec<Slab<T>>,
+    with_room: BTreeSet<usize>,
 }
 
 impl<T> Default for Slots<T> {
     fn default() -> Self {
         Self {
-            values: Vec::new(),
-            free: BinaryHeap::new(),
+            pages: Vec::new(),
+            with_room: BTreeSet::new(),
         }
     }
 }
 
 impl<T> Slots<T> {
     pub fn insert(&mut self, value: T) -> u32 {
-        if let Some(Reverse(key)) = self.free.pop()
-            && let Some(slot) = self.values.get_mut(key as usize)
-        {
-            *slot = Some(value);
-            return key;
+        let page = self.with_room.first().copied().unwrap_or_else(|| {
+            self.with_room.insert(self.pages.len());
+            self.pages.push(Slab::new());
+            self.pages.len() - 1
+        });
+        let slot = self.pages[page].insert(value);
+        if self.pages[page].len() == PAGE_SLOTS {
+            self.with_room.remove(&page);
         }
-        self.free.clear();
-        self.values.push(Some(value));
-        self.values.len() as u32 - 1
+        (page * PAGE_SLOTS + slot) as u32
     }
 
     pub fn remove(&mut self, key: u32) {
-        self.values[key as usize] = None;
-        self.free.push(Reverse(key));
-        if trim(&mut self.values, Option::is_none) {
-            self.free
-                .retain(|&Reverse(key)| (key as usize) < self.values.len());
-            self.free.shrink_to_fit();
+        let (page, slot) = split(key);
+        let values = &mut self.pages[page];
+        if values.len() == PAGE_SLOTS {
+            self.with_room.insert(page);
+        }
+        values.remove(slot);
+        if values.is_empty() {
+            *values = Slab::new();
         }
     }
 
     #[inline]
-    pub fn contains(&self, key: u32) -> bool {
-        matches!(self.values.get(key as usize), Some(Some(_)))
+    pub fn get(&self, key: u32) -> Option<&T> {
+        let (page, slot) = split(key);
+        self.pages.get(page)?.get(slot)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.values.iter().flatten()
+        self.pages.iter().flatten().map(|(_, value)| value)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pages.iter().all(Slab::is_empty)
     }
 }
 
@@ -59,29 +71,21 @@ impl<T> Index<u32> for Slots<T> {
 
     #[inline]
     fn index(&self, key: u32) -> &T {
-        self.values[key as usize]
-            .as_ref()
-            .expect("the key is in use")
+        self.get(key).expect("the key is in use")
     }
 }
 
 impl<T> IndexMut<u32> for Slots<T> {
     #[inline]
     fn index_mut(&mut self, key: u32) -> &mut T {
-        self.values[key as usize]
-            .as_mut()
-            .expect("the key is in use")
+        let (page, slot) = split(key);
+        &mut self.pages[page][slot]
     }
 }
 
-/// Drops the unused slots at the end, and returns whether it also gave memory back.
-pub fn trim<T>(slots: &mut Vec<T>, is_unused: impl Fn(&T) -> bool) -> bool {
-    while slots.pop_if(|slot| is_unused(slot)).is_some() {}
-    let is_sparse = slots.capacity() > 8 * slots.len() + 64;
-    if is_sparse {
-        slots.shrink_to_fit();
-    }
-    is_sparse
+#[inline]
+fn split(key: u32) -> (usize, usize) {
+    (key as usize / PAGE_SLOTS, key as usize % PAGE_SLOTS)
 }
 
 #[cfg(test)]
@@ -89,20 +93,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn after_a_burst_keys_are_low_again_and_the_memory_is_returned() {
+    fn a_survivor_of_a_burst_keeps_only_its_own_page() {
         let mut slots = Slots::default();
+        let mut burst: Vec<_> = (0..5 * PAGE_SLOTS).map(|_| slots.insert("burst")).collect();
         let survivor = slots.insert("survivor");
-        let mut burst: Vec<_> = (0..10_000).map(|_| slots.insert("burst")).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut burst);
-        let (early, late) = burst.split_at(5000);
-        early.iter().for_each(|&key| slots.remove(key));
-        let newcomer = slots.insert("newcomer");
-        assert_eq!(Some(&newcomer), early.iter().min());
-        late.iter()
-            .chain([&newcomer])
-            .for_each(|&key| slots.remove(key));
+        burst.into_iter().for_each(|key| slots.remove(key));
 
-        assert!(slots.values.capacity() + slots.free.capacity() < 200);
-        assert_eq!((slots[survivor], slots.insert("next")), ("survivor", 1));
+        assert!(slots.pages.iter().map(Slab::capacity).sum::<usize>() < PAGE_SLOTS);
+        assert_eq!((slots[survivor], slots.insert("next")), ("survivor", 0));
     }
 }

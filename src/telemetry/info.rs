@@ -185,6 +185,10 @@ fn stats(info: &mut Info) {
     );
     info.sum("client_budget_disconnections", evictions(Eviction::Budget));
     info.sum("client_stall_disconnections", evictions(Eviction::Stalled));
+    info.sum(
+        "client_pattern_disconnections",
+        evictions(Eviction::Patterns),
+    );
 }
 
 fn replication(info: &mut Info) {

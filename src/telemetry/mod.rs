@@ -16,6 +16,7 @@ pub enum Eviction {
     Budget,
     OutputLimit,
     Stalled,
+    Patterns,
 }
 
 impl Eviction {
@@ -24,6 +25,7 @@ impl Eviction {
             Self::Budget => "it holds the most, and maxmemory-clients is used up",
             Self::OutputLimit => "it is past its client-output-buffer-limit",
             Self::Stalled => "it has read nothing for 60 s",
+            Self::Patterns => "a message had to be tried against more than 2 MiB of its patterns",
         }
     }
 }
@@ -58,7 +60,7 @@ pub struct Counters {
     pub error_replies: u64,
     pub oversized_requests: u64,
     /// Indexed by [`Eviction`].
-    pub evictions: [u64; 3],
+    pub evictions: [u64; 4],
     pub transit: Transit,
     /// Indexed like the command table, and as long as it needs to be.
     pub commands: Vec<CommandCounters>,

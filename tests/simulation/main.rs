@@ -9,6 +9,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod costly_patterns;
 mod evictions;
 #[path = "../common/info.rs"]
 mod info;

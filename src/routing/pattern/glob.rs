@@ -63,7 +63,7 @@ impl Glob {
 
     /// A measure of what trying a pattern costs.
     #[inline]
-    pub(super) fn size(pattern: &[u8]) -> usize {
+    pub(super) fn cost(pattern: &[u8]) -> usize {
         size_of::<Self>() + pattern.len()
     }
 

@@ -17,12 +17,15 @@
 //! so an edge costs one table lookup whatever the fan-out. Should two paths collide they share a
 //! node, which adds candidates and loses none.
 
+use std::cell::Cell;
+
 use ahash::RandomState;
-use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 use super::glob::Glob;
 use super::key::keys;
-use super::node::{Node, Path, is_sparse};
+use super::node::{Node, Path};
+use crate::routing::split_table::SplitTable;
 
 const WARMED_LEVELS: usize = 3;
 const WARMED_PATHS_PER_CHANNEL: usize = 8;
@@ -43,14 +46,11 @@ const WARMED_PATHS_PER_CHANNEL: usize = 8;
 pub struct PatternIndex<V> {
     /// The patterns that live here have no keys, and are candidates for every channel.
     root: Node<V>,
-    nodes: HashTable<Node<V>>,
+    nodes: SplitTable<Node<V>>,
     seed: RandomState,
     len: usize,
-    crowded_bytes: usize,
-    tried_bytes: usize,
-    lookup_count: u64,
-    /// Nodes that the current lookup has yet to descend from. Kept for its capacity.
-    pending: Vec<Path>,
+    total_cost: usize,
+    lookup_count: Cell<u64>,
 }
 
 /// Where a pattern lives.
@@ -64,13 +64,11 @@ impl<V> Default for PatternIndex<V> {
     fn default() -> Self {
         Self {
             root: Node::new(Path::ROOT),
-            nodes: HashTable::new(),
+            nodes: SplitTable::default(),
             seed: RandomState::new(),
             len: 0,
-            crowded_bytes: 0,
-            tried_bytes: 0,
-            lookup_count: 0,
-            pending: Vec::new(),
+            total_cost: 0,
+            lookup_count: Cell::new(0),
         }
     }
 }
@@ -85,14 +83,10 @@ impl<V> PatternIndex<V> {
         self.len == 0
     }
 
-    /// The size of the patterns that share a node with another, and so are tried one by one.
-    pub fn crowded_bytes(&self) -> usize {
-        self.crowded_bytes
-    }
-
-    /// The size of the patterns that lookups have tried since this was last asked.
-    pub fn take_tried_bytes(&mut self) -> usize {
-        std::mem::take(&mut self.tried_bytes)
+    /// What trying all patterns would cost, in bytes of pattern.
+    #[inline]
+    pub fn total_cost(&self) -> usize {
+        self.total_cost
     }
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
@@ -114,9 +108,8 @@ impl<V> PatternIndex<V> {
     /// Removes exactly this pattern and returns its value.
     pub fn remove(&mut self, pattern: &[u8]) -> Option<V> {
         let address = self.locate(pattern)?;
-        let node = self.node_mut(address.path)?;
-        let (freed_bytes, value) = (node.crowded_bytes(pattern), node.remove(pattern));
-        self.crowded_bytes -= freed_bytes;
+        let value = self.node_mut(address.path)?.remove(pattern);
+        self.total_cost -= Glob::cost(pattern);
         self.len -= 1;
 
         let mut path = Path::ROOT;
@@ -135,23 +128,28 @@ impl<V> PatternIndex<V> {
     }
 
     /// Visits the value of each pattern that matches `channel`, once each and in no set order.
+    /// Returns the cost of the patterns that were tried.
     #[inline]
-    pub fn for_each_match(&mut self, channel: &[u8], mut visit: impl FnMut(&V)) {
-        if self.is_empty() {
-            return;
-        }
-        let mut tried_bytes = 0;
+    pub fn for_each_match(&self, channel: &[u8], mut visit: impl FnMut(&V)) -> usize {
+        let mut cost = 0;
         self.for_each_candidate(
             channel,
             #[inline(always)]
             |glob, value| {
-                tried_bytes += Glob::size(glob.source());
+                cost += Glob::cost(glob.source());
                 if glob.matches(channel) {
                     visit(value);
                 }
             },
         );
-        self.tried_bytes += tried_bytes;
+        cost
+    }
+
+    /// Visits each pattern that a lookup of `channel` tries, with the cost of that.
+    pub fn for_each_tried(&self, channel: &[u8], mut visit: impl FnMut(&[u8], usize)) {
+        self.for_each_candidate(channel, |glob, _| {
+            visit(glob.source(), Glob::cost(glob.source()))
+        });
     }
 
     /// Visits every pattern and its value.
@@ -178,7 +176,7 @@ impl<V> PatternIndex<V> {
                 }
             }
             for (path, channel) in paths.drain(..) {
-                if let Some(node) = self.nodes.iter_hash(path.0).next()
+                if let Some(node) = self.nodes.first_candidate(path.0)
                     && node.warm()
                 {
                     parents.push((node, channel));
@@ -188,8 +186,10 @@ impl<V> PatternIndex<V> {
     }
 
     /// Visits, once each, every pattern that matches `channel` and a few that do not.
-    fn for_each_candidate(&mut self, channel: &[u8], mut visit: impl FnMut(&Glob, &V)) {
-        self.lookup_count += 1;
+    fn for_each_candidate(&self, channel: &[u8], mut visit: impl FnMut(&Glob, &V)) {
+        let lookup = self.lookup_count.get() + 1;
+        self.lookup_count.set(lookup);
+        let mut pending = SmallVec::<[&Node<V>; 8]>::new();
         let find = |path: Path| self.nodes.find(path.0, is_at(path));
         let mut parent = &self.root;
         parent.for_each(&mut visit);
@@ -199,16 +199,16 @@ impl<V> PatternIndex<V> {
                 #[inline(always)]
                 |anchor, slice| {
                     if let Some(node) = find(parent.path.child(&self.seed, anchor, slice))
-                        && node.last_lookup.replace(self.lookup_count) != self.lookup_count
+                        && node.last_lookup.replace(lookup) != lookup
                     {
                         node.for_each(&mut visit);
                         if node.probes.is_some() {
-                            self.pending.push(node.path);
+                            pending.push(node);
                         }
                     }
                 },
             );
-            let Some(next) = self.pending.pop().and_then(find) else {
+            let Some(next) = pending.pop() else {
                 break;
             };
             parent = next;
@@ -237,14 +237,19 @@ impl<V> PatternIndex<V> {
         for key in keys(pattern) {
             node.probes.get_or_insert_default().add(&key);
             let path = node.path.child(&self.seed, key.anchor, &key.bytes);
-            let child = self.nodes.entry(path.0, is_at(path), |node| node.path.0);
-            node = child.or_insert_with(|| Node::new(path)).into_mut();
+            if self.nodes.find(path.0, is_at(path)).is_none() {
+                self.nodes.insert(Node::new(path));
+            }
+            node = self
+                .nodes
+                .find_mut(path.0, is_at(path))
+                .expect("it is there");
             if node.is_unused() {
                 break;
             }
         }
         node.insert(pattern, value);
-        self.crowded_bytes += node.crowded_bytes(pattern);
+        self.total_cost += Glob::cost(pattern);
         node.path
     }
 
@@ -256,16 +261,8 @@ impl<V> PatternIndex<V> {
     }
 
     fn discard_if_unused(&mut self, path: Path) {
-        if let Ok(entry) = self.nodes.find_entry(path.0, is_at(path))
-            && entry.get().is_unused()
-        {
-            entry.remove();
-            let node_count = self.nodes.len();
-            if is_sparse(node_count, self.nodes.capacity()) {
-                self.nodes.shrink_to(2 * node_count, |node| node.path.0);
-                self.pending = Vec::new();
-            }
-        }
+        self.nodes
+            .remove(path.0, |node| node.path == path && node.is_unused());
     }
 }
 
@@ -341,9 +338,9 @@ mod tests {
             for number in 0..PATTERNS_PER_FAMILY {
                 assert!(index.remove(pattern(family, number).as_bytes()).is_some());
             }
-            assert_eq!(index.nodes.allocation_size() + index.pending.capacity(), 0);
+            assert_eq!(index.nodes.allocation_size(), 0);
             assert!(index.root.is_unused(), "{family}");
-            assert_eq!(index.crowded_bytes(), 0);
+            assert_eq!(index.total_cost(), 0);
         }
     }
 }

@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use super::glob::Glob;
 use super::key::Anchor;
 use super::probes::Probes;
+use crate::routing::split_table::{Hashed, is_sparse};
 
 /// The hash of the keys that lead from the root to a node.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +54,12 @@ struct Entry<V> {
     value: V,
 }
 
+impl<V> Hashed for Node<V> {
+    fn hash(&self) -> u64 {
+        self.path.0
+    }
+}
+
 impl<V> Node<V> {
     pub fn new(path: Path) -> Self {
         Self {
@@ -81,15 +88,6 @@ impl<V> Node<V> {
             Some(entry) if entry.glob.source() == pattern => Some(&mut entry.value),
             _ => Some(&mut self.overflow.as_mut()?.get_mut(pattern)?.value),
         }
-    }
-
-    /// What `pattern` takes up in the overflow, if it is there.
-    pub fn crowded_bytes(&self, pattern: &[u8]) -> usize {
-        let is_crowded = self
-            .overflow
-            .as_ref()
-            .is_some_and(|overflow| overflow.contains_key(pattern));
-        usize::from(is_crowded) * Glob::size(pattern)
     }
 
     /// Adds a pattern that is not here yet.
@@ -131,9 +129,4 @@ impl<V> Node<V> {
             }
         }
     }
-}
-
-/// Whether a table should give memory back. An empty one always should.
-pub(super) fn is_sparse(len: usize, capacity: usize) -> bool {
-    len <= capacity / 8
 }
