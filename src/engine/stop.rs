@@ -10,14 +10,16 @@ impl<S: Socket> Engine<S> {
         }
     }
 
-    /// Closes the connections that have all their messages, as far as `has_arrived` knows.
+    /// Closes the connections whose sockets have taken all their messages, if `may_close` agrees.
+    /// It is told whether the peer is a subscriber that has not hung up.
     /// Every core must have stopped reading, and then seen its batches through.
-    pub fn close_served(&mut self, has_arrived: impl Fn(&S) -> bool) {
+    pub fn close_served(&mut self, may_close: impl Fn(&S, bool) -> bool) {
         let outboxes = &mut self.delivery.outboxes;
         let served = self.intake.iter().filter(|(client, connection)| {
+            let is_subscribed = !connection.hung_up && !connection.session.subscriptions.is_empty();
             connection.is_open()
                 && outboxes.backlog_bytes(*client) == 0
-                && has_arrived(&connection.socket)
+                && may_close(&connection.socket, is_subscribed)
         });
         for client in served.map(|(client, _)| client).collect::<Vec<_>>() {
             // Nobody will look at the tables again, and leaving millions of groups takes seconds.

@@ -1,5 +1,9 @@
-//! The main thread's life once the broker runs: signals, systemd, and the shutdown.
+//! The main thread's life once the broker runs: signals, reloads, and the shutdown.
 
+mod systemd;
+
+use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -10,54 +14,66 @@ use signal_hook::iterator::Signals;
 use super::cores::Cores;
 use super::event_loop::EventLoop;
 use super::socket::ClientSocket;
+use systemd::Systemd;
 
 const DRAIN_POLL: Duration = Duration::from_millis(10);
+/// Added to the time that we ask of systemd, so that its deadline never comes before ours.
+const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
 
 /// Each is repeated until it holds on every core, and only then does the next begin.
-const SHUTDOWN_STEPS: [fn(&mut EventLoop) -> bool; 3] = [
-    |core| {
-        core.stop_intake();
-        true
-    },
+const DRAIN_STEPS: [fn(&mut EventLoop) -> bool; 3] = [
+    stop_intake,
     // A batch stays in flight until its messages are in the outboxes of all cores.
     |core| !core.engine.has_batches_in_flight(),
     |core| {
-        core.engine.close_served(ClientSocket::is_acknowledged);
+        core.engine.close_served(may_close);
         core.engine.connections() == 0
     },
 ];
 
-pub struct Control(Signals);
+pub struct Control {
+    signals: Signals,
+    systemd: Systemd,
+}
 
 impl Control {
     /// From here on, signals wait to be acted on.
     pub fn new() -> io::Result<Self> {
-        Signals::new([SIGTERM, SIGINT, SIGHUP]).map(Self)
+        Ok(Self {
+            signals: Signals::new([SIGTERM, SIGINT, SIGHUP])?,
+            systemd: Systemd::from_environment()?,
+        })
     }
 
     /// Returns when the broker is told to stop.
     pub fn run(&mut self, cores: &Cores, mut reload: impl FnMut()) -> io::Result<()> {
-        start_watchdog(cores.clone())?;
-        notify(&[NotifyState::Ready]);
-        for _ in self.0.forever().take_while(|&signal| signal == SIGHUP) {
-            notify(&[NotifyState::Reloading, NotifyState::monotonic_usec_now()?]);
+        let Self { signals, systemd } = self;
+        systemd.notify(&[NotifyState::Ready]);
+        systemd.start_watchdog(cores.clone())?;
+        for _ in signals.forever().take_while(|&signal| signal == SIGHUP) {
+            systemd.notify(&[NotifyState::Reloading, NotifyState::monotonic_usec_now()?]);
             reload();
-            notify(&[NotifyState::Ready]);
+            systemd.notify(&[NotifyState::Ready]);
         }
         Ok(())
     }
 
     /// Delivers what has been published, until the time is up or a second signal comes.
     pub fn drain(&mut self, cores: &Cores, timeout: Duration) {
-        tracing::info!("stopping");
+        let Self { signals, systemd } = self;
         let deadline = Instant::now() + timeout;
-        // systemd's own deadline must not come first, whatever the setting.
-        let microseconds = (timeout + Duration::from_secs(10)).as_micros();
+        let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
         let extension = NotifyState::ExtendTimeoutUsec(microseconds.try_into().unwrap_or(u32::MAX));
-        notify(&[NotifyState::Stopping, extension]);
-        for step in SHUTDOWN_STEPS {
+        systemd.notify(&[NotifyState::Stopping, extension]);
+
+        // Every SHUTDOWN raises a signal, so none counts as a second one while commands still run.
+        cores.ask(stop_intake);
+        signals.pending().for_each(drop);
+        tracing::info!("stopping");
+
+        for step in DRAIN_STEPS {
             while !cores.all(step) {
-                if Instant::now() >= deadline || self.0.pending().any(|signal| signal != SIGHUP) {
+                if Instant::now() >= deadline || signals.pending().any(|signal| signal != SIGHUP) {
                     let clients = cores.ask(|core| core.engine.connections());
                     let clients: usize = clients.into_iter().flatten().sum();
                     tracing::warn!(
@@ -72,28 +88,22 @@ impl Control {
     }
 }
 
-/// Vouches for the broker only while every core turns.
-fn start_watchdog(cores: Cores) -> io::Result<()> {
-    let Some(period) = sd_notify::watchdog_enabled() else {
-        return Ok(());
-    };
-    let watch = move || loop {
-        if cores.all(|_| true) {
-            notify(&[NotifyState::Watchdog]);
-        } else {
-            tracing::warn!("a shard has stopped turning");
-        }
-        thread::sleep(period / 4);
-    };
-    thread::Builder::new()
-        .name("watchdog".into())
-        .spawn(watch)
-        .map(drop)
+fn stop_intake(core: &mut EventLoop) -> bool {
+    core.stop_intake();
+    true
 }
 
-/// Does nothing outside systemd.
-fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
-        tracing::warn!("cannot notify systemd: {error}");
+/// After a close, a subscriber's next PING would fail, and its library would then drop the
+/// messages that it has yet to read. So one that is still sending is shown the end of its
+/// stream, and hangs up itself.
+fn may_close(socket: &ClientSocket, is_subscribed: bool) -> bool {
+    if !socket.is_acknowledged() {
+        return false;
     }
+    let stream = &socket.stream;
+    let must_wait = is_subscribed && matches!(stream.peek(&mut [MaybeUninit::uninit()]), Ok(1));
+    if must_wait {
+        _ = stream.shutdown(Shutdown::Write);
+    }
+    !must_wait
 }

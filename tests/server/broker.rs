@@ -107,6 +107,18 @@ impl Broker {
         self.log.iter().collect()
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Waits for the broker to exit with status 0, and returns the rest of its log.
+    #[track_caller]
+    pub fn expect_exit(mut self) -> String {
+        eventually(|| self.has_exited());
+        assert_eq!(self.child.wait().unwrap().code(), Some(0));
+        self.log.iter().collect::<Vec<_>>().join("\n")
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
