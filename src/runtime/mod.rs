@@ -114,10 +114,10 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     }
 
     control.run(&cores, || ())?;
+    // By the end of the drain, the path may be a successor's.
+    _ = config.unixsocket.as_ref().map(fs::remove_file);
     control.drain(&cores, server.config().shutdown_timeout);
-    for path in pidfile.into_iter().chain(&config.unixsocket) {
-        _ = fs::remove_file(path);
-    }
+    _ = pidfile.map(fs::remove_file);
     Ok(())
 }
 
