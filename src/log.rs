@@ -2,15 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use tracing::level_filters::LevelFilter;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing::{Event, Level, Subscriber};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::config::{Config, LogLevel};
@@ -18,18 +25,25 @@ use crate::config::{Config, LogLevel};
 /// While this many lines wait to be written, new ones are dropped.
 const MAX_WAITING_LINES: usize = 4096;
 const MAX_FLUSH_TIME: Duration = Duration::from_secs(2);
+/// journald splits a line of 48 KiB, and a client must not choose how the second part begins.
+const MAX_USER_DATA_BYTES: usize = 256;
 
 static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
+static DROPPED_LINES: OnceLock<ErrorCounter> = OnceLock::new();
 /// Set before any core starts. It orders nothing else.
 static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
 
 /// Starts the process's one log.
 pub fn start(config: &Config) -> FlushOnDrop {
     HIDES_USER_DATA.store(config.hide_user_data_from_log, Ordering::Relaxed);
-    let (output, failure): (Box<dyn Write + Send>, _) =
+    let (output, format, failure): (Box<dyn Write + Send>, _, _) =
         match config.logfile.as_deref().map(LogFile::open) {
-            Some(Ok(file)) => (Box::new(file), None),
-            other => (Box::new(io::stdout()), other.and_then(Result::err)),
+            Some(Ok(file)) => (Box::new(file), LineFormat::Plain, None),
+            other => (
+                Box::new(io::stdout()),
+                LineFormat::for_stdout(),
+                other.and_then(Result::err),
+            ),
         };
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(MAX_WAITING_LINES)
@@ -38,10 +52,8 @@ pub fn start(config: &Config) -> FlushOnDrop {
         .finish(output);
     let (level, handle) = reload::Layer::new(filter(config.loglevel));
     LEVEL.set(handle).expect("the log starts once");
-    let lines = fmt::layer()
-        .with_target(false)
-        .with_ansi(false)
-        .with_writer(writer);
+    DROPPED_LINES.get_or_init(|| writer.error_counter());
+    let lines = fmt::layer().event_format(format).with_writer(writer);
     tracing_subscriber::registry()
         .with(level)
         .with(lines)
@@ -60,12 +72,19 @@ pub fn set_level(level: LogLevel) {
     }
 }
 
-/// How text that a client chose goes into a line: quoted and escaped, or not at all.
+/// How many lines have found the queue full.
+pub fn dropped_lines() -> usize {
+    DROPPED_LINES.get().map_or(0, ErrorCounter::dropped_lines)
+}
+
+/// How text that a client chose goes into a line: quoted, escaped and cut short, or not at all.
 pub fn user_data(text: &[u8]) -> String {
     if HIDES_USER_DATA.load(Ordering::Relaxed) {
         "(hidden)".into()
     } else {
-        format!("\"{}\"", text.escape_ascii())
+        let (shown, rest) = text.split_at(text.len().min(MAX_USER_DATA_BYTES));
+        let ellipsis = if rest.is_empty() { "" } else { "..." };
+        format!("\"{}\"{ellipsis}", shown.escape_ascii())
     }
 }
 
@@ -76,6 +95,71 @@ fn filter(level: LogLevel) -> LevelFilter {
         LogLevel::Notice => LevelFilter::INFO,
         LogLevel::Warning => LevelFilter::WARN,
         LogLevel::Nothing => LevelFilter::OFF,
+    }
+}
+
+/// Either way an event is one line, whatever its text holds.
+enum LineFormat {
+    /// Begins with the time and the level.
+    Plain,
+    /// Begins with a syslog priority, which journald takes off. It notes the time itself.
+    Journal,
+}
+
+impl LineFormat {
+    /// The variable alone proves nothing: it is inherited when the output is redirected.
+    fn for_stdout() -> Self {
+        let stdout = io::stdout().as_fd().try_clone_to_owned();
+        let stdout = stdout.and_then(|stdout| File::from(stdout).metadata());
+        match (env::var("JOURNAL_STREAM"), stdout) {
+            (Ok(journal), Ok(stdout))
+                if journal == format!("{}:{}", stdout.dev(), stdout.ino()) =>
+            {
+                Self::Journal
+            }
+            _ => Self::Plain,
+        }
+    }
+}
+
+impl<S, N> FormatEvent<S, N> for LineFormat
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<S, N>,
+        mut line: Writer,
+        event: &Event,
+    ) -> std::fmt::Result {
+        let level = *event.metadata().level();
+        match self {
+            Self::Plain => {
+                SystemTime.format_time(&mut line)?;
+                write!(line, " {level:>5} ")?;
+            }
+            Self::Journal => write!(line, "<{}>", syslog_priority(level))?,
+        }
+        let mut text = String::new();
+        context.format_fields(Writer::new(&mut text), event)?;
+        for character in text.chars() {
+            if character.is_control() {
+                write!(line, "{}", character.escape_default())?;
+            } else {
+                line.write_char(character)?;
+            }
+        }
+        writeln!(line)
+    }
+}
+
+fn syslog_priority(level: Level) -> libc::c_int {
+    match level {
+        Level::ERROR => libc::LOG_ERR,
+        Level::WARN => libc::LOG_WARNING,
+        Level::INFO => libc::LOG_INFO,
+        Level::DEBUG | Level::TRACE => libc::LOG_DEBUG,
     }
 }
 
