@@ -10,7 +10,8 @@ use crate::pipeline::Doorbell;
 
 /// A core that takes longer than this over one turn counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(2);
-const WAITING_ERRANDS: usize = 16;
+/// More than there are threads that ask, so only a stuck core's queue fills.
+const WAITING_ERRANDS: usize = 4;
 
 /// Run between two turns.
 pub type Errand = Box<dyn FnOnce(&mut EventLoop) + Send>;
@@ -31,7 +32,8 @@ impl Cores {
         let send = |(errands, doorbell): &(Sender<Errand>, Arc<Doorbell>)| {
             let (answer, answered) = crossbeam_channel::bounded(1);
             let errand = Box::new(move |core: &mut EventLoop| _ = answer.send(errand(core)));
-            _ = errands.send_deadline(errand, deadline);
+            // Waiting for room would use up the other cores' time, and they would seem stuck too.
+            _ = errands.try_send(errand);
             doorbell.ring();
             answered
         };
