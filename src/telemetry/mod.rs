@@ -1,9 +1,11 @@
-//! What the broker counts, and INFO's account of it.
+//! What the broker counts, and its two accounts of that: INFO and the metrics.
 //!
 //! Counters are plain integers that belong to one core. They are added up by a
 //! survey when somebody asks, so they cost the hot path no shared write.
 
+mod exposition;
 pub mod info;
+pub mod metrics;
 mod transit;
 
 use std::time::Duration;
@@ -19,6 +21,16 @@ pub enum Eviction {
 }
 
 impl Eviction {
+    pub const ALL: [Self; 3] = [Self::Budget, Self::OutputLimit, Self::Stalled];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Budget => "budget",
+            Self::OutputLimit => "output_limit",
+            Self::Stalled => "stalled",
+        }
+    }
+
     pub fn reason(self) -> &'static str {
         match self {
             Self::Budget => "it holds the most, and maxmemory-clients is used up",
@@ -58,7 +70,7 @@ pub struct Counters {
     pub error_replies: u64,
     pub oversized_requests: u64,
     /// Indexed by [`Eviction`].
-    pub evictions: [u64; 3],
+    pub evictions: [u64; Eviction::ALL.len()],
     pub transit: Transit,
     /// Indexed like the command table, and as long as it needs to be.
     pub commands: Vec<CommandCounters>,

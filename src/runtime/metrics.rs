@@ -1,0 +1,228 @@
+//! Serves `/metrics` and `/healthz`, off the data path.
+//!
+//! ```text
+//!  metrics-http: a task per connection -- wish --> metrics-survey -- errand --> each core
+//!                                      <- pages --                <- report --
+//! ```
+//!
+//! A request is answered from a survey begun after it arrived, so it never sees stale figures.
+//! All that wait share that survey, so their number makes no difference to the cores.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{future, io, thread};
+
+use bytes::Bytes;
+use crossbeam_channel::{Receiver, Sender};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+
+use super::StartError;
+use super::cores::Cores;
+use super::listen::{self, Listener};
+use crate::config::Config;
+use crate::server::Server;
+use crate::telemetry::metrics::{self, Figures};
+
+/// Per address. Further ones wait in the kernel's queue, where they hold no descriptor.
+const MAX_CONNECTIONS: usize = 16;
+const LISTEN_BACKLOG: i32 = 128;
+/// Tokio's epoll and wakers, and a file of /proc.
+const RUNTIME_FILES: usize = 8;
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough to wait out two surveys of a stuck core.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// Keeps a storm of connections, or a failing `accept`, from taking a CPU from the cores.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(5);
+/// A report walks all of a core's connections.
+const SURVEY_PAUSE: Duration = Duration::from_millis(250);
+
+type Response = hyper::Response<Full<Bytes>>;
+
+pub struct Endpoint {
+    /// Holds one wish for a survey, which stands for any number.
+    wishes: Sender<()>,
+    surveys: watch::Receiver<Survey>,
+    /// Orders nothing else.
+    is_stopping: AtomicBool,
+}
+
+#[derive(Clone, Default)]
+struct Survey {
+    begun: Option<Instant>,
+    metrics: Bytes,
+    stuck_shards: Vec<usize>,
+}
+
+/// The most descriptors that the endpoint holds at once.
+pub fn files_needed(config: &Config) -> u64 {
+    match config.metrics_port {
+        0 => 0,
+        _ => (RUNTIME_FILES + config.metrics_bind.len() * (1 + MAX_CONNECTIONS)) as u64,
+    }
+}
+
+impl Endpoint {
+    /// Starts nothing unless `metrics-port` is set.
+    pub fn start(server: &Arc<Server>, cores: &Cores) -> Result<Option<Arc<Self>>, StartError> {
+        let config = server.config();
+        if config.metrics_port == 0 {
+            return Ok(None);
+        }
+        let flags = ["--metrics-bind", "--metrics-port"];
+        let listeners = listen::bind_tcp(
+            &config.metrics_bind,
+            config.metrics_port,
+            LISTEN_BACKLOG,
+            flags,
+        )?;
+        if listeners.is_empty() {
+            return Err(StartError::NoMetricsAddress);
+        }
+
+        let (wishes, wished) = crossbeam_channel::bounded(1);
+        let (results, surveys) = watch::channel(Survey::default());
+        let (figures, cores) = (Figures::new(Arc::clone(server)), cores.clone());
+        thread::Builder::new()
+            .name("metrics-survey".into())
+            .spawn(move || survey_on_demand(&cores, figures, &wished, &results))?;
+        let endpoint = Arc::new(Self {
+            wishes,
+            surveys,
+            is_stopping: AtomicBool::new(false),
+        });
+        endpoint.spawn_http(listeners)?;
+        Ok(Some(endpoint))
+    }
+
+    /// From here on `/healthz` fails. `/metrics` goes on until the process ends.
+    pub fn announce_shutdown(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    fn spawn_http(self: &Arc<Self>, listeners: Vec<Listener>) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        for listener in listeners {
+            let _context = runtime.enter();
+            let listener = TcpListener::from_std(listener.socket.into())?;
+            runtime.spawn(Arc::clone(self).accept(listener));
+        }
+        thread::Builder::new()
+            .name("metrics-http".into())
+            .spawn(move || runtime.block_on(future::pending::<()>()))
+            .map(drop)
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    let endpoint = Arc::clone(&self);
+                    tokio::spawn(async move {
+                        endpoint.converse(stream).await;
+                        drop(place);
+                    });
+                }
+                Err(error) => tracing::debug!("cannot accept on the metrics port: {error}"),
+            }
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+        }
+    }
+
+    /// One request a connection, so that nobody keeps a place between scrapes.
+    async fn converse(&self, stream: TcpStream) {
+        let service =
+            service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request).await) });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_REQUEST_BYTES)
+            .timer(TokioTimer::new())
+            .header_read_timeout(REQUEST_TIMEOUT)
+            .serve_connection(TokioIo::new(stream), service);
+        // A failure concerns only the peer, whom hyper has told if it could.
+        _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        match (request.method(), request.uri().path()) {
+            (&Method::GET | &Method::HEAD, "/metrics") => {
+                let mut response = text(StatusCode::OK, self.next_survey().await.metrics);
+                let format = HeaderValue::from_static(metrics::CONTENT_TYPE);
+                response.headers_mut().insert(CONTENT_TYPE, format);
+                response
+            }
+            (&Method::GET | &Method::HEAD, "/healthz") => self.health().await,
+            (_, "/metrics" | "/healthz") => {
+                let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "use GET\n");
+                response
+                    .headers_mut()
+                    .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+                response
+            }
+            _ => text(StatusCode::NOT_FOUND, "try /metrics or /healthz\n"),
+        }
+    }
+
+    async fn health(&self) -> Response {
+        let stuck_shards = self.next_survey().await.stuck_shards.into_iter();
+        let mut faults: String = stuck_shards
+            .map(|shard| format!("shard {shard} has stopped turning\n"))
+            .collect();
+        if self.is_stopping.load(Ordering::Relaxed) {
+            faults += "shutting down\n";
+        }
+        if faults.is_empty() {
+            text(StatusCode::OK, "ok\n")
+        } else {
+            text(StatusCode::SERVICE_UNAVAILABLE, faults)
+        }
+    }
+
+    async fn next_survey(&self) -> Survey {
+        let (asked, mut surveys) = (Some(Instant::now()), self.surveys.clone());
+        _ = self.wishes.try_send(());
+        let survey = surveys.wait_for(|survey| survey.begun >= asked).await;
+        survey.expect("surveys go on while anyone can wish").clone()
+    }
+}
+
+fn survey_on_demand(
+    cores: &Cores,
+    mut figures: Figures,
+    wishes: &Receiver<()>,
+    results: &watch::Sender<Survey>,
+) {
+    for () in wishes {
+        let begun = Some(Instant::now());
+        figures.update(cores.ask(|core| core.engine.report()));
+        results.send_replace(Survey {
+            begun,
+            metrics: figures.render().into(),
+            stuck_shards: figures.stuck_shards().collect(),
+        });
+        thread::sleep(SURVEY_PAUSE);
+    }
+}
+
+fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    response
+}
