@@ -8,10 +8,11 @@ use glommio::GlommioError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("cannot listen on {address}: {cause}; {}", listen_cure(cause))]
+    #[error("cannot listen on {address}: {cause}; {}", listen_cure(cause, flags))]
     Listen {
         address: SocketAddr,
         cause: io::Error,
+        flags: [&'static str; 2],
     },
     #[error(
         "cannot listen on {path:?}: {cause}; give --unixsocket a free path in a writable folder"
@@ -23,6 +24,8 @@ pub enum StartError {
         "nothing to listen on; give a --port and an address of this machine, or a --unixsocket"
     )]
     NoAddress,
+    #[error("nowhere to serve metrics; give --metrics-bind an address of this machine")]
+    NoMetricsAddress,
     #[error(
         "io_uring is not available ({0}); use Linux 5.8 or later with kernel.io_uring_disabled=0, \
          and in a container a seccomp profile that allows the io_uring_* calls"
@@ -55,10 +58,14 @@ impl StartError {
     }
 }
 
-fn listen_cure(cause: &io::Error) -> &'static str {
+fn listen_cure(cause: &io::Error, [bind, port]: &[&str; 2]) -> String {
     match cause.kind() {
-        ErrorKind::AddrInUse => "stop the program that has the port, or choose another with --port",
-        ErrorKind::PermissionDenied => "choose a --port above 1023, or grant CAP_NET_BIND_SERVICE",
-        _ => "give --bind an address of this machine",
+        ErrorKind::AddrInUse => {
+            format!("stop the program that has the port, or choose another with {port}")
+        }
+        ErrorKind::PermissionDenied => {
+            format!("choose a {port} above 1023, or grant CAP_NET_BIND_SERVICE")
+        }
+        _ => format!("give {bind} an address of this machine"),
     }
 }

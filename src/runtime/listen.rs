@@ -12,7 +12,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::StartError;
 use crate::client::Address;
-use crate::config::Config;
+use crate::config::{BindAddress, Config};
 
 pub struct Listener {
     pub socket: Socket,
@@ -30,15 +30,7 @@ impl Listener {
 
 pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     let backlog = config.tcp_backlog.try_into().unwrap_or(i32::MAX);
-    let mut listeners = Vec::new();
-    for bind in config.bind.iter().filter(|_| config.port != 0) {
-        let address = SocketAddr::new(bind.ip, config.port);
-        match listen_tcp(address, backlog) {
-            Ok(listener) => listeners.push(listener),
-            Err(cause) if bind.optional && is_absent(&cause) => {}
-            Err(cause) => return Err(StartError::Listen { address, cause }),
-        }
-    }
+    let mut listeners = bind_tcp(&config.bind, config.port, backlog, ["--bind", "--port"])?;
     if let Some(path) = &config.unixsocket {
         let listener = listen_unix(path, config.unixsocketperm, backlog);
         listeners.push(listener.map_err(|cause| StartError::UnixSocket {
@@ -48,6 +40,31 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     }
     if listeners.is_empty() {
         return Err(StartError::NoAddress);
+    }
+    Ok(listeners)
+}
+
+/// `flags` are those that set the addresses and the port, for an error to name.
+pub fn bind_tcp(
+    binds: &[BindAddress],
+    port: u16,
+    backlog: i32,
+    flags: [&'static str; 2],
+) -> Result<Vec<Listener>, StartError> {
+    let mut listeners = Vec::new();
+    for bind in binds.iter().filter(|_| port != 0) {
+        let address = SocketAddr::new(bind.ip, port);
+        match listen_tcp(address, backlog) {
+            Ok(listener) => listeners.push(listener),
+            Err(cause) if bind.optional && is_absent(&cause) => {}
+            Err(cause) => {
+                return Err(StartError::Listen {
+                    address,
+                    cause,
+                    flags,
+                });
+            }
+        }
     }
     Ok(listeners)
 }

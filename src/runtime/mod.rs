@@ -17,6 +17,7 @@ mod error;
 mod event_loop;
 mod host;
 mod listen;
+mod metrics;
 mod socket;
 mod spin;
 
@@ -88,6 +89,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         })?);
     }
 
+    let metrics = metrics::Endpoint::start(&server, &cores)?;
     let listeners = listen::bind_all(config)?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_ref().filter(|path| {
@@ -114,6 +116,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     }
 
     control.run(&cores, || ())?;
+    if let Some(metrics) = metrics {
+        metrics.announce_shutdown();
+    }
     control.drain(&cores, server.config().shutdown_timeout);
     for path in pidfile.into_iter().chain(&config.unixsocket) {
         _ = fs::remove_file(path);
@@ -124,7 +129,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
 /// Lowers `maxclients` to what the limit on open files allows.
 fn fit_to_file_limit(config: &Config, shards: usize) -> Result<Config, StartError> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let own_files = OWN_FILES + FILES_PER_CORE * shards as u64;
+    let own_files = OWN_FILES + FILES_PER_CORE * shards as u64 + metrics::files_needed(config);
     let fitting = limit.saturating_sub(own_files) as usize;
     if fitting == 0 {
         return Err(StartError::FileLimit(limit));

@@ -76,14 +76,16 @@ fn a_running_log_follows_its_settings_and_never_blocks() {
     symlink(format!("/proc/self/fd/{}", writer.as_raw_fd()), &path).unwrap();
     tracing::debug!("too fine");
     log::set_level(LogLevel::Verbose);
-    tracing::debug!("rotated by {}", log::user_data(b"alice"));
+    tracing::debug!("rotated\nby {}", log::user_data(b"alice"));
     let mut line = String::new();
     BufReader::new(&reader).read_line(&mut line).unwrap();
-    assert!(line.ends_with("DEBUG rotated by (hidden)\n"), "{line}");
+    assert!(line.ends_with("DEBUG rotated\\nby (hidden)\n"), "{line}");
 
+    assert_eq!(log::dropped_lines(), 0);
     // More than the pipe and the queue hold together, and nobody reads.
     for number in 0..20_000 {
         tracing::warn!("line {number}");
     }
+    assert!(log::dropped_lines() > 10_000);
     drop(flush_on_drop);
 }

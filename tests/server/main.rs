@@ -15,6 +15,7 @@ mod info;
 mod introspection;
 mod limits;
 mod listeners;
+mod log;
 mod metrics;
 mod order;
 mod raw;

@@ -16,7 +16,7 @@ fn output_of(flag: &str) -> String {
 }
 
 #[track_caller]
-fn assert_refuses(port: u16, prepare: impl Fn(&mut Command), cause: &str, cure: &str) {
+pub fn assert_refuses(port: u16, prepare: impl Fn(&mut Command), cause: &str, cure: &str) {
     let Err(Refusal { status, stderr }) = Broker::try_start(port, prepare) else {
         panic!("the broker started");
     };
