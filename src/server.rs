@@ -1,10 +1,15 @@
 //! What all cores share outside the pipeline: the live configuration, and facts about the process.
 
+mod reload;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use crate::config::{Config, MemoryBudget, SetError};
+
+pub(crate) use reload::LoadFailure;
+use reload::Reloads;
 
 /// Clients choose features by version, so we name the Redis whose Pub/Sub we match.
 pub const REDIS_VERSION: &str = "7.2.0";
@@ -39,6 +44,7 @@ pub struct Server {
     /// Lets a core see that its copy of the configuration is current without taking the lock.
     /// Raised under the lock, so whoever sees it and then locks finds that change.
     config_version: AtomicU64,
+    reloads: Reloads,
     rejected_connections: AtomicU64,
     has_seen_key_command: AtomicBool,
 }
@@ -49,6 +55,7 @@ impl Server {
             host: Box::new(host),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             memory_bytes,
+            reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
             rejected_connections: AtomicU64::new(0),
@@ -65,11 +72,18 @@ impl Server {
     }
 
     pub(crate) fn reconfigure(&self, pairs: &[(&[u8], &[u8])]) -> Result<(), SetError> {
+        self.change_config(|config| {
+            config.set(pairs)?;
+            crate::log::set_level(config.loglevel);
+            Ok(())
+        })
+    }
+
+    fn change_config<T>(&self, change: impl FnOnce(&mut Config) -> T) -> T {
         let mut config = self.config.write().expect("a panic ends the process");
-        Arc::make_mut(&mut config).set(pairs)?;
-        crate::log::set_level(config.loglevel);
+        let outcome = change(Arc::make_mut(&mut config));
         self.config_version.fetch_add(1, Ordering::Release);
-        Ok(())
+        outcome
     }
 
     /// `maxmemory-clients`, in bytes.

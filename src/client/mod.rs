@@ -4,12 +4,14 @@
 //! later with the little that it needs: group membership and the protocol.
 
 mod identity;
+mod login;
 mod subscriptions;
 mod view;
 
 use std::time::Duration;
 
 pub use identity::{Address, ClientId, Identity};
+pub(crate) use login::Login;
 pub(crate) use subscriptions::Subscriptions;
 pub(crate) use view::ClientView;
 
@@ -17,6 +19,7 @@ use crate::resp::Protocol;
 
 pub(crate) struct Session {
     pub identity: Identity,
+    pub login: Login,
     pub protocol: Protocol,
     pub replies: ReplyMode,
     /// Only for show: channels belong to no database.
@@ -61,9 +64,10 @@ pub(crate) struct Queue {
 }
 
 impl Session {
-    pub fn new(identity: Identity, now: Duration) -> Self {
+    pub fn new(identity: Identity, login: Login, now: Duration) -> Self {
         Self {
             identity,
+            login,
             protocol: Protocol::default(),
             replies: ReplyMode::On,
             database: 0,

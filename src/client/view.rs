@@ -51,7 +51,7 @@ impl fmt::Display for ClientView<'_> {
             "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={sub} \
              psub={psub} ssub={ssub} multi={multi} watch=0 qbuf={qbuf} qbuf-free=0 argv-mem=0 \
              multi-mem={multi_mem} rbs=0 rbp=0 obl=0 oll={} omem={omem} tot-mem={} events={} \
-             cmd={} user=default redir=-1 resp={} lib-name={} lib-ver={}",
+             cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}",
             identity.id,
             identity.peer,
             identity.local,
@@ -65,6 +65,7 @@ impl fmt::Display for ClientView<'_> {
             qbuf + multi_mem + omem + session.own_bytes(),
             if omem > 0 { "rw" } else { "r" },
             session.last_command,
+            session.login.name(),
             session.protocol.version(),
             session.library_name,
             session.library_version,

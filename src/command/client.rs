@@ -98,20 +98,20 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 
 /// A CLIENT KILL whose victims are being disconnected. Its reply is sequenced
 /// after their disconnects, so whatever follows it finds them gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Kill {
     by_address_alone: bool,
     includes_caller: bool,
 }
 
 pub fn kill(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    let filter = Filter::for_kill(arguments)?;
+    let filter = Filter::for_kill(arguments, &cx.core.users)?;
     cx.wait = Some(Wait::Kill(Kill {
         by_address_alone: arguments.len() == 1,
         includes_caller: !filter.skips_caller && filter.admits(&own_view(cx)),
     }));
     let own_id = cx.session.identity.id;
-    let hold = cx.core.holds.hold(cx.client, own_id);
+    let hold = cx.hold();
     cx.survey(
         move |core| {
             let others = core

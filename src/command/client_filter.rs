@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::error::Quote;
 use super::{Arguments, Error};
+use crate::access::Users;
 use crate::client::{Address, ClientView};
 use crate::resp::parse_integer;
 
@@ -14,6 +15,7 @@ pub struct Filter {
     class: Option<Class>,
     peer: Option<Vec<u8>>,
     local: Option<Vec<u8>>,
+    user: Option<Vec<u8>>,
     least_age_seconds: u64,
     pub skips_caller: bool,
 }
@@ -44,7 +46,7 @@ impl Filter {
         Ok(filter)
     }
 
-    pub fn for_kill(arguments: Arguments) -> Result<Self, Error> {
+    pub fn for_kill(arguments: Arguments, users: &Users) -> Result<Self, Error> {
         let mut filter = Self::default();
         if arguments.len() == 1 {
             filter.peer = Some(arguments.word(0).into());
@@ -64,7 +66,7 @@ impl Filter {
                 b"type" => filter.class = Some(class(value)?),
                 b"addr" => filter.peer = Some(value.into()),
                 b"laddr" => filter.local = Some(value.into()),
-                b"user" if value == b"default" => {}
+                b"user" if users.get(value).is_some() => filter.user = Some(value.into()),
                 b"user" => return Err(Error::NoSuchUser(Quote::new(value))),
                 b"skipme" if value.eq_ignore_ascii_case(b"yes") => filter.skips_caller = true,
                 b"skipme" if value.eq_ignore_ascii_case(b"no") => filter.skips_caller = false,
@@ -91,6 +93,10 @@ impl Filter {
             .as_ref()
             .is_none_or(|ids| ids.contains(&identity.id))
             && self.class.is_none_or(|wanted| wanted == class)
+            && self
+                .user
+                .as_ref()
+                .is_none_or(|wanted| wanted == client.session.login.name().as_bytes())
             && client.age_seconds() >= self.least_age_seconds
             && is_at(&self.peer, &identity.peer)
             && is_at(&self.local, &identity.local)

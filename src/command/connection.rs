@@ -1,7 +1,7 @@
 //! Commands that concern only the connection that sends them.
 
 use super::error::Quote;
-use super::{Arguments, Context, Error, client};
+use super::{Arguments, Context, Error, client, permission};
 use crate::client::{ReplyMode, Transaction};
 use crate::resp::{Protocol, parse_integer};
 use crate::server::REDIS_VERSION;
@@ -40,16 +40,6 @@ pub fn select(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    match arguments.len() {
-        1 => return Err(Error::NoPasswordIsSet),
-        2 => check_user(arguments.word(0))?,
-        _ => return Err(Error::Syntax),
-    }
-    cx.reply_ok();
-    Ok(())
-}
-
 pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
     let protocol = match arguments.next().map(parse_integer) {
         None => cx.session.protocol,
@@ -58,18 +48,21 @@ pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
         Some(Some(_)) => return Err(Error::UnsupportedProtocol),
         Some(None) => return Err(Error::ProtocolNotAnInteger),
     };
-    let (mut user, mut name) = (None, None);
+    let (mut credentials, mut name) = (None, None);
     while let Some(option) = arguments.next() {
         if option.eq_ignore_ascii_case(b"auth") && arguments.len() >= 2 {
-            user = arguments.next();
-            let _password = arguments.next();
+            credentials = arguments.next().zip(arguments.next());
         } else if option.eq_ignore_ascii_case(b"setname") && arguments.len() >= 1 {
             name = arguments.next().map(client::name).transpose()?;
         } else {
             return Err(Error::HelloOption(Quote::new(option)));
         }
     }
-    user.map(check_user).transpose()?;
+    if let Some((user, password)) = credentials {
+        permission::log_in(cx, user, password)?;
+    } else if cx.session.login.is_awaited() {
+        return Err(Error::HelloWithoutLogin);
+    }
     if let Some(name) = name {
         cx.session.name = name;
     }
@@ -93,6 +86,7 @@ pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         cx.core.batch.leave(cx.client, kind, group);
     }
     set_protocol(cx, Protocol::default());
+    permission::log_out(cx);
     let session = &mut *cx.session;
     (session.name, session.database) = Default::default();
     session.transaction = Transaction::None;
@@ -106,12 +100,4 @@ pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 fn set_protocol(cx: &mut Context, protocol: Protocol) {
     cx.session.protocol = protocol;
     cx.core.batch.set_protocol(cx.client, protocol);
-}
-
-/// With no password set there is one user, and it accepts any.
-fn check_user(user: &[u8]) -> Result<(), Error> {
-    match user {
-        b"default" => Ok(()),
-        _ => Err(Error::WrongPassword),
-    }
 }

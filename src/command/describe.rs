@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::spec::{Command, Traits};
 use super::table::COMMANDS;
-use super::{Arguments, Context, Error, MAX_PATTERN_BYTES};
+use super::{Arguments, Category, Context, Error, MAX_PATTERN_BYTES};
 use crate::resp::Writer;
 use crate::routing::Glob;
 
@@ -67,8 +67,8 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
         [] => {}
         [b"filterby", b"module", _] => commands.clear(),
         [b"filterby", b"aclcat", wanted] => {
-            commands
-                .retain(|command| categories(command).any(|name| &name.as_bytes()[1..] == wanted));
+            let category = Category::find(wanted);
+            commands.retain(|command| category.is_some_and(|category| category.has(command)));
         }
         [b"filterby", b"pattern", glob] if glob.len() > MAX_PATTERN_BYTES => {
             return Err(Error::PatternTooLong);
@@ -106,6 +106,7 @@ fn write_info<'w, 'b>(out: &'w mut Writer<'b>, command: &Command) -> &'w mut Wri
         (Traits::ADMIN, "admin"),
         (Traits::PUBSUB, "pubsub"),
         (Traits::FAST, "fast"),
+        (Traits::NO_AUTH, "no_auth"),
         (Traits::NO_MULTI, "no_multi"),
     ];
     let has_keys = command.is(Traits::FIRST_KEY | Traits::ALL_KEYS);
@@ -120,7 +121,11 @@ fn write_info<'w, 'b>(out: &'w mut Writer<'b>, command: &Command) -> &'w mut Wri
         .signed(command.arity.into());
     write_words(out, names_of(command, flags));
     out.signed(first_key).signed(last_key).signed(first_key);
-    write_words(out, categories(command));
+    let categories = Category::all().filter(|category| category.has(command));
+    write_words(
+        out,
+        categories.map(|category| format!("@{}", category.name)),
+    );
     out.set(0).set(has_keys.into());
     if has_keys {
         out.map(3).bulk("flags").set(1).status("not_key");
@@ -179,26 +184,11 @@ fn write_docs<'w, 'b>(
     out
 }
 
-fn write_words(out: &mut Writer, words: impl Iterator<Item = &'static str>) {
+fn write_words(out: &mut Writer, words: impl Iterator<Item = impl AsRef<str>>) {
     let words = words.collect_vec();
     words
         .iter()
-        .fold(out.set(words.len()), |out, word| out.status(word));
-}
-
-fn categories(command: &Command) -> impl Iterator<Item = &'static str> {
-    let categories = [
-        (Traits::PUBSUB, "@pubsub"),
-        (Traits::ADMIN, "@admin"),
-        (Traits::ADMIN, "@dangerous"),
-        (Traits::CONNECTION, "@connection"),
-        (Traits::TRANSACTION, "@transaction"),
-    ];
-    names_of(command, categories).chain([if command.is(Traits::FAST) {
-        "@fast"
-    } else {
-        "@slow"
-    }])
+        .fold(out.set(words.len()), |out, word| out.status(word.as_ref()));
 }
 
 /// A parent is in the group of its first child.

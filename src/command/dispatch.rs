@@ -5,9 +5,13 @@ use std::mem;
 use super::error::Quote;
 use super::spec::{Action, Command, Traits};
 use super::table::PUBLISH;
-use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, keys, transaction};
+use super::{
+    ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, acl, client, keys, permission, pubsub,
+    transaction,
+};
+use crate::access::Channels;
 use crate::client::{ReplyMode, Transaction};
-use crate::pipeline::Publisher;
+use crate::pipeline::{BatchBuilder, Publisher};
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
 
@@ -15,7 +19,6 @@ use crate::routing::Kind;
 const NEGLIGIBLE_MATCH_COST: usize = ALLOWANCE / 8192;
 
 /// Why no further request was run. The offset is where the rest of the input starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     NeedsInput(usize),
     /// A hold has been taken, and the rest must wait for its release.
@@ -25,22 +28,29 @@ pub enum Stop {
 }
 
 /// What a held connection waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Wait {
     /// The batch with its commands so far.
     Batch,
-    Kill(super::client::Kill),
+    Kill(client::Kill),
+    Load(acl::Load),
     /// Nothing releases it: the close of the connection is the answer.
     Shutdown,
 }
 
 impl Wait {
-    /// Finishes the command that took the hold. Returns whether the connection stays open.
-    pub fn finish(self, cx: &mut Context, tally: u64) -> bool {
-        let Self::Kill(kill) = self else { return true };
-        let stays_open = kill.finish(cx, tally);
+    /// Goes on with the command that took the hold. Gives `None` if the requests at `rest` may run.
+    pub fn resume(self, cx: &mut Context, tally: u64, rest: usize) -> Option<Stop> {
+        let stays_open = match self {
+            Self::Batch | Self::Shutdown => return None,
+            Self::Kill(kill) => kill.finish(cx, tally),
+            Self::Load(load) => load.resume(cx),
+        };
+        if let Some(wait) = cx.wait.take() {
+            return Some(Stop::Held(rest, wait));
+        }
         cx.session.replies.end_command();
-        stays_open
+        (!stays_open).then_some(Stop::Close)
     }
 }
 
@@ -68,12 +78,18 @@ fn try_run_requests(
     let mut start = received.start;
     loop {
         let session = &cx.session;
-        // In this state nothing can refuse, queue, mute or hold up a PUBLISH.
-        if !session.transaction.is_open()
+        if session.login.is_awaited() {
+            resp::check_unauthenticated(&input[..received.end], start)?;
+            if !permission::tolerate_stranger(cx) {
+                return Ok(Stop::Close);
+            }
+        } else if !session.transaction.is_open()
             && session.subscriptions.is_empty()
             && cx.core.match_cost < NEGLIGIBLE_MATCH_COST
             && !matches!(session.replies, ReplyMode::Skip(_))
         {
+            // In this state only the user's rules can refuse a PUBLISH, and nothing can queue,
+            // mute or hold up one.
             start = publish_pipeline(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
@@ -82,43 +98,64 @@ fn try_run_requests(
             Parsed::Array { end } => (end, dispatch(cx, input, Span::new(start, end), words)),
             Parsed::Inline { end } => {
                 let request = resp::transcode_inline(&input[start..end])?;
-                (end, run_copy(cx, input, &request, words) != Stop::Close)
+                (
+                    end,
+                    !matches!(run_copy(cx, input, &request, words), Stop::Close),
+                )
             }
         };
         if !stays_open {
             return Ok(Stop::Close);
         }
-        if cx.has_used_allowance() && !cx.session.transaction.is_executing() {
-            cx.wait.get_or_insert_with(|| {
-                cx.core
-                    .batch
-                    .keep(cx.core.holds.hold(cx.client, cx.session.identity.id));
-                Wait::Batch
-            });
+        if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
+            let hold = cx.hold();
+            cx.core.batch.keep(hold);
+            cx.wait = Some(Wait::Batch);
         }
-        if let Some(wait) = cx.wait {
-            return Ok(Stop::Held(end, wait));
+        if let Some(wait) = &cx.wait {
+            return Ok(Stop::Held(end, wait.clone()));
         }
         start = end;
     }
 }
 
-/// Runs PUBLISH requests for as long as they come, and returns where they end.
+/// Runs PUBLISH requests for as long as they come and are allowed, and returns where they end.
+#[inline]
+fn publish_pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
+    let Some(user) = cx.session.login.user().filter(|user| user.may_run(PUBLISH)) else {
+        return start;
+    };
+    let (publisher, batch) = (publisher(cx), &mut cx.core.batch);
+    let (end, calls) = match user.channels() {
+        Channels::All => publish_while(|_, _| true, publisher, batch, input, start),
+        Channels::Only(rules) => publish_while(rules.checker(), publisher, batch, input, start),
+    };
+    if calls > 0 {
+        cx.session.set_last_command(PUBLISH.name);
+        count_calls(cx, PUBLISH, calls);
+    }
+    end
+}
+
+/// Compiled once for each kind of check, so that a user with all channels pays for none.
 #[inline(never)]
-fn publish_pipeline(cx: &mut Context, input: &mut [u8], mut start: usize) -> usize {
-    let (publisher, batch, mut calls) = (publisher(cx), &mut cx.core.batch, 0);
+fn publish_while(
+    mut is_allowed: impl FnMut(&[u8], Span) -> bool,
+    publisher: Publisher,
+    batch: &mut BatchBuilder,
+    input: &mut [u8],
+    mut start: usize,
+) -> (usize, u64) {
+    let mut calls = 0;
     while let Some([channel, payload]) = resp::parse_publish(input, start)
         && channel.len() <= MAX_CHANNEL_BYTES
+        && is_allowed(input, channel)
     {
         let request = Span::new(start, payload.end + 2);
         batch.publish(publisher, Kind::Channel, input, request, [channel, payload]);
         (start, calls) = (request.end, calls + 1);
     }
-    if calls > 0 {
-        cx.session.set_last_command(PUBLISH.name);
-        count_calls(cx, PUBLISH, calls);
-    }
-    start
+    (start, calls)
 }
 
 /// Runs requests that are not in the input yet. Publishes are delivered from there.
@@ -176,15 +213,17 @@ fn admit(cx: &mut Context, arguments: &mut Arguments) -> Result<&'static Command
         };
         (command, arguments.name) = (command.find_child(child).ok_or_else(unknown)?, child);
     }
-    let session = &mut *cx.session;
-    session.set_last_command(command.name);
-    let was_admitted = session.transaction.is_executing();
+    cx.session.set_last_command(command.name);
+    let was_admitted = cx.session.transaction.is_executing();
     let refusal = if !command.accepts(words) {
         Error::WrongArity(command.name)
-    } else if session.is_in_subscribed_mode() && !command.is(Traits::SUBSCRIBED) && !was_admitted {
-        Error::InSubscribedMode(command.name)
-    } else if session.transaction.is_open() && command.is(Traits::NO_MULTI) {
+    } else if cx.session.transaction.is_open() && command.is(Traits::NO_MULTI) {
         Error::NotInTransaction(command.name)
+    } else if let Err(denial) = permission::check(cx, command, *arguments) {
+        denial
+    } else if cx.session.is_in_subscribed_mode() && !command.is(Traits::SUBSCRIBED) && !was_admitted
+    {
+        Error::InSubscribedMode(command.name)
     } else {
         return Ok(command);
     };
@@ -204,14 +243,14 @@ fn run(
     if command.is(Traits::CLUSTER) && !cx.core.server.config().cluster_enabled {
         return Err(Error::ClusterDisabled);
     }
+    let (name, spans) = (
+        words[first_argument - 1].of(input),
+        &words[first_argument..],
+    );
+    let arguments = Arguments { input, name, spans };
     match command.action {
-        Action::Run(run) => {
-            let (name, spans) = (
-                words[first_argument - 1].of(input),
-                &words[first_argument..],
-            );
-            run(cx, Arguments { input, name, spans })?;
-        }
+        Action::Run(run) => run(cx, arguments)?,
+        Action::Subscribe(kind) => pubsub::subscribe(cx, arguments, kind)?,
         Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
         Action::Publish(_) if words[1].len() > MAX_CHANNEL_BYTES => {
             return Err(Error::ChannelTooLong);

@@ -42,6 +42,14 @@ pub enum Error {
     TooManyReports,
     NoPasswordIsSet,
     WrongPassword,
+    NotLoggedIn,
+    HelloWithoutLogin,
+    CommandDenied(String, &'static str),
+    ChannelDenied,
+    DeniedSinceQueued(&'static str),
+    UnknownCategory(Quote),
+    NoAclFile,
+    AclFile(String),
     NestedMulti,
     WithoutMulti(&'static str),
     TransactionTooLarge,
@@ -82,13 +90,18 @@ impl Error {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let code = match self {
+        [self.code().as_bytes(), b" ", &self.message()].concat()
+    }
+
+    fn code(&self) -> &'static str {
+        match self {
+            Self::NotLoggedIn | Self::HelloWithoutLogin => "NOAUTH",
+            Self::CommandDenied(..) | Self::ChannelDenied | Self::DeniedSinceQueued(_) => "NOPERM",
             Self::UnsupportedProtocol => "NOPROTO",
             Self::WrongPassword => "WRONGPASS",
             Self::TransactionDoomed | Self::ExecRefused(_) => "EXECABORT",
             _ => "ERR",
-        };
-        [code.as_bytes(), b" ", &self.message()].concat()
+        }
     }
 
     fn message(&self) -> Vec<u8> {
@@ -158,15 +171,39 @@ Self::TooManyReports => "a transaction can hold at most 64 listings and reports"
                     .into()
             }
             Self::WrongPassword => "invalid username-password pair or user is disabled.".into(),
+            Self::NotLoggedIn => "Authentication required.".into(),
+            Self::HelloWithoutLogin => {
+                "HELLO must be called with the client already authenticated, otherwise the HELLO \
+                 <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+                 select the RESP protocol version at the same time"
+                    .into()
+            }
+            Self::CommandDenied(user, command) => {
+                format!("User {user} has no permissions to run the '{command}' command").into()
+            }
+            Self::ChannelDenied => "No permissions to access a channel".into(),
+            Self::DeniedSinceQueued(action) => format!(
+                "ACLs rules changed between the moment the transaction was accumulated and the \
+                 EXEC call. This command is no longer allowed for the following reason: no \
+                 permission to {action}"
+            )
+            .into(),
+            Self::UnknownCategory(name) => name.between("Unknown category ", ""),
+            Self::NoAclFile => {
+                "This instance is not configured to use an ACL file. SIGHUP reloads user lines.".into()
+            }
+            Self::AclFile(reason) => format!("{reason}. The users are unchanged.").into(),
             Self::NestedMulti => "MULTI calls can not be nested".into(),
             Self::WithoutMulti(name) => format!("{name} without MULTI").into(),
             Self::TransactionTooLarge => "transaction is larger than client-query-buffer-limit".into(),
             Self::TransactionDoomed => "Transaction discarded because of previous errors.".into(),
-            Self::ExecRefused(cause) => [
-                b"Transaction discarded because of: ".as_slice(),
-                &cause.message(),
-            ]
-            .concat(),
+            Self::ExecRefused(cause) => {
+                let cause = match cause.code() {
+                    "ERR" => cause.message(),
+                    _ => cause.to_bytes(),
+                };
+                [b"Transaction discarded because of: ".as_slice(), &cause].concat()
+            }
             Self::ShardSubscribeInExec => {
                 "SSUBSCRIBE isn't allowed for a DENY BLOCKING client".into()
             }

@@ -4,6 +4,8 @@
 //! the session and plans its reply and its effects in the current batch. It
 //! reaches other connections and the routing tables only through that batch.
 
+mod acl;
+mod category;
 mod client;
 mod client_filter;
 mod cluster;
@@ -12,6 +14,7 @@ mod describe;
 mod dispatch;
 mod error;
 mod keys;
+mod permission;
 mod pubsub;
 mod pubsub_queries;
 mod server;
@@ -22,10 +25,16 @@ mod transaction;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use dispatch::{Stop, Wait, run_requests};
+use rustc_hash::FxHashSet;
 
-use crate::client::{ClientId, ReplyMode, Session};
-use crate::pipeline::{BatchBuilder, CoreView, Holds, survey};
+pub use category::Category;
+pub use dispatch::{Stop, Wait, run_requests};
+pub use spec::Command;
+pub use table::COMMANDS;
+
+use crate::access::Users;
+use crate::client::{ClientId, Login, ReplyMode, Session};
+use crate::pipeline::{BatchBuilder, CoreView, Hold, Holds, survey};
 use crate::resp::{SizeLimits, Span, Writer};
 use crate::server::Server;
 use crate::telemetry::Counters;
@@ -45,12 +54,25 @@ const SURVEY_COST: usize = ALLOWANCE / 8;
 /// What the commands of all connections on one core work with.
 pub struct Workspace {
     pub server: Arc<Server>,
+    /// The version that this core's sessions have.
+    pub users: Arc<Users>,
+    /// Every connection that has yet to log in, and some that have done so since the last tick.
+    pub strangers: FxHashSet<ClientId>,
     pub limits: SizeLimits,
     /// What patterns are expected to add to the cost of a publish.
     pub match_cost: usize,
     pub batch: BatchBuilder,
     pub holds: Holds,
     pub counters: Counters,
+}
+
+impl Workspace {
+    /// Has the connection closed if it takes too long to log in.
+    pub fn watch_login(&mut self, client: ClientId, login: &Login) {
+        if login.is_awaited() {
+            self.strangers.insert(client);
+        }
+    }
 }
 
 /// The connection on whose behalf commands run, for the length of one read.
@@ -117,6 +139,10 @@ impl<'a> Context<'a> {
     fn reply_error(&mut self, error: &Error) {
         self.core.counters.error_replies += 1;
         self.reply(|out| out.error(&error.to_bytes()));
+    }
+
+    fn hold(&self) -> Arc<Hold> {
+        self.core.holds.hold(self.client, self.session.identity.id)
     }
 
     /// Runs no further command of this connection until the surveys so far are done with.

@@ -10,14 +10,16 @@ pub struct Command {
     /// As in Redis: the words in a request, the name included, and negative for "at least".
     pub arity: i8,
     pub traits: Traits,
-    pub action: Action,
+    pub(super) action: Action,
     /// The arguments: `[name]` is optional and `name...` repeats.
     pub usage: &'static str,
     pub summary: &'static str,
 }
 
-pub enum Action {
+pub(super) enum Action {
     Run(fn(&mut Context, Arguments) -> Result<(), Error>),
+    /// Its arguments are names that the user must have a right to.
+    Subscribe(Kind),
     /// Has subcommands, and does this without one if its arity allows.
     Parent(Option<fn(&mut Context)>),
     // The dispatcher does these itself: they change the input or stop reading it.
@@ -40,12 +42,16 @@ bitflags::bitflags! {
         /// Cluster clients route by its first argument, or by all of them.
         const FIRST_KEY = 1 << 5;
         const ALL_KEYS = 1 << 6;
-        // The rest only describe it, in COMMAND's answers.
-        const FAST = 1 << 7;
-        const ADMIN = 1 << 8;
-        const PUBSUB = 1 << 9;
-        const CONNECTION = 1 << 10;
-        const TRANSACTION = 1 << 11;
+        /// Allowed to every user, and before logging in.
+        const NO_AUTH = 1 << 7;
+        // The rest decide its ACL categories, and its flags in COMMAND's answers.
+        const FAST = 1 << 8;
+        const ADMIN = 1 << 9;
+        /// Every ADMIN command is, without saying so.
+        const DANGEROUS = 1 << 10;
+        const PUBSUB = 1 << 11;
+        const CONNECTION = 1 << 12;
+        const TRANSACTION = 1 << 13;
     }
 }
 

@@ -1,10 +1,10 @@
 //! The one table of commands. It drives dispatch, arity, what a subscriber may send,
-//! COMMAND, every HELP, and INFO's commandstats.
+//! ACL categories, COMMAND, every HELP, and INFO's commandstats.
 
 use super::pubsub_queries as queries;
-use super::spec::Action::{Exec, Parent, Publish, Quit, Run};
+use super::spec::Action::{Exec, Parent, Publish, Quit, Run, Subscribe};
 use super::spec::{Command, Traits};
-use super::{client, cluster, connection, describe, pubsub, server, transaction};
+use super::{acl, client, cluster, connection, describe, permission, pubsub, server, transaction};
 use crate::routing::Kind::{Channel, Pattern, ShardChannel};
 
 macro_rules! commands {
@@ -28,14 +28,11 @@ pub static COMMANDS: &[Command] = commands! {
         "Send a message to a channel's subscribers, and count the deliveries.";
     "spublish" 3 "shardchannel message" [PUBSUB FAST FIRST_KEY] Publish(ShardChannel),
         "Like PUBLISH, for a shard channel.";
-    "subscribe" -2 "channel..." [PUBSUB SUBSCRIBED]
-        Run(|cx, args| pubsub::subscribe(cx, args, Channel)),
+    "subscribe" -2 "channel..." [PUBSUB SUBSCRIBED] Subscribe(Channel),
         "Receive the messages of channels.";
-    "psubscribe" -2 "pattern..." [PUBSUB SUBSCRIBED]
-        Run(|cx, args| pubsub::subscribe(cx, args, Pattern)),
+    "psubscribe" -2 "pattern..." [PUBSUB SUBSCRIBED] Subscribe(Pattern),
         "Receive the messages of all channels that match a pattern.";
-    "ssubscribe" -2 "shardchannel..." [PUBSUB SUBSCRIBED ALL_KEYS]
-        Run(|cx, args| pubsub::subscribe(cx, args, ShardChannel)),
+    "ssubscribe" -2 "shardchannel..." [PUBSUB SUBSCRIBED ALL_KEYS] Subscribe(ShardChannel),
         "Like SUBSCRIBE, for shard channels.";
     "unsubscribe" -1 "[channel...]" [PUBSUB SUBSCRIBED]
         Run(|cx, args| pubsub::unsubscribe(cx, args, Channel)),
@@ -55,17 +52,17 @@ pub static COMMANDS: &[Command] = commands! {
         "Run the queued commands, with no other between them.";
     "discard" 1 "" [TRANSACTION FAST UNQUEUED] Run(transaction::discard),
         "Forget the queued commands.";
-    "hello" -1 "[protover] [option...]" [CONNECTION FAST] Run(connection::hello),
+    "hello" -1 "[protover] [option...]" [CONNECTION FAST NO_AUTH] Run(connection::hello),
         "Choose the protocol version, and describe the broker.";
-    "auth" -2 "[username] password" [CONNECTION FAST] Run(connection::auth),
+    "auth" -2 "[username] password" [CONNECTION FAST NO_AUTH] Run(permission::auth),
         "Log in.";
     "select" 2 "index" [CONNECTION FAST] Run(connection::select),
         "Choose a database, which makes no difference to channels.";
     "echo" 2 "message" [CONNECTION FAST] Run(connection::echo),
         "Repeat a message.";
-    "reset" 1 "" [CONNECTION FAST SUBSCRIBED UNQUEUED] Run(connection::reset),
+    "reset" 1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED] Run(connection::reset),
         "Make the connection like a new one.";
-    "quit" -1 "" [CONNECTION FAST SUBSCRIBED UNQUEUED] Quit,
+    "quit" -1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED] Quit,
         "Close the connection after all earlier replies.";
 
     "pubsub" -2 "" [] Parent(None),
@@ -83,11 +80,12 @@ pub static COMMANDS: &[Command] = commands! {
     "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT]
         Run(|cx, args| queries::channels(cx, args, ShardChannel)),
         "Like CHANNELS, for shard channels.";
-    "pubsub|patterns" -2 "[glob]" [PUBSUB REPORT ADMIN] Run(queries::patterns),
+    // These tell of other clients, so a rule for `@pubsub` does not grant them.
+    "pubsub|patterns" -2 "[glob]" [REPORT ADMIN] Run(queries::patterns),
         "List the patterns, each with its number of subscribers.";
-    "pubsub|subscribers" 3 "channel" [PUBSUB REPORT ADMIN] Run(queries::subscribers),
+    "pubsub|subscribers" 3 "channel" [REPORT ADMIN] Run(queries::subscribers),
         "Say who receives a channel, by which subscription, and with what backlog.";
-    "pubsub|top" -2 "[count]" [PUBSUB REPORT ADMIN] Run(queries::top),
+    "pubsub|top" -2 "[count]" [REPORT ADMIN] Run(queries::top),
         "List the subscribed channels with the most messages, ten by default.";
     "pubsub|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "pubsub")),
         "Show this text.";
@@ -113,7 +111,7 @@ pub static COMMANDS: &[Command] = commands! {
     "client|help" 2 "" [CONNECTION REPORT] Run(|cx, _| describe::help(cx, "client")),
         "Show this text.";
 
-    "info" -1 "[section...]" [REPORT] Run(server::info),
+    "info" -1 "[section...]" [REPORT DANGEROUS] Run(server::info),
         "Report the broker's state and counters.";
     "time" 1 "" [FAST] Run(server::time),
         "Give the time in seconds and microseconds.";
@@ -130,6 +128,21 @@ pub static COMMANDS: &[Command] = commands! {
     "config|resetstat" 2 "" [ADMIN REPORT] Run(server::config_resetstat),
         "Set INFO's counters to zero.";
     "config|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "config")),
+        "Show this text.";
+
+    "acl" -2 "" [] Parent(None),
+        "Look at or reload the users.";
+    "acl|whoami" 2 "" [] Run(acl::whoami),
+        "Name this connection's user.";
+    "acl|users" 2 "" [ADMIN REPORT] Run(acl::users),
+        "Name all users.";
+    "acl|list" 2 "" [ADMIN REPORT] Run(acl::list),
+        "Give all users with their rules.";
+    "acl|cat" -2 "[category]" [REPORT] Run(acl::cat),
+        "Name the categories, or the commands in one.";
+    "acl|load" 2 "" [ADMIN NO_MULTI] Run(acl::load),
+        "Read the ACL file again, and disconnect those who have lost their user or a channel.";
+    "acl|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "acl")),
         "Show this text.";
 
     "command" -1 "" [CONNECTION REPORT] Parent(Some(describe::all)),

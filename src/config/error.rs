@@ -1,7 +1,7 @@
 //! Why a configuration cannot be used, and where. Each message is one line.
 //!
-//! Text from the operator is quoted and escaped. Only a setting's value is ever repeated, since
-//! that of any other directive may be a password.
+//! Text from the operator is quoted and escaped. Only the value of a setting that is no secret is
+//! ever repeated, since that of any other directive may be a password.
 
 use std::fmt::{self, Display, Formatter};
 use std::io;
@@ -9,12 +9,21 @@ use std::path::PathBuf;
 
 use super::loader::{MAX_FILES, MAX_INCLUDE_DEPTH, MAX_TOTAL_BYTES};
 use super::value::BadValue;
+use crate::access::BadUser;
 
 #[derive(Debug)]
 pub struct ConfigError {
-    /// `None` stands for the command line.
-    line: Option<(PathBuf, usize)>,
+    place: Place,
     problem: Problem,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Place {
+    #[default]
+    CommandLine,
+    Line(PathBuf, usize),
+    /// The problem is with no one directive.
+    Whole,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +38,26 @@ pub enum Problem {
         value: String,
         cause: BadValue,
     },
+    #[error("{0}: {1}")]
+    SecretValue(&'static str, BadValue),
+    #[error(transparent)]
+    User(#[from] BadUser),
+    #[error("an earlier line gives this user other rules")]
+    DuplicateUser,
+    #[error(
+        "the default user has nopass, so requirepass would keep nobody out; remove one of them"
+    )]
+    PasswordOverridden,
+    #[error("user lines and aclfile cannot be used together; move the line to that file")]
+    UsersInTwoPlaces,
+    #[error("a line of an ACL file must begin with the word user, or with # for a comment")]
+    NotAUser,
+    #[error(
+        "anybody could get in, as nothing gives the default user a password any more; if that is meant, declare it with nopass"
+    )]
+    LeftOpen,
+    #[error("{0:?} is not a regular file, so it cannot be read again")]
+    Irregular(PathBuf),
     #[error("{0} needs a value")]
     NoValue(&'static str),
     #[error("{0} takes one value; quote one that has spaces, and put a comment on its own line")]
@@ -52,27 +81,31 @@ pub enum Problem {
 }
 
 impl ConfigError {
+    pub(super) fn new(place: Place, problem: Problem) -> Self {
+        Self { place, problem }
+    }
+
     /// Keeps a place that is already known, which is inside an included file.
-    pub(super) fn at(mut self, file: impl Into<PathBuf>, number: usize) -> Self {
-        self.line.get_or_insert_with(|| (file.into(), number));
+    pub(super) fn at(mut self, place: &Place) -> Self {
+        if let Place::CommandLine = self.place {
+            self.place = place.clone();
+        }
         self
     }
 }
 
 impl From<Problem> for ConfigError {
     fn from(problem: Problem) -> Self {
-        Self {
-            line: None,
-            problem,
-        }
+        Self::new(Place::CommandLine, problem)
     }
 }
 
 impl Display for ConfigError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.line {
-            Some((file, number)) => write!(f, "{file:?}, line {number}: {}", self.problem),
-            None => write!(f, "command line: {}", self.problem),
+        match &self.place {
+            Place::Line(file, number) => write!(f, "{file:?}, line {number}: {}", self.problem),
+            Place::CommandLine => write!(f, "command line: {}", self.problem),
+            Place::Whole => self.problem.fmt(f),
         }
     }
 }

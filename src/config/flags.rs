@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::error::{ConfigError, Problem};
 use super::loader::{Loaded, Loader};
+use super::users::UserLine;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Invocation {
@@ -23,23 +24,31 @@ impl Invocation {
                 _ => {}
             }
         }
-        let mut loader = Loader::default();
-        let flags = match arguments.split_first() {
-            Some((file, flags)) if !file.as_encoded_bytes().starts_with(b"-") => {
-                loader.apply_main_file(Path::new(file))?;
-                flags
-            }
-            _ => &arguments,
-        };
-        let words: Vec<String> = flags.iter().map(|w| w.to_string_lossy().into()).collect();
-        for group in words.chunk_by(|_, next| !next.starts_with("--")) {
-            let flag = group[0].strip_prefix("--").ok_or(Problem::StrayArgument)?;
-            // The first value may share the flag's argument: `--port=7000` or `"--port 7000"`.
-            let mut parts = flag.splitn(2, ['=', ' ']);
-            let name = parts.next().unwrap_or(flag);
-            let values: Vec<_> = parts.map(String::from).chain(group[1..].to_vec()).collect();
-            loader.apply(name, &values)?;
-        }
-        Ok(Self::Serve(loader.finish().into()))
+        let (mut loaded, lines) = load(Loader::default(), &arguments)?;
+        loaded.config.access.load_users(Loader::default(), lines)?;
+        Ok(Self::Serve(loaded.into()))
     }
+}
+
+pub(super) fn load(
+    mut loader: Loader,
+    arguments: &[OsString],
+) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
+    let flags = match arguments.split_first() {
+        Some((file, flags)) if !file.as_encoded_bytes().starts_with(b"-") => {
+            loader.apply_main_file(Path::new(file))?;
+            flags
+        }
+        _ => arguments,
+    };
+    let words: Vec<String> = flags.iter().map(|w| w.to_string_lossy().into()).collect();
+    for group in words.chunk_by(|_, next| !next.starts_with("--")) {
+        let flag = group[0].strip_prefix("--").ok_or(Problem::StrayArgument)?;
+        // The first value may share the flag's argument: `--port=7000` or `"--port 7000"`.
+        let mut parts = flag.splitn(2, ['=', ' ']);
+        let name = parts.next().unwrap_or(flag);
+        let values: Vec<_> = parts.map(String::from).chain(group[1..].to_vec()).collect();
+        loader.apply(name, &values)?;
+    }
+    loader.finish()
 }

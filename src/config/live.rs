@@ -9,14 +9,12 @@ const MAX_ECHO_BYTES: usize = 128;
 
 /// Settings of Redis that tools ask for, with the values that are always true of this broker.
 pub static FACTS: &[(&str, &str)] = &[
-    ("aclfile", ""),
     ("appendonly", "no"),
     ("daemonize", "no"),
     ("maxmemory", "0"),
     ("maxmemory-policy", "noeviction"),
     ("notify-keyspace-events", ""),
     ("replicaof", ""),
-    ("requirepass", ""),
     ("save", ""),
     ("slaveof", ""),
     ("tls-port", "0"),

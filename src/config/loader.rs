@@ -3,7 +3,7 @@
 //! It reads the files that it is told to, and touches nothing else.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::Config;
-use super::error::{ConfigError, Problem};
+use super::error::{ConfigError, Place, Problem};
 use super::foreign::{self, Verdict};
 use super::settings::Setting;
+use super::users::UserLine;
 use crate::resp::split_words;
 
 pub const MAX_INCLUDE_DEPTH: usize = 16;
@@ -34,12 +35,19 @@ pub struct Loaded {
 pub fn parse(contents: &[u8], name: &Path) -> Result<Loaded, ConfigError> {
     let mut loader = Loader::default();
     loader.apply_contents(contents, name)?;
-    Ok(loader.finish())
+    let (mut loaded, lines) = loader.finish()?;
+    loaded.config.access.declare_users(&lines)?;
+    Ok(loaded)
 }
 
 #[derive(Default)]
 pub struct Loader {
     loaded: Loaded,
+    user_lines: Vec<UserLine>,
+    /// Of the directive being applied.
+    place: Place,
+    /// A pipe would now be empty, or would never end.
+    is_rereading: bool,
     /// The device and inode of each file being read, outermost first.
     open_files: Vec<(u64, u64)>,
     files_read: usize,
@@ -47,6 +55,30 @@ pub struct Loader {
 }
 
 impl Loader {
+    pub fn for_rereading() -> Self {
+        Self {
+            is_rereading: true,
+            ..Self::default()
+        }
+    }
+
+    /// As in Redis, such a file has no quoting: a quote is part of its word.
+    pub fn read_acl_file(mut self, path: &Path) -> Result<Vec<UserLine>, ConfigError> {
+        let contents = self
+            .enter(path)
+            .map_err(|problem| ConfigError::new(Place::Whole, problem))?;
+        self.for_each_line(&contents, path, |loader, line| {
+            let words: Vec<_> = line.split_ascii_whitespace().map(String::from).collect();
+            match words.split_first() {
+                Some((name, values)) if name.eq_ignore_ascii_case("user") => {
+                    loader.apply(name, values)
+                }
+                _ => Err(Problem::NotAUser.into()),
+            }
+        })?;
+        Ok(self.user_lines)
+    }
+
     pub fn apply_main_file(&mut self, path: &Path) -> Result<(), ConfigError> {
         self.apply_file(path)?;
         let absolute = std::path::absolute(path);
@@ -58,6 +90,11 @@ impl Loader {
         if name.eq_ignore_ascii_case("include") {
             return self.include(only_value("include", values)?);
         }
+        if name.eq_ignore_ascii_case("user") {
+            let (place, words) = (self.place.clone(), values.into());
+            self.user_lines.push(UserLine { place, words });
+            return Ok(());
+        }
         match Setting::named(name) {
             Some(setting) => self.set(setting, values)?,
             None => self.ignore_or_refuse(name, values)?,
@@ -66,9 +103,16 @@ impl Loader {
     }
 
     /// As in Redis, the last `dir` holds for all of these paths, wherever they were set.
-    pub fn finish(mut self) -> Loaded {
+    pub fn finish(mut self) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
         let config = &mut self.loaded.config;
+        if let (Some(_), Some(line)) = (&config.access.aclfile, self.user_lines.first()) {
+            return Err(ConfigError::new(
+                line.place.clone(),
+                Problem::UsersInTwoPlaces,
+            ));
+        }
         let paths = [
+            &mut config.access.aclfile,
             &mut config.logfile,
             &mut config.pidfile,
             &mut config.unixsocket,
@@ -76,7 +120,7 @@ impl Loader {
         for path in paths.into_iter().flatten() {
             *path = config.dir.join(&path);
         }
-        self.loaded
+        Ok((self.loaded, self.user_lines))
     }
 
     fn apply_file(&mut self, path: &Path) -> Result<(), ConfigError> {
@@ -87,20 +131,34 @@ impl Loader {
     }
 
     fn apply_contents(&mut self, contents: &[u8], path: &Path) -> Result<(), ConfigError> {
+        self.for_each_line(contents, path, Self::apply_line)
+    }
+
+    /// Leaves out blank lines and comments.
+    fn for_each_line(
+        &mut self,
+        contents: &[u8],
+        path: &Path,
+        apply: impl Fn(&mut Self, &str) -> Result<(), ConfigError>,
+    ) -> Result<(), ConfigError> {
         let (text, ..) = encoding_rs::UTF_8.decode(contents);
         // A lone CR ends a line too, or a comment would hide all that follows it.
-        let lines = text.lines().flat_map(|line| line.split('\r'));
+        let lines = text
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .map(str::trim);
+        let outer = self.place.clone();
         for (number, line) in (1..).zip(lines) {
-            self.apply_line(line.trim())
-                .map_err(|error| error.at(path, number))?;
+            if !line.is_empty() && !line.starts_with('#') {
+                self.place = Place::Line(path.into(), number);
+                apply(self, line).map_err(|error| error.at(&self.place))?;
+            }
         }
+        self.place = outer;
         Ok(())
     }
 
     fn apply_line(&mut self, line: &str) -> Result<(), ConfigError> {
-        if line.starts_with('#') {
-            return Ok(());
-        }
         // Splitting `requirepass"secret"` would make the secret part of a name that errors repeat.
         let name_bytes = leading_name(line).len();
         if name_bytes > 0 && line[name_bytes..].starts_with(['"', '\'']) {
@@ -123,10 +181,12 @@ impl Loader {
             [_, _, ..] if setting.takes_a_list() => values.join(" "),
             _ => only_value(name, values)?.into(),
         };
-        (setting.set)(&mut self.loaded.config, &value).map_err(|cause| Problem::Value {
-            name,
-            value,
-            cause,
+        (setting.set)(&mut self.loaded.config, &value).map_err(|cause| {
+            if setting.is_secret() {
+                Problem::SecretValue(name, cause)
+            } else {
+                Problem::Value { name, value, cause }
+            }
         })
     }
 
@@ -167,6 +227,9 @@ impl Loader {
     /// Reads a file within the limits, and counts it as open.
     fn enter(&mut self, path: &Path) -> Result<Vec<u8>, Problem> {
         let unreadable = |cause| Problem::Unreadable(path.into(), cause);
+        if self.is_rereading && !fs::metadata(path).map_err(unreadable)?.is_file() {
+            return Err(Problem::Irregular(path.into()));
+        }
         let file = File::open(path).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
         let identity = (metadata.dev(), metadata.ino());

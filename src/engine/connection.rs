@@ -9,7 +9,7 @@ use super::read_buffer::{CARRY_BYTES, READ_BYTES, ReadBuffer};
 use crate::client::{ClientId, Session, Transaction};
 use crate::command::{Context, Stop, Wait, Workspace, run_requests};
 use crate::pipeline::{BatchBuilder, Hold};
-use crate::resp::{Progress, Span};
+use crate::resp::{Progress, SizeLimits, Span};
 use crate::routing::{GroupId, Kind};
 
 /// A disconnect is spread over several batches, so that a huge one delays nobody.
@@ -76,6 +76,10 @@ impl<S: Socket> Connection<S> {
         matches!(self.state, State::Retired)
     }
 
+    pub fn is_loading_users(&self) -> bool {
+        matches!(&self.state, State::Held(held) if matches!(held.1, Wait::Load(_)))
+    }
+
     /// Whether its next input is in a buffer of its own, which must become the batch's.
     pub fn has_own_buffer(&self) -> bool {
         matches!(self.state, State::ReadingLarge(_) | State::Held(_))
@@ -133,7 +137,11 @@ impl<S: Socket> Connection<S> {
                 // Memory follows the bytes that arrive, not the length that was declared.
                 request.reserve(READ_BYTES);
                 let supply = receive(request);
-                if supply != Supply::Ended && !progress.is_decided(request, core.limits) {
+                let limits = match self.session.login.user() {
+                    Some(_) => core.limits,
+                    None => SizeLimits::UNAUTHENTICATED,
+                };
+                if supply != Supply::Ended && !progress.is_decided(request, limits) {
                     self.session.active_at = core.server.host.uptime();
                     return supply == Supply::More;
                 }
@@ -144,7 +152,7 @@ impl<S: Socket> Connection<S> {
                 let (rest, wait, Some(tally)) = &mut **held else {
                     return false;
                 };
-                released = Some((*wait, *tally));
+                released = Some((wait.clone(), *tally));
                 if !rest.is_empty() {
                     buffer.replace(mem::take(rest));
                 }
@@ -157,10 +165,9 @@ impl<S: Socket> Connection<S> {
         let mut context = Context::new(core, client, &mut self.session, backlog_bytes);
         let (input, words) = buffer.bytes_and_words();
         let end = input.len();
-        let stop = match released {
-            Some((wait, tally)) if !wait.finish(&mut context, tally) => Stop::Close,
-            _ => run_requests(&mut context, input, Span::new(start, end), words),
-        };
+        let stop = released
+            .and_then(|(wait, tally)| wait.resume(&mut context, tally, start))
+            .unwrap_or_else(|| run_requests(&mut context, input, Span::new(start, end), words));
         match stop {
             Stop::Held(rest, wait) => {
                 self.state = State::Held(Box::new((carry(input, rest, end), wait, None)))

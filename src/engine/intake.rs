@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::{Arc, Weak};
 
+use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Socket;
@@ -26,6 +27,9 @@ pub struct Intake<S> {
     /// Ready too, but they have a heavy batch in flight and credit is short.
     deferred: VecDeque<ClientId>,
     departing: VecDeque<ClientId>,
+    /// Closed by a reload and not retired yet, and the callers of ACL LOAD who wait for that.
+    revoked: FxHashSet<ClientId>,
+    revokers: Vec<Arc<Hold>>,
     buffer: ReadBuffer,
     /// This core's latest batches, of which the last has the number `last_batch`.
     in_flight: VecDeque<Weak<Batch>>,
@@ -39,6 +43,8 @@ impl<S: Socket> Intake<S> {
             ready: VecDeque::new(),
             deferred: VecDeque::new(),
             departing: VecDeque::new(),
+            revoked: FxHashSet::default(),
+            revokers: Vec::new(),
             buffer: ReadBuffer::default(),
             in_flight: VecDeque::new(),
             last_batch: 0,
@@ -73,6 +79,18 @@ impl<S: Socket> Intake<S> {
         connection.close(killer);
         charge(connection, ledger);
         self.on_readable(client);
+    }
+
+    pub fn revoke(&mut self, client: ClientId, ledger: &mut Ledger) {
+        self.close(client, None, ledger);
+        self.revoked.insert(client);
+    }
+
+    /// Keeps `hold` until the disconnects of all revoked clients have tickets.
+    pub fn await_revoked(&mut self, hold: Arc<Hold>) {
+        if !self.revoked.is_empty() {
+            self.revokers.push(hold);
+        }
     }
 
     pub fn has_work(&self, funds: impl FnOnce() -> Funds) -> bool {
@@ -110,6 +128,11 @@ impl<S: Socket> Intake<S> {
             self.depart(client, core);
             // Closing a socket costs as much as many steps.
             size_limit = size_limit.saturating_sub(8);
+        }
+        if self.revoked.is_empty() {
+            self.revokers
+                .drain(..)
+                .for_each(|hold| core.batch.keep(hold));
         }
         let input = self.buffer.freeze();
         if core.batch.size() > 0 {
@@ -161,7 +184,9 @@ impl<S: Socket> Intake<S> {
     fn depart(&mut self, client: ClientId, core: &mut Workspace) {
         let connection = &mut self.connections[client.index()];
         connection.depart(client, &mut core.batch);
-        if !connection.is_retired() {
+        if connection.is_retired() {
+            self.revoked.remove(&client);
+        } else {
             self.departing.push_back(client);
         }
     }

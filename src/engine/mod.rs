@@ -8,6 +8,7 @@
 mod connection;
 mod evict;
 mod intake;
+mod logins;
 mod read_buffer;
 mod roster;
 mod stop;
@@ -15,7 +16,7 @@ mod stop;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
-use crate::client::{ClientId, Identity, Session};
+use crate::client::{ClientId, Identity, Login, Session};
 use crate::command::Workspace;
 pub use crate::pipeline::Lane;
 use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
@@ -56,6 +57,8 @@ impl<S: Socket> Engine<S> {
         let mut engine = Self {
             intake: Intake::new(),
             workspace: Workspace {
+                users: Arc::clone(&server.config().access.users),
+                strangers: Default::default(),
                 server,
                 limits: SizeLimits::NONE,
                 match_cost: 0,
@@ -74,8 +77,14 @@ impl<S: Socket> Engine<S> {
     }
 
     pub fn connect(&mut self, socket: S, identity: Identity) -> ClientId {
-        let session = Session::new(identity, self.workspace.server.host.uptime());
-        let client = self.intake.connect(socket, session);
+        self.follow_config();
+        let now = self.workspace.server.host.uptime();
+        let login = Login::without_password(&self.workspace.users, now, true);
+        let client = self
+            .intake
+            .connect(socket, Session::new(identity, login, now));
+        let login = &self.intake.connections[client.index()].session.login;
+        self.workspace.watch_login(client, login);
         self.delivery.outboxes.open(client);
         self.workspace.counters.connections += 1;
         client
@@ -119,10 +128,10 @@ impl<S: Socket> Engine<S> {
         let Some(batch) = self.rings.next_to_match() else {
             return false;
         };
+        self.follow_config();
         let (shard, counters, mut roster) = self.split_for_survey();
         shard.answer(&batch, counters, &mut roster);
         self.expect_match_cost(0);
-        self.follow_config();
         self.rings.finish(batch);
         true
     }
@@ -132,6 +141,8 @@ impl<S: Socket> Engine<S> {
         let Some(batch) = self.rings.next_to_apply() else {
             return false;
         };
+        // What is published after a reload must not reach those who have lost their rights.
+        self.follow_config();
         if batch.origin == self.rings.core {
             self.workspace.match_cost -= self.workspace.match_cost.div_ceil(8);
             self.expect_match_cost(
@@ -161,13 +172,14 @@ impl<S: Socket> Engine<S> {
     /// Call about once a second, for everything that depends on time.
     pub fn tick(&mut self) {
         let server = &self.workspace.server;
-        let (now, timeout) = (server.host.uptime(), server.config().timeout);
+        let (now, config) = (server.host.uptime(), server.config());
         self.workspace.counters.sample(now);
         self.log_remaining_evictions();
         self.delivery.outboxes.evict_overdue(now);
-        if !timeout.is_zero() {
-            self.close_idle(now, timeout);
+        if !config.timeout.is_zero() {
+            self.close_idle(now, config.timeout);
         }
+        self.close_strangers(now, config.access.auth_timeout);
         // Growth below the ledger's slack prompts no review of its own.
         self.delivery.outboxes.ledger.post();
         if self.delivery.outboxes.ledger.is_exceeded() {
@@ -234,6 +246,7 @@ impl<S: Socket> Engine<S> {
             bulk_bytes: config.proto_max_bulk_len,
             request_bytes: config.client_query_buffer_limit,
         };
+        self.follow_users(&config.access.users);
     }
 
     /// A publish is expected to cost what recent ones did, and no less than trying the

@@ -70,6 +70,10 @@ impl<S: Socket> Clients for Roster<'_, S> {
         self.outboxes.ledger.used_bytes()
     }
 
+    fn await_revoked(&mut self, hold: Arc<Hold>) {
+        self.intake.await_revoked(hold);
+    }
+
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>) {
         self.outboxes.abandon(client);
         self.intake

@@ -8,12 +8,15 @@ mod request;
 
 pub use inline::{split_words, transcode_inline};
 pub use reply::{Protocol, Writer};
-pub use request::{Parsed, Progress, ProtocolError, parse, parse_bulk, parse_publish};
+pub use request::{
+    Parsed, Progress, ProtocolError, check_unauthenticated, parse, parse_bulk, parse_publish,
+};
 
 /// The longest inline request, and the longest line that holds a length.
 pub const MAX_LINE_BYTES: usize = 64 << 10;
-/// No limit may be lower, so a smaller request needs no check.
+/// No setting may be lower, so a smaller request needs no check.
 const LEAST_LIMIT_BYTES: usize = 1 << 20;
+const UNAUTHENTICATED_WORDS: usize = 10;
 
 /// The longest argument and the longest request.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +29,11 @@ impl SizeLimits {
     pub const NONE: Self = Self {
         bulk_bytes: usize::MAX / 2,
         request_bytes: usize::MAX,
+    };
+    /// Before a client has logged in. The request's is never reached by one that is allowed.
+    pub const UNAUTHENTICATED: Self = Self {
+        bulk_bytes: 16 << 10,
+        request_bytes: (UNAUTHENTICATED_WORDS + 1) * (16 << 10),
     };
 }
 

@@ -3,7 +3,9 @@
 //! The parser is strict about lengths and line ends, so a request that it
 //! accepts is in canonical form and can be forwarded byte for byte.
 
-use super::{LEAST_LIMIT_BYTES, MAX_LINE_BYTES, SizeLimits, Span, parse_integer};
+use super::{
+    LEAST_LIMIT_BYTES, MAX_LINE_BYTES, SizeLimits, Span, UNAUTHENTICATED_WORDS, parse_integer,
+};
 
 /// A request after which the stream cannot be followed any further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,6 +28,10 @@ pub enum ProtocolError {
     UnbalancedQuotes,
     #[error("request is larger than client-query-buffer-limit")]
     TooLarge,
+    #[error("unauthenticated multibulk length")]
+    UnauthenticatedCount,
+    #[error("unauthenticated bulk length")]
+    UnauthenticatedLength,
 }
 
 /// What stands at the front of the input.
@@ -52,6 +58,25 @@ pub fn parse(
 ) -> Result<Parsed, ProtocolError> {
     arguments.clear();
     Progress::at(start).advance(input, limits, |argument| arguments.push(argument))
+}
+
+/// Refuses the request at `input[start..]` as soon as it declares more than logging in takes.
+#[cold]
+pub fn check_unauthenticated(input: &[u8], start: usize) -> Result<(), ProtocolError> {
+    if input.get(start) != Some(&b'*') {
+        return Ok(());
+    }
+    if parse_count(input, start)?.is_some_and(|(count, _)| count > UNAUTHENTICATED_WORDS) {
+        return Err(ProtocolError::UnauthenticatedCount);
+    }
+    let mut progress = Progress::at(start);
+    match progress.advance(input, SizeLimits::UNAUTHENTICATED, |_| ()) {
+        Err(ProtocolError::InvalidLength) => {
+            parse_length(input, progress.next, SizeLimits::NONE.bulk_bytes)?;
+            Err(ProtocolError::UnauthenticatedLength)
+        }
+        verdict => verdict.map(drop),
+    }
 }
 
 /// A short cut for the one request that matters most. Gives the channel and the

@@ -62,7 +62,9 @@ fn mistakes_are_named() {
         ),
         (&["--port"], "port needs a value"),
         (&["--port", "1", "2"], "port takes one value"),
-        (&["--requirepass=secret"], "requirepass is not supported"),
+        (&["--loadmodule=a.so"], "loadmodule is not supported"),
+        (&["--requirepass"], "requirepass needs a value"),
+        (&["--user", "a", "onn"], "rule 1 after the user's name"),
         (
             &["absent.conf"],
             r#"cannot read "absent.conf": No such file"#,

@@ -60,8 +60,8 @@ fn a_wildcard_reads_visible_matches_in_order() {
 #[test]
 fn an_error_names_the_innermost_file() {
     let folder = Folder::new();
-    folder.write("a.conf", "\n\nrequirepass secret");
-    folder.assert_fails("include a.conf", r#"/a.conf", line 3: requirepass"#);
+    folder.write("a.conf", "\n\nloadmodule a.so");
+    folder.assert_fails("include a.conf", r#"/a.conf", line 3: loadmodule"#);
     folder.assert_fails("include b.conf", r#""test.conf", line 2: cannot read"#);
     folder.assert_fails("include [a.conf", r#"line 2: include "[a.conf": "#);
 }

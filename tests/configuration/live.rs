@@ -3,15 +3,13 @@
 use corecast::config::Config;
 
 /// What corecast never does. Setting these to what they are is no change, and is accepted.
-const FACTS: [&str; 11] = [
-    "aclfile",
+const FACTS: [&str; 9] = [
     "appendonly",
     "daemonize",
     "maxmemory",
     "maxmemory-policy",
     "notify-keyspace-events",
     "replicaof",
-    "requirepass",
     "save",
     "slaveof",
     "tls-port",
@@ -79,6 +77,9 @@ fn set_changes_the_live_settings_and_no_others() {
         ),
         ("cluster-announce-ip", "192.0.2.1"),
         ("cluster-announce-port", "9"),
+        ("shutdown-timeout", "11"),
+        ("requirepass", "twelve"),
+        ("auth-timeout", "13"),
     ];
     let mut config = Config::default();
     set(&mut config, &live).unwrap();

@@ -6,6 +6,7 @@ mod flags;
 mod includes;
 mod live;
 mod log;
+mod users;
 
 use std::path::Path;
 

@@ -13,6 +13,7 @@ mod evictions;
 #[path = "../common/info.rs"]
 mod info;
 mod kills;
+mod logins;
 mod model;
 mod overload;
 mod pauses;

@@ -150,6 +150,7 @@ pub struct Rig {
     rng: Rng,
     clock: Clock,
     host: FakeHost,
+    pub server: Arc<Server>,
     cores: Vec<Core>,
     /// Indices of cores, some repeated, so that one core can lag far behind the others.
     turns: Vec<usize>,
@@ -189,6 +190,7 @@ impl Rig {
             rng: rng.fork(),
             clock: Clock::default(),
             host,
+            server,
             cores,
             wires: Vec::new(),
             readers: Vec::new(),

@@ -22,17 +22,21 @@ pub struct Stage {
 impl Stage {
     /// `settings` are the arguments of a CONFIG SET.
     pub fn new(rng: &mut Rng, settings: &str) -> Self {
-        let mut rig = Rig::new(rng, Config::default());
-        let operator = rig.connect(WIDE_WINDOW_BYTES);
-        let mut stage = Self {
-            rig,
-            operator,
-            published: 0,
-        };
+        let mut stage = Self::with_config(rng, Config::default());
         if !settings.is_empty() {
             assert_eq!(stage.command(&format!("CONFIG SET {settings}")), "+OK\r\n");
         }
         stage
+    }
+
+    pub fn with_config(rng: &mut Rng, config: Config) -> Self {
+        let mut rig = Rig::new(rng, config);
+        let operator = rig.connect(WIDE_WINDOW_BYTES);
+        Self {
+            rig,
+            operator,
+            published: 0,
+        }
     }
 
     pub fn client(&mut self) -> Client {

@@ -11,6 +11,9 @@ use std::path::Path;
 use super::Config;
 use super::value::BadValue;
 
+/// The shape of a value that no error may repeat.
+const SECRET_SHAPE: &str = "PASSWORD";
+
 pub struct Setting {
     pub name: &'static str,
     /// What the value looks like. It ends in `...` if the value is a list of words.
@@ -37,6 +40,10 @@ impl Setting {
 
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::all().find(|s| s.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.shape == SECRET_SHAPE
     }
 
     pub fn takes_a_list(&self) -> bool {

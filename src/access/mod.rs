@@ -1,0 +1,20 @@
+//! Who may log in, and which commands and channels each user has.
+//!
+//! Users are built from Redis's ACL rules and never change afterwards, so all cores read them
+//! without a lock. Nothing here reads a file or knows a connection.
+
+mod channels;
+mod commands;
+mod foreign;
+mod password;
+mod rules;
+mod user;
+mod users;
+
+pub use channels::{ChannelRules, Channels, DefaultChannels};
+pub use password::Password;
+pub use rules::{BadRule, BadUser};
+pub use user::User;
+pub use users::{DEFAULT_USER, Users};
+
+pub(crate) use foreign::KEY_COMMANDS;

@@ -1,0 +1,121 @@
+//! One user: how to log in, and what is allowed after that.
+
+use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::commands::Commands;
+use super::password::Hash;
+use super::{Channels, Password};
+use crate::command::Command;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct User {
+    pub(super) name: String,
+    pub(super) is_enabled: bool,
+    pub(super) passwords: Passwords,
+    pub(super) commands: Commands,
+    pub(super) channels: Arc<Channels>,
+    /// These two are only for ACL LIST.
+    pub(super) key_rules: IndexSet<String>,
+    pub(super) sanitizes_payload: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Passwords {
+    /// Redis's `nopass`.
+    Any,
+    OneOf(IndexSet<Hash>),
+}
+
+impl User {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn takes_any_password(&self) -> bool {
+        self.passwords == Passwords::Any
+    }
+
+    /// Whether anybody can be this user.
+    pub fn is_open(&self) -> bool {
+        self.is_enabled && self.takes_any_password()
+    }
+
+    #[inline]
+    pub(crate) fn may_run(&self, command: &Command) -> bool {
+        self.commands.allow(command)
+    }
+
+    #[inline]
+    pub fn channels(&self) -> &Channels {
+        &self.channels
+    }
+
+    pub fn has_passwords_of(&self, other: &Self) -> bool {
+        self.passwords == other.passwords
+    }
+
+    pub fn with_passwords_of(&self, other: &Self) -> Self {
+        let passwords = other.passwords.clone();
+        Self {
+            passwords,
+            ..self.clone()
+        }
+    }
+
+    /// What `requirepass` does to the default user.
+    pub fn with_password(&self, password: Option<&Password>) -> Self {
+        let only = |password: &Password| Passwords::OneOf([password.hash()].into());
+        let passwords = password.map_or(Passwords::Any, only);
+        Self {
+            passwords,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn admits(&self, attempt: Hash) -> bool {
+        let is_right = match &self.passwords {
+            Passwords::Any => true,
+            Passwords::OneOf(hashes) => attempt.is_among(hashes),
+        };
+        is_right && self.is_enabled
+    }
+}
+
+/// As ACL LIST spells it, which reads back as the same user.
+impl Display for User {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let state = if self.is_enabled { "on" } else { "off" };
+        let nopass = if self.takes_any_password() {
+            " nopass"
+        } else {
+            ""
+        };
+        let skip = if self.sanitizes_payload { "" } else { "skip-" };
+        write!(
+            f,
+            "user {} {state}{nopass} {skip}sanitize-payload",
+            self.name
+        )?;
+        if let Passwords::OneOf(hashes) = &self.passwords {
+            hashes
+                .iter()
+                .try_for_each(|hash| write!(f, " #{}", hash.to_hex()))?;
+        }
+        self.key_rules
+            .iter()
+            .try_for_each(|rule| write!(f, " {rule}"))?;
+        match self.channels() {
+            Channels::All => f.write_str(" &*")?,
+            Channels::Only(rules) => {
+                f.write_str(" resetchannels")?;
+                rules
+                    .patterns()
+                    .try_for_each(|pattern| write!(f, " &{pattern}"))?;
+            }
+        }
+        self.commands.fmt(f)
+    }
+}

@@ -1,0 +1,86 @@
+//! Logging in and out, and whether a connection's user may make a request.
+
+use std::sync::Arc;
+
+use super::spec::{Action, Command, Traits};
+use super::{ALLOWANCE, Arguments, Context, Error};
+use crate::access::{Channels, DEFAULT_USER};
+use crate::client::Login;
+
+/// What an attempt to log in costs, and so does any request before it has succeeded.
+const STRANGER_COST: usize = ALLOWANCE / 64;
+/// A connection that has never logged in is closed with more unread replies than this.
+const STRANGER_BACKLOG_BYTES: usize = 64 << 10;
+
+pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    match arguments.len() {
+        1 if cx.core.users.default_user().takes_any_password() => {
+            return Err(Error::NoPasswordIsSet);
+        }
+        1 => log_in(cx, DEFAULT_USER.as_bytes(), arguments.word(0))?,
+        2 => log_in(cx, arguments.word(0), arguments.word(1))?,
+        _ => return Err(Error::Syntax),
+    }
+    cx.reply_ok();
+    Ok(())
+}
+
+/// A failure leaves the connection as it was.
+pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Result<(), Error> {
+    cx.cost += STRANGER_COST;
+    let Some(user) = cx.core.users.authenticate(name, password) else {
+        cx.core.counters.denied_logins += 1;
+        return Err(Error::WrongPassword);
+    };
+    cx.session.login = Login::As(Arc::clone(user));
+    Ok(())
+}
+
+/// Does not give a connection that has yet to log in more time for it.
+pub fn log_out(cx: &mut Context) {
+    if !cx.session.login.is_awaited() {
+        cx.session.login = Login::without_password(&cx.core.users, cx.now, false);
+        cx.core.watch_login(cx.client, &cx.session.login);
+    }
+}
+
+/// Charges for a request of a connection that has yet to log in. Returns whether it may stay.
+pub fn tolerate_stranger(cx: &mut Context) -> bool {
+    cx.cost += STRANGER_COST;
+    let is_new = matches!(cx.session.login, Login::Awaited { is_new: true, .. });
+    !is_new || cx.backlog_bytes <= STRANGER_BACKLOG_BYTES
+}
+
+#[inline]
+pub fn check(
+    cx: &mut Context,
+    command: &'static Command,
+    mut arguments: Arguments,
+) -> Result<(), Error> {
+    if command.is(Traits::NO_AUTH) {
+        return Ok(());
+    }
+    let user = cx.session.login.user().ok_or(Error::NotLoggedIn)?;
+    let was_queued = cx.session.transaction.is_executing();
+    if !user.may_run(command) {
+        cx.core.counters.denied_commands += 1;
+        return Err(match was_queued {
+            true => Error::DeniedSinceQueued("execute the command or subcommand"),
+            false => Error::CommandDenied(user.name().into(), command.name),
+        });
+    }
+    let is_allowed = match (user.channels(), &command.action) {
+        (Channels::All, _) => true,
+        (channels, &Action::Publish(kind)) => channels.allow(kind, arguments.word(0)),
+        (channels, &Action::Subscribe(kind)) => arguments.all(|name| channels.allow(kind, name)),
+        _ => true,
+    };
+    if !is_allowed {
+        cx.core.counters.denied_channels += 1;
+        return Err(match was_queued {
+            true => Error::DeniedSinceQueued("access one of the channels used as arguments"),
+            false => Error::ChannelDenied,
+        });
+    }
+    Ok(())
+}
