@@ -70,7 +70,26 @@ fn channel_lookup(bencher: Bencher, channels: usize) {
 /// Publishes per second, from the read buffer to 50 subscribers' outboxes.
 #[divan::bench(args = [1, 16, 10_000])]
 fn publish_over_channels(bencher: Bencher, channels: usize) {
-    let [mut core] = cores();
+    bench_channels(bencher, channels, Config::default());
+}
+
+/// The same for a user with channel rules: one for all channels, one per ten, or one for each.
+#[divan::bench(args = ["all", "prefix", "prefixes", "names"], consts = [1, 10_000])]
+fn publish_under_rules<const CHANNELS: usize>(bencher: Bencher, shape: &str) {
+    let rules: String = match shape {
+        "all" => "&* ".into(),
+        "prefix" => "&channel.* ".into(),
+        "prefixes" => (0..1000).map(|n| format!("&channel.{n:06}* ")).collect(),
+        _ => (0..10_000).map(|n| format!("&{} ", channel(n))).collect(),
+    };
+    let line = format!("user default on nopass {rules}+@all");
+    let loaded = corecast::config::parse(line.as_bytes(), "rules".as_ref()).unwrap();
+    bench_channels(bencher, CHANNELS, loaded.config);
+}
+
+fn bench_channels(bencher: Bencher, channels: usize, config: Config) {
+    let [port] = ports();
+    let mut core = Core::with_config(port, config);
     for subscriber in 0..channels.min(50) {
         let names = (subscriber..channels).step_by(50).map(channel);
         let requests: Vec<_> = names.map(|name| array(&["SUBSCRIBE", &name])).collect();
@@ -135,7 +154,11 @@ struct Core(Engine<Pipe>);
 
 impl Core {
     fn new(port: Port) -> Self {
-        let server = Server::new(Config::default(), sans_io::FakeHost::default(), usize::MAX);
+        Self::with_config(port, Config::default())
+    }
+
+    fn with_config(port: Port, config: Config) -> Self {
+        let server = Server::new(config, sans_io::FakeHost::default(), usize::MAX);
         Self(Engine::new(port, server))
     }
 

@@ -11,12 +11,13 @@
 //! | [`pipeline`] | one order across cores: sequence, match, deliver             |
 //! | [`routing`]  | who is interested in a channel                               |
 //!
-//! Beside them, [`config`] reads the settings, [`server`] holds their live copy, and
-//! `telemetry` and [`log`] say what happens.
+//! Beside them, [`config`] reads the settings, [`server`] holds their live copy,
+//! [`access`] knows what each user may do, and `telemetry` and [`log`] say what happens.
 //!
 //! Everything below `runtime` is plain synchronous code, so a test can drive
 //! many cores from one thread.
 
+pub mod access;
 pub mod client;
 mod command;
 pub mod config;

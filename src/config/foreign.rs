@@ -57,9 +57,8 @@ pub static IGNORED: &[(&str, &str)] = &[
          log-timestamp-format slowlog-* syslog-* use-exit-on-panic watchdog-period",
     ),
     (
-        "Users and commands that do not exist",
-        "acl-pubsub-default acllog-max-len enable-debug-command enable-module-command \
-         enable-protected-configs",
+        "Commands that do not exist",
+        "acllog-max-len enable-debug-command enable-module-command enable-protected-configs",
     ),
 ];
 
@@ -71,21 +70,6 @@ pub struct Refusal {
 }
 
 pub static REFUSED: &[Refusal] = &[
-    Refusal {
-        names: &["requirepass", "aclfile"],
-        harmless: &[""],
-        reason: "there is no authentication, so clients would get in without a password",
-    },
-    Refusal {
-        names: &["user"],
-        // CONFIG REWRITE adds such a line to a file that has no users.
-        harmless: &[
-            "default on nopass ~* &* +@all",
-            "default on nopass sanitize-payload ~* &* +@all",
-            "default on nopass sanitize-payload ~* &* alldbs +@all",
-        ],
-        reason: "there are no users, so every client could use every command and channel",
-    },
     Refusal {
         names: &[
             "tls-*",
@@ -180,7 +164,7 @@ pub fn nearest_name(name: &str) -> &'static str {
     let settings = Setting::all().map(|setting| setting.name);
     let refused = REFUSED.iter().flat_map(|r| r.names.iter().copied());
     let known = settings
-        .chain(["include"])
+        .chain(["include", "user"])
         .chain(refused)
         .chain(ignored_names());
     let unlikeness = |known: &str| -strsim::jaro_winkler(name, known);

@@ -15,6 +15,7 @@ mod loader;
 mod reference;
 mod settings;
 mod types;
+mod users;
 mod value;
 
 use std::num::NonZero;

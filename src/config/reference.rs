@@ -12,6 +12,8 @@ come after it. A SIZE is a number of bytes, or has a unit: 64kb, 512mb, 1gb.
 
 const OTHER_FLAGS: &str = "  --include PATH
         Reads another file, or all that match a wildcard.
+  --user NAME RULE...
+        Declares a user in Redis's ACL syntax.
   --help, -h
         Prints this text.
   --version, -v

@@ -58,6 +58,10 @@ pub enum BadValue {
     Shards,
     #[error("argument must be a path in UTF-8")]
     Path,
+    #[error("argument must be UTF-8 of at most 16 KiB")]
+    Password,
+    #[error("argument(s) must be one of the following: allchannels, resetchannels")]
+    DefaultChannels,
 }
 
 pub fn integer<T>(text: &str, range: RangeInclusive<T>) -> Result<T, BadValue>

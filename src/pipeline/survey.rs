@@ -53,6 +53,8 @@ pub trait Clients {
     fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId>;
 
     fn budget_used_bytes(&mut self) -> usize;
+    /// Keeps `hold` until the disconnects that a reload of the users caused have tickets.
+    fn await_revoked(&mut self, hold: Arc<Hold>);
     /// Disconnects a client, and keeps `hold` until that has a ticket.
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>);
 }

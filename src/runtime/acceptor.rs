@@ -25,9 +25,10 @@ const BACK_OFF: Duration = Duration::from_millis(50);
 const KEEPALIVE_PROBES: u32 = 3;
 
 const FULL: &str = "-ERR max number of clients reached\r\n";
-const PROTECTED: &str = "-DENIED corecast is in protected mode: it has no password, so it takes \
-    connections only from this machine. If nobody whom you distrust can reach the port, start it \
-    with --protected-mode no, or send CONFIG SET protected-mode no from this machine.\r\n";
+const PROTECTED: &str = "-DENIED corecast is in protected mode: the default user has no password, \
+    so it takes connections only from this machine. Set one with --requirepass, or with CONFIG SET \
+    requirepass from this machine. If nobody whom you distrust can reach the port, you can set \
+    protected-mode to no instead.\r\n";
 
 pub struct Arrival {
     pub socket: ClientSocket,
@@ -162,7 +163,8 @@ impl Acceptor {
 
 fn refusal(config: &Config, peer: &SockAddr, clients: usize) -> Option<&'static str> {
     let is_local = peer.as_socket().is_none_or(|peer| peer.ip().is_loopback());
-    if config.protected_mode && !is_local {
+    let has_no_password = config.access.users.default_user().takes_any_password();
+    if config.protected_mode && has_no_password && !is_local {
         Some(PROTECTED)
     } else {
         (clients >= config.maxclients).then_some(FULL)
@@ -218,6 +220,9 @@ mod tests {
             assert_eq!(refusal(&config, &local, 0), None);
         }
         assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), Some(PROTECTED));
+        let mut locked = config.clone();
+        locked.set(&[(b"requirepass", b"secret")]).unwrap();
+        assert_eq!(refusal(&locked, &tcp("192.0.2.1:1"), 0), None);
         config.protected_mode = false;
         assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), None);
     }

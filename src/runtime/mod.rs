@@ -88,6 +88,15 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         })?);
     }
 
+    let loader = Arc::clone(&server);
+    thread::Builder::new()
+        .name("acl-load".into())
+        .spawn(move || {
+            loop {
+                loader.serve_acl_loads();
+            }
+        })?;
+
     let listeners = listen::bind_all(config)?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_ref().filter(|path| {
@@ -113,7 +122,11 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         );
     }
 
-    control.run(&cores, || ())?;
+    control.run(&cores, || {
+        server.reload_users(std::env::args_os().skip(1));
+        // A sleeping core would not disconnect anybody until it woke.
+        cores.all(|_| true);
+    })?;
     control.drain(&cores, server.config().shutdown_timeout);
     for path in pidfile.into_iter().chain(&config.unixsocket) {
         _ = fs::remove_file(path);

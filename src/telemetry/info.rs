@@ -169,6 +169,14 @@ fn stats(info: &mut Info) {
         info.field(name, format_args!("{:.2}", bytes as f64 / 1024.0));
     }
     info.field("rejected_connections", info.server.rejected_connections());
+    info.sum("acl_access_denied_auth", |core| core.counters.denied_logins);
+    info.sum("acl_access_denied_cmd", |core| {
+        core.counters.denied_commands
+    });
+    info.field("acl_access_denied_key", 0);
+    info.sum("acl_access_denied_channel", |core| {
+        core.counters.denied_channels
+    });
     info.sum("evicted_clients", |core| {
         core.counters.evictions.iter().sum()
     });

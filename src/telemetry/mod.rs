@@ -57,6 +57,9 @@ pub struct Counters {
     pub deliveries: u64,
     pub error_replies: u64,
     pub oversized_requests: u64,
+    pub denied_logins: u64,
+    pub denied_commands: u64,
+    pub denied_channels: u64,
     /// Indexed by [`Eviction`].
     pub evictions: [u64; 3],
     pub transit: Transit,

@@ -67,7 +67,8 @@ pub static SETTINGS: &[Setting] = &[
         name: "protected-mode",
         shape: "yes/no",
         live: true,
-        help: "Serves only clients on loopback or the Unix socket.",
+        help: "While the default user has no password, serves only clients on loopback or the \
+               Unix socket.",
         set: |config, text| switch(text).map(|v| config.protected_mode = v),
         get: |config| yes_or_no(config.protected_mode),
     },
