@@ -78,6 +78,10 @@ impl<S: Socket> Clients for Roster<'_, S> {
         self.outboxes.evict(client, reason);
     }
 
+    fn await_revoked(&mut self, hold: Arc<Hold>) {
+        self.intake.await_revoked(hold);
+    }
+
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>) {
         self.outboxes.abandon(client);
         self.intake

@@ -81,15 +81,19 @@ impl Delivery {
         self.paused.is_some()
     }
 
-    /// Applies as much of one batch as there is room for. Returns whether it did anything.
-    pub fn apply(&mut self, next_batch: impl FnOnce() -> Option<Arc<Batch>>) -> bool {
+    pub fn wants_batch(&self) -> bool {
+        self.has_room() && !self.is_paused()
+    }
+
+    /// Applies as much as there is room for of a batch that it wanted, or of the paused one.
+    /// Returns whether it did anything.
+    pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
         if !self.has_room() {
             return false;
         }
-        let Some(mut cursor) = self
-            .paused
-            .take()
-            .or_else(|| Some(self.begin(next_batch()?)))
+        let Some(mut cursor) = next_batch
+            .map(|batch| self.begin(batch))
+            .or(self.paused.take())
         else {
             return false;
         };

@@ -89,6 +89,15 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         })?);
     }
 
+    let loader = Arc::clone(&server);
+    thread::Builder::new()
+        .name("acl-load".into())
+        .spawn(move || {
+            loop {
+                loader.serve_acl_loads();
+            }
+        })?;
+
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let listeners = listen::bind_all(config)?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
@@ -115,7 +124,11 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         );
     }
 
-    control.run(&cores, || ())?;
+    control.run(&cores, || {
+        server.reload_users(std::env::args_os().skip(1));
+        // A sleeping core would not disconnect anybody until it woke.
+        cores.all(|_| true);
+    })?;
     // By the end of the drain, the path may be a successor's.
     _ = config.unixsocket.as_ref().map(fs::remove_file);
     if let Some(metrics) = metrics {
