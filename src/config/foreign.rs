@@ -27,7 +27,8 @@ pub static IGNORED: &[(&str, &str)] = &[
          min-slaves-* primaryauth primaryuser propagation-error-behavior repl-* \
          replica-announce* replica-full-* replica-ignore-* replica-lazy-flush replica-priority \
          replica-read-only replica-serve-stale-data slave-announce-* slave-ignore-maxmemory \
-         slave-lazy-flush slave-priority slave-read-only slave-serve-stale-data",
+         slave-lazy-flush slave-priority slave-read-only slave-serve-stale-data tls-client-* \
+         tls-replication",
     ),
     (
         "Clusters of several nodes",
@@ -49,7 +50,7 @@ pub static IGNORED: &[(&str, &str)] = &[
         "Tuning",
         "dynamic-hz events-per-io-thread hz io-threads* lookahead max-new-* min-io-threads-* \
          min-string-size-* mptcp prefetch-batch-max-size rdma-bind rdma-completion-vector \
-         rdma-rx-size tls-session-*",
+         rdma-rx-size tls-dh-params-file tls-prefer-server-ciphers tls-session-*",
     ),
     (
         "Diagnostics",
@@ -87,13 +88,40 @@ pub static REFUSED: &[Refusal] = &[
         reason: "there are no users, so every client could use every command and channel",
     },
     Refusal {
+        names: &["tls-ciphers", "tls-ciphersuites"],
+        harmless: &["", "default"],
+        reason: "the ciphers are always AES-GCM and ChaCha20-Poly1305, so one that it rules out \
+                 could be used",
+    },
+    Refusal {
+        names: &["tls-ca-cert-dir"],
+        harmless: &[""],
+        reason: "only the authorities in tls-ca-cert-file are trusted, so join them in that file",
+    },
+    Refusal {
+        names: &["tls-key-file-pass"],
+        harmless: &[""],
+        reason: "an encrypted key cannot be read, so decrypt it with `openssl pkey`",
+    },
+    Refusal {
+        names: &["tls-auth-clients-user"],
+        harmless: &["off"],
+        reason: "a certificate does not choose a user, so its client would have other rights",
+    },
+    Refusal {
+        names: &["tls-auto-reload-interval"],
+        harmless: &["0"],
+        reason: "certificates are read again only on SIGHUP, so a withdrawn one would stay in use",
+    },
+    Refusal {
         names: &[
-            "tls-*",
+            "tls-cluster",
             "cluster-announce-tls-port",
             "cluster-announce-client-tls-port",
         ],
-        harmless: &["", "0", "no", "off"],
-        reason: "there is no TLS, so nothing would be encrypted",
+        harmless: &["0", "no"],
+        reason: "the cluster has no TLS settings of its own; cluster-announce-port gives the port \
+                 that clients are told",
     },
     Refusal {
         names: &["rename-command"],

@@ -12,6 +12,7 @@ use socket2::{SockAddr, TcpKeepalive};
 
 use super::listen::Listener;
 use super::socket::{ClientSocket, Seat};
+use super::tls::Handshakes;
 use crate::client::{Address, Identity};
 use crate::config::Config;
 use crate::engine::Socket;
@@ -20,6 +21,8 @@ use crate::server::Server;
 
 const ACCEPTS_PER_TURN: usize = 64;
 const WAITING_ARRIVALS: usize = 1024;
+/// Refusals that await a TLS handshake use descriptors that `maxclients` does not cover.
+const MAX_WAITING_REFUSALS: usize = 16;
 /// With no descriptor left, accept fails at once for as long as we keep trying.
 const BACK_OFF: Duration = Duration::from_millis(50);
 const KEEPALIVE_PROBES: u32 = 3;
@@ -43,7 +46,8 @@ pub struct Entrance {
 
 impl Entrance {
     pub fn new(doorbell: Arc<Doorbell>) -> (Self, Receiver<Arrival>) {
-        let (arrivals, receiver) = crossbeam_channel::bounded(WAITING_ARRIVALS);
+        // `has_room` is the bound, which only the handshakes under way can add to.
+        let (arrivals, receiver) = crossbeam_channel::unbounded();
         let seat = Seat::default();
         (
             Self {
@@ -58,12 +62,25 @@ impl Entrance {
     fn clients(&self) -> usize {
         Arc::strong_count(&self.seat) - 1
     }
+
+    fn has_room(&self) -> bool {
+        self.arrivals.len() < WAITING_ARRIVALS
+    }
+
+    fn admit(&self, socket: ClientSocket, identity: Identity) {
+        // This fails only if the core is stopping.
+        _ = self.arrivals.send(Arrival { socket, identity });
+        self.doorbell.ring();
+    }
 }
 
 pub struct Acceptor {
     server: Arc<Server>,
     listeners: Vec<Listener>,
-    entrances: Vec<Entrance>,
+    entrances: Vec<Arc<Entrance>>,
+    handshakes: Option<Handshakes>,
+    /// Shared by the connections that are being refused, so that they take no client's place.
+    refused: Seat,
     last_id: u64,
     /// For each listener, when to try next, if connections may be waiting.
     due: Vec<Option<Instant>>,
@@ -72,12 +89,19 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(server: Arc<Server>, listeners: Vec<Listener>, entrances: Vec<Entrance>) -> Self {
+    pub fn new(
+        server: Arc<Server>,
+        listeners: Vec<Listener>,
+        entrances: Vec<Entrance>,
+        handshakes: Option<Handshakes>,
+    ) -> Self {
         let due = vec![None; listeners.len()];
         Self {
             server,
             listeners,
-            entrances,
+            entrances: entrances.into_iter().map(Arc::new).collect(),
+            handshakes,
+            refused: Seat::default(),
             last_id: 0,
             due,
             failing: false,
@@ -114,8 +138,12 @@ impl Acceptor {
     /// Returns how long to wait before the next try, unless the listener is drained.
     fn accept_from(&mut self, listener: usize) -> Option<Duration> {
         let (config, listener) = (self.server.config(), &self.listeners[listener]);
+        let handshakes = self.handshakes.as_ref().filter(|_| listener.is_tls);
         for _ in 0..ACCEPTS_PER_TURN {
-            let open = self.entrances.iter().filter(|e| !e.arrivals.is_full());
+            if handshakes.is_some_and(Handshakes::is_full) {
+                return Some(BACK_OFF);
+            }
+            let open = self.entrances.iter().filter(|e| e.has_room());
             let Some(entrance) = open.min_by_key(|entrance| entrance.clients()) else {
                 return Some(BACK_OFF);
             };
@@ -136,27 +164,48 @@ impl Acceptor {
                     return Some(BACK_OFF);
                 }
             };
-            let clients = self.entrances.iter().map(Entrance::clients).sum();
-            let mut socket = ClientSocket {
-                stream,
-                _seat: Arc::clone(&entrance.seat),
-            };
+            let clients = self.entrances.iter().map(|e| e.clients()).sum();
             if let Some(refusal) = refusal(&config, &peer, clients) {
                 self.server.count_rejected_connection();
-                _ = socket.send(&[IoSlice::new(refusal.as_bytes())]);
+                self.refuse(stream, &peer, refusal, handshakes);
                 continue;
             }
+            let socket = ClientSocket::new(stream, &entrance.seat);
             // Setting up fails only for a connection that has been reset already.
             let Ok(identity) = set_up(&socket.stream, &peer, listener, &config, self.last_id + 1)
             else {
                 continue;
             };
             self.last_id = identity.id;
-            // There is room, so this fails only if the core is stopping.
-            _ = entrance.arrivals.try_send(Arrival { socket, identity });
-            entrance.doorbell.ring();
+            match handshakes {
+                None => entrance.admit(socket, identity),
+                Some(handshakes) => {
+                    let (entrance, peer) = (Arc::clone(entrance), identity.peer.clone());
+                    handshakes.begin(socket, peer, move |socket| entrance.admit(socket, identity));
+                }
+            }
         }
         Some(Duration::ZERO)
+    }
+
+    /// Closes a connection, after telling it why in a way that it can read.
+    fn refuse(
+        &self,
+        stream: socket2::Socket,
+        peer: &SockAddr,
+        reason: &'static str,
+        handshakes: Option<&Handshakes>,
+    ) {
+        let has_room = Arc::strong_count(&self.refused) <= MAX_WAITING_REFUSALS;
+        let socket = ClientSocket::new(stream, &self.refused);
+        let tell = |mut socket: ClientSocket| _ = socket.send(&[IoSlice::new(reason.as_bytes())]);
+        match handshakes.zip(peer.as_socket()) {
+            None => tell(socket),
+            Some((handshakes, peer)) if has_room => {
+                handshakes.begin(socket, Address::Tcp(peer), tell)
+            }
+            Some(_) => {}
+        }
     }
 }
 

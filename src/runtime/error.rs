@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use glommio::GlommioError;
 
+use super::tls::CredentialsError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen on {address}: {cause}; {}", listen_cure(cause))]
@@ -20,9 +22,14 @@ pub enum StartError {
     #[error("the limit of {0} open files leaves none for clients; raise it with `ulimit -Hn`")]
     FileLimit(u64),
     #[error(
-        "nothing to listen on; give a --port and an address of this machine, or a --unixsocket"
+        "nothing to listen on; give a --port or --tls-port and an address of this machine, or a \
+         --unixsocket"
     )]
     NoAddress,
+    #[error("port and tls-port are both {0}; for TLS alone, give --port 0")]
+    SamePort(u16),
+    #[error(transparent)]
+    Tls(#[from] CredentialsError),
     #[error(
         "io_uring is not available ({0}); use Linux 5.8 or later with kernel.io_uring_disabled=0, \
          and in a container a seccomp profile that allows the io_uring_* calls"

@@ -18,7 +18,7 @@ use super::cores::Errand;
 use super::socket::ClientSocket;
 use super::spin::Spinner;
 use crate::client::ClientId;
-use crate::engine::{Engine, Lane};
+use crate::engine::{Engine, Lane, Socket};
 use crate::pipeline::Doorbell;
 
 const DOORBELL: Token = Token(usize::MAX);
@@ -144,7 +144,11 @@ impl EventLoop {
     }
 
     fn adopt(&mut self, arrival: Arrival) {
+        let has_input = arrival.socket.has_more_input();
         let client = self.engine.connect(arrival.socket, arrival.identity);
+        if has_input {
+            self.engine.on_readable(client);
+        }
         let stream = &self.engine.socket_mut(client).stream;
         let interest = Interest::READABLE | Interest::WRITABLE;
         let registry = self.poller.poll.registry();

@@ -12,16 +12,26 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::StartError;
 use crate::client::Address;
-use crate::config::Config;
+use crate::config::{BindAddress, Config};
 
 pub struct Listener {
     pub socket: Socket,
     pub address: Address,
+    pub is_tls: bool,
 }
 
 impl Listener {
+    fn plain(socket: Socket, address: Address) -> Self {
+        Self {
+            socket,
+            address,
+            is_tls: false,
+        }
+    }
+
     pub fn name(&self) -> String {
         match &self.address {
+            Address::Tcp(address) if self.is_tls => format!("{address} (TLS)"),
             Address::Tcp(address) => address.to_string(),
             Address::Unix(path) => format!("{path:?}"),
         }
@@ -30,14 +40,15 @@ impl Listener {
 
 pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     let backlog = config.tcp_backlog.try_into().unwrap_or(i32::MAX);
-    let mut listeners = Vec::new();
-    for bind in config.bind.iter().filter(|_| config.port != 0) {
-        let address = SocketAddr::new(bind.ip, config.port);
-        match listen_tcp(address, backlog) {
-            Ok(listener) => listeners.push(listener),
-            Err(cause) if bind.optional && is_absent(&cause) => {}
-            Err(cause) => return Err(StartError::Listen { address, cause }),
-        }
+    if config.port != 0 && config.port == config.tls.port {
+        return Err(StartError::SamePort(config.port));
+    }
+    let mut listeners = bind_port(&config.bind, config.port, backlog)?;
+    for listener in bind_port(&config.bind, config.tls.port, backlog)? {
+        listeners.push(Listener {
+            is_tls: true,
+            ..listener
+        });
     }
     if let Some(path) = &config.unixsocket {
         let listener = listen_unix(path, config.unixsocketperm, backlog);
@@ -48,6 +59,24 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     }
     if listeners.is_empty() {
         return Err(StartError::NoAddress);
+    }
+    Ok(listeners)
+}
+
+/// Listens on `port` at each address, or nowhere if it is 0.
+pub fn bind_port(
+    addresses: &[BindAddress],
+    port: u16,
+    backlog: i32,
+) -> Result<Vec<Listener>, StartError> {
+    let mut listeners = Vec::new();
+    for bind in addresses.iter().filter(|_| port != 0) {
+        let address = SocketAddr::new(bind.ip, port);
+        match listen_tcp(address, backlog) {
+            Ok(listener) => listeners.push(listener),
+            Err(cause) if bind.optional && is_absent(&cause) => {}
+            Err(cause) => return Err(StartError::Listen { address, cause }),
+        }
     }
     Ok(listeners)
 }
@@ -67,8 +96,7 @@ fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
     socket.set_tcp_nodelay(true)?;
     socket.bind(&address.into())?;
     socket.listen(backlog)?;
-    let address = Address::Tcp(address);
-    Ok(Listener { socket, address })
+    Ok(Listener::plain(socket, Address::Tcp(address)))
 }
 
 fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
@@ -85,8 +113,7 @@ fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
         fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
     socket.listen(backlog)?;
-    let address = Address::Unix(path.into());
-    Ok(Listener { socket, address })
+    Ok(Listener::plain(socket, Address::Unix(path.into())))
 }
 
 fn is_absent(error: &io::Error) -> bool {

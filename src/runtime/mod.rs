@@ -19,6 +19,7 @@ mod host;
 mod listen;
 mod socket;
 mod spin;
+mod tls;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,6 +41,7 @@ use acceptor::{Acceptor, Entrance};
 use control::Control;
 use cores::Cores;
 use event_loop::{EventLoop, Poller};
+use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
 const OWN_FILES: u64 = 32;
@@ -59,6 +61,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     };
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
+    let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
     let started = Instant::now();
     let server = Server::new(
@@ -88,6 +91,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         })?);
     }
 
+    let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_ref().filter(|path| {
@@ -96,7 +100,12 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
             .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
             .is_ok()
     });
-    let mut acceptor = Some(Acceptor::new(Arc::clone(&server), listeners, entrances));
+    let mut acceptor = Some(Acceptor::new(
+        Arc::clone(&server),
+        listeners,
+        entrances,
+        handshakes,
+    ));
     for starter in starters {
         starter.send(acceptor.take()).expect("the core is waiting");
     }
@@ -113,7 +122,11 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         );
     }
 
-    control.run(&cores, || ())?;
+    control.run(&cores, || {
+        if let Some(credentials) = &credentials {
+            credentials.reload();
+        }
+    })?;
     control.drain(&cores, server.config().shutdown_timeout);
     for path in pidfile.into_iter().chain(&config.unixsocket) {
         _ = fs::remove_file(path);

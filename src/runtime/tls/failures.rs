@@ -1,0 +1,100 @@
+//! Says in the log why handshakes fail, at a bounded rate.
+
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use rustls::{CertificateError, Error, InvalidMessage, PeerIncompatible};
+
+use crate::client::Address;
+
+const PERIOD: Duration = Duration::from_secs(5);
+const LINES_PER_PERIOD: usize = 10;
+
+#[derive(Default)]
+pub struct Failures {
+    /// A period starts with its first failure.
+    period_end: Option<Instant>,
+    count: usize,
+}
+
+impl Failures {
+    pub fn log(&mut self, peer: &Address, error: &io::Error) {
+        self.period_end
+            .get_or_insert_with(|| Instant::now() + PERIOD);
+        self.count += 1;
+        if self.count <= LINES_PER_PERIOD {
+            tracing::warn!(address = %peer, "a TLS handshake failed: {}", explain(error));
+        }
+    }
+
+    /// Whether [`tick`](Self::tick) has nothing left to do.
+    pub fn is_quiet(&self) -> bool {
+        self.period_end.is_none()
+    }
+
+    pub fn tick(&mut self) {
+        if self
+            .period_end
+            .take_if(|end| *end <= Instant::now())
+            .is_some()
+            && let unlogged @ 1.. = mem::take(&mut self.count).saturating_sub(LINES_PER_PERIOD)
+        {
+            tracing::warn!("{unlogged} more TLS handshakes failed");
+        }
+    }
+}
+
+fn explain(error: &io::Error) -> String {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    match cause.and_then(advice) {
+        Some(advice) => advice.into(),
+        // The library's words may quote a certificate.
+        None => error.to_string().escape_debug().to_string(),
+    }
+}
+
+/// Better words than the library's, for the usual mistakes.
+fn advice(error: &Error) -> Option<&'static str> {
+    Some(match error {
+        Error::InvalidMessage(InvalidMessage::InvalidContentType) => {
+            "the client does not speak TLS"
+        }
+        Error::NoCertificatesPresented => {
+            "the client showed no certificate, and tls-auth-clients is yes"
+        }
+        Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        ) => "the client's certificate is not signed by an authority in tls-ca-cert-file",
+        Error::PeerIncompatible(
+            PeerIncompatible::Tls12NotOffered
+            | PeerIncompatible::Tls12NotOfferedOrEnabled
+            | PeerIncompatible::SupportedVersionsExtensionRequired,
+        ) => "the client offers no version of TLS that tls-protocols allows",
+        Error::AlertReceived(alert) if is_about_our_certificate(*alert) => {
+            "the client does not trust the certificate in tls-cert-file"
+        }
+        _ if is_version_1(error) => {
+            "the client's certificate is X.509 version 1; sign it again with an extension, such as \
+             extendedKeyUsage=clientAuth in an -extfile, which makes it version 3"
+        }
+        _ if is_from_webpki(error, "CaUsedAsEndEntity") => {
+            "the client's certificate is an authority's; make it again with \
+             basicConstraints=CA:FALSE"
+        }
+        _ => return None,
+    })
+}
+
+fn is_about_our_certificate(alert: rustls::AlertDescription) -> bool {
+    use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
+    matches!(alert, BadCertificate | CertificateUnknown | UnknownCA)
+}
+
+pub fn is_version_1(error: &Error) -> bool {
+    is_from_webpki(error, "UnsupportedCertVersion")
+}
+
+/// rustls passes on some of its verifier's errors without their type.
+fn is_from_webpki(error: &Error, name: &str) -> bool {
+    matches!(error, Error::InvalidCertificate(CertificateError::Other(cause)) if cause.to_string() == name)
+}

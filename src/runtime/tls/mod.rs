@@ -1,0 +1,20 @@
+//! TLS towards clients.
+//!
+//! ```text
+//!  main --------- reads the PEM files into credentials, at the start and on SIGHUP
+//!  core 0 ------- accepts, and passes the connection on
+//!  handshakes --- signs and verifies, at a low priority, and passes it to its core
+//!  any core ----- encrypts and decrypts its sessions' records
+//! ```
+
+mod credentials;
+mod failures;
+mod handshakes;
+mod outgoing;
+mod pem;
+mod records;
+mod session;
+
+pub use credentials::{Credentials, CredentialsError};
+pub use handshakes::Handshakes;
+pub use session::Session;
