@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::engine::STAMP_BYTES;
 use crate::report::text::{printable, quantity};
@@ -35,6 +35,9 @@ struct Cli {
     workload: Workload,
     #[command(flatten)]
     outputs: Outputs,
+    /// Print help
+    #[arg(long, global = true, action = ArgAction::Help, help_heading = "Options")]
+    help: Option<bool>,
 }
 
 #[derive(Subcommand)]

@@ -13,6 +13,6 @@ pub mod report;
 mod topology;
 
 pub use engine::{Progress, run};
-pub use options::{Target, Workload, parse_duration};
+pub use options::{Endpoint, Target, TlsOptions, Workload, parse_duration};
 pub use protocol::Protocol;
 pub use report::Report;

@@ -1,10 +1,13 @@
 //! What a run is asked to do. The field comments are the command's `--help`.
 
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::Parser;
 use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser};
 use serde::{Serialize, Serializer};
 
 use crate::protocol::Protocol;
@@ -18,15 +21,24 @@ const FRAMING_BYTES: usize = 64;
 
 /// The server to load.
 #[derive(Clone, Parser)]
-#[command(next_help_heading = "Server")]
+// As in redis-cli, -h is the host.
+#[command(next_help_heading = "Server", disable_help_flag = true)]
 pub struct Target {
     /// Host name or address
-    #[arg(long, default_value = "127.0.0.1")]
+    #[arg(long, short, default_value = "127.0.0.1")]
     pub host: String,
 
     /// TCP port [default: 6379, or 4222 for NATS]
     #[arg(long, short)]
     pub port: Option<u16>,
+
+    /// Unix socket, instead of a host and a port
+    #[arg(long, short, value_name = "PATH", conflicts_with_all = ["host", "port", "tls"])]
+    pub socket: Option<PathBuf>,
+
+    /// Put the subscribers on this server; repeat it to spread them over several
+    #[arg(long = "subscriber-address", value_name = "HOST:PORT")]
+    pub subscriber_addresses: Vec<Endpoint>,
 
     /// Wire protocol
     #[arg(long, value_enum, default_value_t = Protocol::Resp2)]
@@ -37,21 +49,98 @@ pub struct Target {
     pub user: Option<String>,
 
     /// Password; for NATS without --user, the token
-    #[arg(long, env = "LOADGEN_PASSWORD", hide_env_values = true)]
+    #[arg(
+        long,
+        short = 'a',
+        alias = "pass",
+        env = "LOADGEN_PASSWORD",
+        hide_env_values = true
+    )]
     pub password: Option<String>,
 
     /// Report the CPU use of this local process
     #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
     pub server_pid: Option<i32>,
+
+    #[command(flatten)]
+    pub tls: TlsOptions,
 }
 
 impl Target {
-    pub(crate) fn port(&self) -> u16 {
-        self.port.unwrap_or(self.protocol.default_port())
+    /// Where the publishers connect.
+    pub(crate) fn endpoint(&self) -> Endpoint {
+        match &self.socket {
+            Some(path) => Endpoint::Unix(path.clone()),
+            None => Endpoint::Tcp {
+                host: self.host.clone(),
+                port: self.port.unwrap_or(self.protocol.default_port()),
+            },
+        }
     }
 
-    pub(crate) fn address(&self) -> String {
-        format!("{}:{}", self.host, self.port())
+    /// At least one.
+    pub(crate) fn subscriber_endpoints(&self) -> Vec<Endpoint> {
+        match &self.subscriber_addresses[..] {
+            [] => vec![self.endpoint()],
+            addresses => addresses.into(),
+        }
+    }
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "TLS")]
+pub struct TlsOptions {
+    /// Connect with TLS
+    #[arg(long)]
+    pub tls: bool,
+
+    /// Authorities that sign the server's certificate, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls")]
+    pub cacert: Option<PathBuf>,
+
+    /// Certificate to show to the server, in PEM
+    #[arg(long, value_name = "FILE", requires_all = ["tls", "key"])]
+    pub cert: Option<PathBuf>,
+
+    /// That certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "cert")]
+    pub key: Option<PathBuf>,
+
+    /// Name to ask the server for, and to expect in its certificate [default: its host]
+    #[arg(long, value_name = "NAME", requires = "tls")]
+    pub sni: Option<String>,
+
+    /// Accept any certificate from the server
+    #[arg(long, requires = "tls")]
+    pub insecure: bool,
+}
+
+/// Where a server listens.
+#[derive(Clone)]
+pub enum Endpoint {
+    Tcp { host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+impl FromStr for Endpoint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let endpoint = text.rsplit_once(':').and_then(|(host, port)| {
+            let (host, port) = (host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?);
+            (!host.is_empty()).then_some(Self::Tcp { host, port })
+        });
+        endpoint.ok_or("expected a host and a port, such as node-2:6379 or [::1]:6379")
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp { host, port } => write!(f, "{host}:{port}"),
+            Self::Unix(path) => path.display().fmt(f),
+        }
     }
 }
 

@@ -1,14 +1,16 @@
 //! One socket: a blocking handshake, then non-blocking reads and writes with no wasted calls.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result, bail};
 use mio::event::Event;
+use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
-use crate::options::Target;
+use super::stream::{HANDSHAKE_TIMEOUT, Route, Stream};
+use super::tls::RECORD_BYTES;
+use crate::options::{Endpoint, Target};
 use crate::protocol::{Protocol, ProtocolError, Request};
 use crate::topology::Subscription;
 
@@ -20,7 +22,6 @@ const MAX_PARTIAL_BYTES: usize = RECEIVE_BUFFER_BYTES / 4;
 const MAX_READS_PER_TURN: usize = 8;
 /// Few enough that neither side's socket buffer fills while the other is still writing.
 const SUBSCRIPTIONS_PER_REQUEST: usize = 500;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Why a connection is of no further use.
 #[derive(Debug, thiserror::Error)]
@@ -28,24 +29,35 @@ pub enum Hangup {
     #[error("the server closed the connection")]
     Closed,
     #[error(transparent)]
-    Io(#[from] io::Error),
+    Io(io::Error),
     #[error(transparent)]
     Protocol(#[from] ProtocolError),
 }
 
-/// Opens connections to the target, all at the first of its addresses that accepts one.
+impl From<io::Error> for Hangup {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::UnexpectedEof => Self::Closed,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// Opens connections to one of the target's servers.
 pub struct Dialer<'a> {
     target: &'a Target,
-    addresses: Vec<SocketAddr>,
+    endpoint: Endpoint,
+    route: Route,
 }
 
 impl<'a> Dialer<'a> {
-    pub fn new(target: &'a Target) -> Result<Self> {
-        let addresses = (target.host.as_str(), target.port())
-            .to_socket_addrs()
-            .with_context(|| format!("cannot resolve {}", target.host))?
-            .collect();
-        Ok(Self { target, addresses })
+    pub fn new(target: &'a Target, endpoint: Endpoint) -> Result<Self> {
+        let route = Route::new(&endpoint, &target.tls)?;
+        Ok(Self {
+            target,
+            endpoint,
+            route,
+        })
     }
 
     /// Returns once the server has confirmed the greeting and every subscription.
@@ -54,63 +66,45 @@ impl<'a> Dialer<'a> {
         subscriptions: impl IntoIterator<Item = Subscription>,
     ) -> Result<Connection> {
         self.try_open(subscriptions.into_iter())
-            .with_context(|| format!("cannot connect to {}", self.target.address()))
+            .with_context(|| format!("cannot connect to {}", self.endpoint))
     }
 
     fn try_open(
         &mut self,
         subscriptions: impl Iterator<Item = Subscription>,
     ) -> Result<Connection> {
-        let mut socket = self.connect()?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-        socket.set_write_timeout(Some(HANDSHAKE_TIMEOUT))?;
-
+        let mut stream = self.route.open()?;
         let target = self.target;
         let protocol = target.protocol;
         let mut partial = Vec::new();
-        let mut ask = |request| exchange(&mut socket, protocol, request, &mut partial);
+        let mut ask = |request| exchange(&mut stream, protocol, request, &mut partial);
         ask(protocol.greeting(target.user.as_deref(), target.password.as_deref()))?;
         for some in Vec::from_iter(subscriptions).chunks(SUBSCRIPTIONS_PER_REQUEST) {
             ask(protocol.subscribe(some))?;
         }
 
-        socket.set_nonblocking(true)?;
+        stream.socket.set_nonblocking(true)?;
         partial.shrink_to_fit();
-        Ok(Connection {
-            socket: mio::net::TcpStream::from_std(socket),
-            partial,
-        })
-    }
-
-    fn connect(&mut self) -> Result<TcpStream> {
-        while let Some(address) = self.addresses.first() {
-            match TcpStream::connect_timeout(address, HANDSHAKE_TIMEOUT) {
-                Err(_) if self.addresses.len() > 1 => self.addresses.remove(0),
-                outcome => return Ok(outcome?),
-            };
-        }
-        bail!("the host has no address")
+        Ok(Connection { stream, partial })
     }
 }
 
 fn exchange(
-    socket: &mut TcpStream,
+    stream: &mut Stream,
     protocol: Protocol,
     request: Request,
     input: &mut Vec<u8>,
 ) -> Result<()> {
-    socket.write_all(&request.bytes)?;
-    let mut buffer = [0; 8192];
+    stream.write_all(&request.bytes)?;
+    let mut buffer = [0; 2 * RECORD_BYTES];
     let mut answers = 0;
     while answers < request.answers {
-        match socket.read(&mut buffer) {
-            Ok(0) => bail!(Hangup::Closed),
-            Ok(length) => input.extend(&buffer[..length]),
+        match stream.read(&mut buffer) {
+            Ok(received) => input.extend(&buffer[..received.length]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 bail!("no answer within {HANDSHAKE_TIMEOUT:?}")
             }
-            Err(error) => bail!(error),
+            Err(error) => bail!(Hangup::from(error)),
         }
         let replies = match protocol.parse_replies(input) {
             Err(error @ ProtocolError::Unexpected(_)) => {
@@ -119,7 +113,7 @@ fn exchange(
             parsed => parsed?,
         };
         if replies.pinged {
-            socket.write_all(protocol.pong())?;
+            stream.write_all(protocol.pong())?;
         }
         answers += replies.answers;
         input.drain(..replies.length);
@@ -136,7 +130,7 @@ fn check_partial(partial: &[u8]) -> Result<(), ProtocolError> {
 }
 
 pub struct Connection {
-    socket: mio::net::TcpStream,
+    stream: Stream,
     /// The start of a frame that the last read cut short.
     partial: Vec<u8>,
 }
@@ -146,7 +140,8 @@ impl Connection {
     const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
     pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        registry.register(&mut self.socket, token, Self::INTEREST)
+        let descriptor = self.stream.socket.as_raw_fd();
+        registry.register(&mut SourceFd(&descriptor), token, Self::INTEREST)
     }
 
     /// Acts on an event: reads into the thread's `buffer` and offers the bytes to `consume`, which
@@ -164,29 +159,30 @@ impl Connection {
         }
         for _ in 0..MAX_READS_PER_TURN {
             let kept = self.partial.len();
-            let filled = match self.socket.read(&mut buffer[kept..]) {
-                Ok(0) => return Err(Hangup::Closed),
-                Ok(length) => kept + length,
+            let received = match self.stream.read(&mut buffer[kept..]) {
+                Ok(received) => received,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(error.into()),
             };
+            let filled = kept + received.length;
             buffer[..kept].copy_from_slice(&self.partial);
             let used = consume(&buffer[..filled])?;
             buffer[used..filled].clone_into(&mut self.partial);
             check_partial(&self.partial)?;
             // A short read has emptied the socket, and new bytes raise a new event. Only an end of
             // stream that was reported with this event would not.
-            if filled < buffer.len() && !is_ending {
+            if received.is_drained && !is_ending {
                 return Ok(());
             }
         }
         // Registering again raises a new event for what is left.
-        Ok(registry.reregister(&mut self.socket, event.token(), Self::INTEREST)?)
+        let descriptor = self.stream.socket.as_raw_fd();
+        Ok(registry.reregister(&mut SourceFd(&descriptor), event.token(), Self::INTEREST)?)
     }
 
     /// Writes once and returns how much was taken. If that is not all, an event will follow.
     pub fn send(&mut self, bytes: &[u8]) -> Result<usize, Hangup> {
-        match self.socket.write(bytes) {
+        match self.stream.write(bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
             outcome => Ok(outcome?),
         }

@@ -24,9 +24,11 @@ mod senders;
 mod shape;
 mod shared;
 mod stamp;
+mod stream;
 mod subscriber;
 mod supervisor;
 mod tally;
+mod tls;
 mod window;
 mod worker;
 
@@ -49,6 +51,7 @@ pub use self::supervisor::Progress;
 use self::worker::Worker;
 use crate::cpu::CpuMeter;
 use crate::options::{Target, Workload};
+use crate::protocol::Protocol;
 use crate::report::Report;
 
 /// Puts the load on the server, calling `on_progress` about ten times a second.
@@ -60,6 +63,10 @@ pub fn run(
     workload: &Workload,
     on_progress: impl FnMut(Progress),
 ) -> Result<Report> {
+    ensure!(
+        !(target.tls.tls && target.protocol == Protocol::Nats),
+        "--tls is for RESP servers only"
+    );
     let plan = Plan::new(target.protocol, workload)?;
     // A wrong pid should fail now, not after the run.
     target.server_pid.map(CpuMeter::of_process).transpose()?;
@@ -105,9 +112,14 @@ fn allow_open_files(plan: &Plan) -> Result<()> {
 
 fn connect<'a>(target: &Target, plan: &'a Plan) -> Result<Vec<Worker<'a>>> {
     let topology = &plan.topology;
-    let mut dialer = Dialer::new(target)?;
+    let mut dialer = Dialer::new(target, target.endpoint())?;
+    let subscriber_dialers = target.subscriber_endpoints().into_iter();
+    let subscriber_dialers = subscriber_dialers.map(|endpoint| Dialer::new(target, endpoint));
+    let mut subscriber_dialers = subscriber_dialers.collect::<Result<Vec<_>>>()?;
     let mut hands = Vec::from_iter((0..plan.workers).map(|_| (Vec::new(), Vec::new())));
     for id in 0..topology.subscribers {
+        let server = id % subscriber_dialers.len();
+        let dialer = &mut subscriber_dialers[server];
         let first_stream = topology.stream(topology.audience_of_subscriber(id), 0);
         let (_, receivers) = &mut hands[plan.worker_of_subscriber(id)];
         receivers.push(Receiver {

@@ -8,7 +8,7 @@ use super::recorder::{Recorder, new_histogram};
 use super::senders::Sender;
 use super::shared::Shared;
 use super::worker::{Measurement, Worker};
-use crate::options::Target;
+use crate::options::{Endpoint, Target};
 use crate::report::{Checking, Cpu, Faults, Latency, Report};
 
 pub fn report(
@@ -28,8 +28,15 @@ pub fn report(
     workload.window = Some(workload.window_messages());
     workload.threads = plan.workers;
     Report {
-        label: target.address(),
-        server: target.address(),
+        label: target.endpoint().to_string(),
+        server: target.endpoint().to_string(),
+        subscriber_servers: Vec::from_iter(
+            target
+                .subscriber_endpoints()
+                .iter()
+                .map(Endpoint::to_string),
+        ),
+        tls: target.tls.tls,
         protocol: plan.protocol,
         workload,
         measured_seconds: seconds,

@@ -26,7 +26,10 @@ const POINTS_PER_HALVING: u32 = 5;
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub label: String,
+    /// The publishers' server.
     pub server: String,
+    pub subscriber_servers: Vec<String>,
+    pub tls: bool,
     pub protocol: Protocol,
     /// With the defaults that depend on other options filled in.
     pub workload: Workload,

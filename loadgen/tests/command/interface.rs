@@ -8,7 +8,7 @@ use crate::mock::{Fault, Mock};
 use crate::{BRIEF_LOAD, aimed_at, loadgen, run};
 
 #[track_caller]
-fn assert_error(command: &mut Command, expected: &str) {
+pub fn assert_error(command: &mut Command, expected: &str) {
     let output = command.output().unwrap();
     let text = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(2), "{text}");
@@ -29,6 +29,14 @@ fn bad_options_are_named() {
         ("--zipf NaN", "from 0 to 10"),
         ("--prefix a*", "--prefix"),
         ("--user ali", "--password"),
+        ("--socket a", "--socket"),
+        ("--subscriber-address node", "a host and a port"),
+        ("--cacert ca.crt", "--tls"),
+        ("--tls", "--cacert, or --insecure"),
+        ("--tls --cacert no/such.crt", "--cacert no/such.crt"),
+        ("--tls --cacert Cargo.toml", "no PEM certificate"),
+        ("--tls --insecure --cert a.crt", "--key"),
+        ("--tls --insecure --protocol nats", "RESP servers only"),
         ("--subscribers 5 --fanout 2", "a multiple of --fanout"),
         ("--subscribers 6 --fanout 2", "at least 3 channels"),
         ("--patterns 9 --channels 3", "too few"),

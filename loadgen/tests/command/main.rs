@@ -4,6 +4,8 @@ mod faults;
 mod healthy;
 mod interface;
 mod mock;
+mod relay;
+mod transports;
 
 use std::process::{Command, Output};
 
@@ -37,13 +39,15 @@ struct Outcome {
 }
 
 fn run(mock: &Mock, options: &str) -> Outcome {
+    outcome_of(&mut aimed_at(mock, options))
+}
+
+fn outcome_of(command: &mut Command) -> Outcome {
     let Output {
         status,
         stdout,
         stderr,
-    } = aimed_at(mock, &format!("--json - {options}"))
-        .output()
-        .unwrap();
+    } = command.args(["--json", "-"]).output().unwrap();
     let text = String::from_utf8(stderr).unwrap();
     Outcome {
         status: status.code().unwrap(),
