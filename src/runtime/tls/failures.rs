@@ -98,3 +98,28 @@ pub fn is_version_1(error: &Error) -> bool {
 fn is_from_webpki(error: &Error, name: &str) -> bool {
     matches!(error, Error::InvalidCertificate(CertificateError::Other(cause)) if cause.to_string() == name)
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::CertificateDer;
+    use rustls::pki_types::pem::PemObject;
+    use rustls::server::ParsedCertificate;
+
+    use super::*;
+
+    const VERSION_1: &str = "\
+-----BEGIN CERTIFICATE-----
+MIHSMIGFAhRs01qayBCCRx/ACGfVqt2Gih53QzAFBgMrZXAwDDEKMAgGA1UEAwwB
+YTAeFw0yNzAxMDIwOTQ5NDRaFw0yNzAyMDEwOTQ5NDRaMAwxCjAIBgNVBAMMAWEw
+KjAFBgMrZXADIQDClWnE71I9iGuH3HTUmFhemlGDWfq79VzZbqTaZqCxVDAFBgMr
+ZXADQQCvxj9WZ9ATKJPY0tfqj+D0QrrO1s9bO2UsxIDeYDxi967m2gRwPJCDOUq4
+CXwsyrLxGFOCHDR3GNnSc3oS1BgF
+-----END CERTIFICATE-----";
+
+    #[test]
+    fn a_certificate_of_version_1_is_recognised() {
+        let certificate = CertificateDer::from_pem_slice(VERSION_1.as_bytes()).unwrap();
+        let error = ParsedCertificate::try_from(&certificate).err().unwrap();
+        assert!(explain(&io::Error::other(error)).contains("version 1"));
+    }
+}
