@@ -103,6 +103,9 @@ impl Runner {
                 let target = Target {
                     host: "127.0.0.1".into(),
                     port: Some(running.port),
+                    socket: None,
+                    subscriber_addresses: Vec::new(),
+                    tls: Default::default(),
                     protocol: server.kind.protocol(),
                     user: None,
                     password: None,

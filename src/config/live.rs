@@ -19,7 +19,6 @@ pub static FACTS: &[(&str, &str)] = &[
     ("requirepass", ""),
     ("save", ""),
     ("slaveof", ""),
-    ("tls-port", "0"),
 ];
 
 /// Displays as Redis's reply, without the leading `ERR`.

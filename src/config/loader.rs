@@ -72,6 +72,9 @@ impl Loader {
             &mut config.logfile,
             &mut config.pidfile,
             &mut config.unixsocket,
+            &mut config.tls.cert_file,
+            &mut config.tls.key_file,
+            &mut config.tls.ca_cert_file,
         ];
         for path in paths.into_iter().flatten() {
             *path = config.dir.join(&path);

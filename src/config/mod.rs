@@ -27,7 +27,7 @@ pub use live::SetError;
 pub use loader::{Loaded, parse};
 pub use reference::help;
 pub use settings::access::AccessConfig;
-pub use settings::tls::TlsConfig;
+pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
 pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
 /// Each field but `file` is the setting of the same name, which docs/configuration.md describes.

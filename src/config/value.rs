@@ -58,6 +58,10 @@ pub enum BadValue {
     Shards,
     #[error("argument must be a path in UTF-8")]
     Path,
+    #[error("argument(s) must be one of the following: no, yes, optional")]
+    AuthClients,
+    #[error("arguments must be TLSv1.2 or TLSv1.3; older versions are not supported")]
+    TlsVersion,
 }
 
 pub fn integer<T>(text: &str, range: RangeInclusive<T>) -> Result<T, BadValue>

@@ -222,9 +222,9 @@ fn receive(
         .inspect(|&bytes| *total_bytes += bytes as u64)
     {
         Ok(0) => Supply::Ended,
+        Err(error) if error.kind() != ErrorKind::WouldBlock => Supply::Ended,
         Ok(_) if hung_up || buffer.len() == buffer.capacity() => Supply::More,
-        Ok(_) => Supply::Drained,
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Supply::Drained,
-        Err(_) => Supply::Ended,
+        _ if socket.has_more_input() => Supply::More,
+        _ => Supply::Drained,
     }
 }

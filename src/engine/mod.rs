@@ -30,6 +30,11 @@ pub trait Socket {
     /// Reads into `buffer`'s spare capacity. Not filling it means that nothing more is waiting.
     fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize>;
 
+    /// Overrules a read that came up short or would block: no event will announce the rest.
+    fn has_more_input(&self) -> bool {
+        false
+    }
+
     /// Taking less than everything promises a later [`Engine::on_writable`].
     /// After a failure, reading must come to an end too.
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize>;

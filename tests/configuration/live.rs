@@ -3,7 +3,7 @@
 use corecast::config::Config;
 
 /// What corecast never does. Setting these to what they are is no change, and is accepted.
-const FACTS: [&str; 11] = [
+const FACTS: [&str; 10] = [
     "aclfile",
     "appendonly",
     "daemonize",
@@ -14,7 +14,6 @@ const FACTS: [&str; 11] = [
     "requirepass",
     "save",
     "slaveof",
-    "tls-port",
 ];
 
 fn set(config: &mut Config, pairs: &[(&str, &str)]) -> Result<(), String> {
