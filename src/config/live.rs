@@ -17,7 +17,6 @@ pub static FACTS: &[(&str, &str)] = &[
     ("replicaof", ""),
     ("save", ""),
     ("slaveof", ""),
-    ("tls-port", "0"),
 ];
 
 /// Displays as Redis's reply, without the leading `ERR`.

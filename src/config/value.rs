@@ -62,6 +62,10 @@ pub enum BadValue {
     Password,
     #[error("argument(s) must be one of the following: allchannels, resetchannels")]
     DefaultChannels,
+    #[error("argument(s) must be one of the following: no, yes, optional")]
+    AuthClients,
+    #[error("arguments must be TLSv1.2 or TLSv1.3; older versions are not supported")]
+    TlsVersion,
 }
 
 pub fn integer<T>(text: &str, range: RangeInclusive<T>) -> Result<T, BadValue>

@@ -17,11 +17,21 @@ use crate::config::{BindAddress, Config};
 pub struct Listener {
     pub socket: Socket,
     pub address: Address,
+    pub is_tls: bool,
 }
 
 impl Listener {
+    fn plain(socket: Socket, address: Address) -> Self {
+        Self {
+            socket,
+            address,
+            is_tls: false,
+        }
+    }
+
     pub fn name(&self) -> String {
         match &self.address {
+            Address::Tcp(address) if self.is_tls => format!("{address} (TLS)"),
             Address::Tcp(address) => address.to_string(),
             Address::Unix(path) => format!("{path:?}"),
         }
@@ -30,7 +40,21 @@ impl Listener {
 
 pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     let backlog = config.tcp_backlog.try_into().unwrap_or(i32::MAX);
+    if config.port != 0 && config.port == config.tls.port {
+        return Err(StartError::SamePort(config.port));
+    }
     let mut listeners = bind_tcp(&config.bind, config.port, backlog, ["--bind", "--port"])?;
+    for listener in bind_tcp(
+        &config.bind,
+        config.tls.port,
+        backlog,
+        ["--bind", "--tls-port"],
+    )? {
+        listeners.push(Listener {
+            is_tls: true,
+            ..listener
+        });
+    }
     if let Some(path) = &config.unixsocket {
         let listener = listen_unix(path, config.unixsocketperm, backlog);
         listeners.push(listener.map_err(|cause| StartError::UnixSocket {
@@ -84,8 +108,7 @@ fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
     socket.set_tcp_nodelay(true)?;
     socket.bind(&address.into())?;
     socket.listen(backlog)?;
-    let address = Address::Tcp(address);
-    Ok(Listener { socket, address })
+    Ok(Listener::plain(socket, Address::Tcp(address)))
 }
 
 fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
@@ -102,8 +125,7 @@ fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
         fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
     socket.listen(backlog)?;
-    let address = Address::Unix(path.into());
-    Ok(Listener { socket, address })
+    Ok(Listener::plain(socket, Address::Unix(path.into())))
 }
 
 fn is_absent(error: &io::Error) -> bool {

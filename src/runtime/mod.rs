@@ -20,6 +20,7 @@ mod listen;
 mod metrics;
 mod socket;
 mod spin;
+mod tls;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -41,6 +42,7 @@ use acceptor::{Acceptor, Entrance};
 use control::Control;
 use cores::Cores;
 use event_loop::{EventLoop, Poller};
+use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
 const OWN_FILES: u64 = 32;
@@ -60,6 +62,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     };
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
+    let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
     let started = Instant::now();
     let server = Server::new(
@@ -99,6 +102,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         })?;
 
     let metrics = metrics::Endpoint::start(&server, &cores)?;
+    let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_ref().filter(|path| {
@@ -107,7 +111,12 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
             .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
             .is_ok()
     });
-    let mut acceptor = Some(Acceptor::new(Arc::clone(&server), listeners, entrances));
+    let mut acceptor = Some(Acceptor::new(
+        Arc::clone(&server),
+        listeners,
+        entrances,
+        handshakes,
+    ));
     for starter in starters {
         starter.send(acceptor.take()).expect("the core is waiting");
     }
@@ -125,6 +134,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     }
 
     control.run(&cores, || {
+        if let Some(credentials) = &credentials {
+            credentials.reload();
+        }
         server.reload_users(std::env::args_os().skip(1));
         // A sleeping core would not disconnect anybody until it woke.
         cores.all(|_| true);

@@ -11,7 +11,7 @@ fn what_changes_neither_access_nor_delivery_is_ignored() {
         "DAEMONIZE yes",
         "lazyfree-lazy-expire yes",
         "masterauth secret",
-        "tls-port 0",
+        "tls-replication yes",
         "replicaof NO ONE",
     ] {
         let loaded = load(line).unwrap();
@@ -24,8 +24,8 @@ fn what_changes_neither_access_nor_delivery_is_ignored() {
 #[test]
 fn what_would_change_access_or_delivery_is_refused_with_a_reason() {
     for (line, reason) in [
-        ("tls-port 6380", "no TLS"),
-        ("tls-cert-file a.crt", "no TLS"),
+        ("tls-ciphers HIGH", "always AES-GCM"),
+        ("tls-ca-cert-dir /etc/ssl/certs", "tls-ca-cert-file"),
         ("rename-command CONFIG ''", "usual name"),
         ("unixsocketgroup wheel", "group"),
         ("replicaof 127.0.0.1 7000", "no replication"),

@@ -3,7 +3,7 @@
 use corecast::config::Config;
 
 /// What corecast never does. Setting these to what they are is no change, and is accepted.
-const FACTS: [&str; 9] = [
+const FACTS: [&str; 8] = [
     "appendonly",
     "daemonize",
     "maxmemory",
@@ -12,7 +12,6 @@ const FACTS: [&str; 9] = [
     "replicaof",
     "save",
     "slaveof",
-    "tls-port",
 ];
 
 fn set(config: &mut Config, pairs: &[(&str, &str)]) -> Result<(), String> {
