@@ -12,13 +12,14 @@
 //! | [`routing`]  | who is interested in a channel                               |
 //!
 //! Beside them, [`config`] reads the settings, [`server`] holds their live copy,
-//! [`access`] knows what each user may do, and `telemetry` and [`log`] say what happens.
+//! [`access`] knows what each user may do, and `telemetry` and [`log`] say what happens. `cluster` joins the pipeline to other nodes.
 //!
 //! Everything below `runtime` is plain synchronous code, so a test can drive
 //! many cores from one thread.
 
 pub mod access;
 pub mod client;
+mod cluster;
 mod command;
 pub mod config;
 pub mod engine;

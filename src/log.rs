@@ -13,6 +13,7 @@ use std::{env, thread};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
@@ -53,7 +54,12 @@ pub fn start(config: &Config) -> FlushOnDrop {
     let (level, handle) = reload::Layer::new(filter(config.loglevel));
     LEVEL.set(handle).expect("the log starts once");
     DROPPED_LINES.get_or_init(|| writer.error_counter());
-    let lines = fmt::layer().event_format(format).with_writer(writer);
+    // The NATS client's own lines repeat ours, and can quote passwords and messages.
+    let is_ours = filter_fn(|event| !event.target().starts_with("async_nats"));
+    let lines = fmt::layer()
+        .event_format(format)
+        .with_writer(writer)
+        .with_filter(is_ours);
     tracing_subscriber::registry()
         .with(level)
         .with(lines)

@@ -3,9 +3,10 @@
 mod reload;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, OnceLock, RwLock};
 use std::time::Duration;
 
+use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
 
 pub(crate) use reload::LoadFailure;
@@ -36,8 +37,9 @@ pub struct Usage {
 
 pub struct Server {
     pub(crate) host: Box<dyn Host>,
-    /// Forty hex digits, new at each start. It is the node's id in a cluster too.
-    pub(crate) run_id: String,
+    pub(crate) run_id: NodeId,
+    /// Set before any core starts, if there are other nodes.
+    pub(crate) link: OnceLock<Link>,
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
     config: RwLock<Arc<Config>>,
@@ -53,7 +55,8 @@ impl Server {
     pub fn new(config: Config, host: impl Host + 'static, memory_bytes: usize) -> Arc<Self> {
         Arc::new(Self {
             host: Box::new(host),
-            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            run_id: NodeId::random(),
+            link: OnceLock::new(),
             memory_bytes,
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
@@ -92,6 +95,21 @@ impl Server {
             MemoryBudget::Auto => (self.memory_bytes / 4).min(1 << 30),
             MemoryBudget::Bytes(bytes) => bytes,
             MemoryBudget::Percent(percent) => self.memory_bytes / 100 * usize::from(percent),
+        }
+    }
+
+    /// This node at `host`, unless the operator announces something else.
+    pub(crate) fn member(&self, host: String) -> Member {
+        let config = self.config();
+        let announced = |port| match config.cluster_announce_port {
+            0 => port,
+            announced => announced,
+        };
+        Member {
+            id: self.run_id,
+            host: config.cluster_announce_ip.clone().unwrap_or(host),
+            port: announced(config.port),
+            tls_port: announced(config.tls.port),
         }
     }
 

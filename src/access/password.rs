@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Formatter};
 
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
+use aws_lc_rs::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 use subtle::{Choice, ConstantTimeEq};
 
 use super::BadRule;

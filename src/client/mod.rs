@@ -8,6 +8,7 @@ mod login;
 mod subscriptions;
 mod view;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use identity::{Address, ClientId, Identity};
@@ -15,6 +16,7 @@ pub(crate) use login::Login;
 pub(crate) use subscriptions::Subscriptions;
 pub(crate) use view::ClientView;
 
+use crate::cluster::Inquiry;
 use crate::resp::Protocol;
 
 pub(crate) struct Session {
@@ -61,6 +63,7 @@ pub(crate) struct Queue {
     pub requests: Vec<u8>,
     pub commands: usize,
     pub reports: usize,
+    pub inquiries: Vec<Arc<Inquiry>>,
 }
 
 impl Session {

@@ -1,45 +1,63 @@
-//! CLUSTER, as one node that owns every slot, so that cluster clients can connect.
+//! CLUSTER. Any node serves any channel; the slots only spread cluster clients over the nodes.
+
+use std::ops::RangeInclusive;
 
 use super::{Arguments, Context, Error};
 use crate::client::Address;
+use crate::cluster::{Member, NodeId};
 
 const SLOTS: u64 = 16_384;
 static CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
 
-/// This node, as the calling client can reach it.
+/// A live node, as the calling client can reach it.
 struct Node {
-    id: String,
-    ip: String,
+    id: NodeId,
+    host: String,
     port: u64,
+    slots: RangeInclusive<u64>,
 }
 
-fn node(cx: &Context) -> Node {
-    let config = cx.core.server.config();
-    let ip =
-        config
-            .cluster_announce_ip
-            .clone()
-            .unwrap_or_else(|| match &cx.session.identity.local {
-                Address::Tcp(address) => address.ip().to_string(),
-                // Clients take an empty address for the one that they already use.
-                Address::Unix(_) => String::new(),
-            });
-    let port = match config.cluster_announce_port {
-        0 => config.port.into(),
-        announced => announced.into(),
+/// In the order of their ids, so that nodes which see the same peers give the same answer.
+fn live_nodes(cx: &Context) -> Vec<Node> {
+    let server = &cx.core.server;
+    let (host, uses_tls) = match &cx.session.identity.local {
+        Address::Tcp(local) => (
+            local.ip().to_string(),
+            local.port() == server.config().tls.port,
+        ),
+        // Clients take an empty address for the one that they already use.
+        Address::Unix(_) => (String::new(), false),
     };
-    let id = cx.core.server.run_id.clone();
-    Node { id, ip, port }
+    let mut members = server
+        .link
+        .get()
+        .map_or_else(Vec::new, |link| link.status().peers.clone());
+    members.push(server.member(host));
+    members.sort_unstable_by_key(|member| member.id);
+    let count = members.len() as u64;
+    let node = |(rank, member): (u64, Member)| Node {
+        id: member.id,
+        host: member.host,
+        port: if uses_tls {
+            member.tls_port
+        } else {
+            member.port
+        }
+        .into(),
+        slots: rank * SLOTS / count..=(rank + 1) * SLOTS / count - 1,
+    };
+    (0..).zip(members).map(node).collect()
 }
 
 pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    let nodes = live_nodes(cx).len() as u64;
     let figures = [
         ("slots_assigned", SLOTS),
         ("slots_ok", SLOTS),
         ("slots_pfail", 0),
         ("slots_fail", 0),
-        ("known_nodes", 1),
-        ("size", 1),
+        ("known_nodes", nodes),
+        ("size", nodes),
         ("current_epoch", 1),
         ("my_epoch", 1),
     ];
@@ -49,40 +67,78 @@ pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 }
 
 pub fn slots(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let Node { id, ip, port } = node(cx);
-    cx.reply(|out| {
-        out.array(1).array(3).integer(0).integer(SLOTS - 1);
-        out.array(4).bulk(ip).integer(port).bulk(id).map(0)
-    });
+    let nodes = live_nodes(cx);
+    cx.reply(|out| out.array(nodes.len()));
+    for Node {
+        id,
+        host,
+        port,
+        slots,
+    } in nodes
+    {
+        cx.reply(|out| {
+            out.array(3).integer(*slots.start()).integer(*slots.end());
+            out.array(4)
+                .bulk(host)
+                .integer(port)
+                .bulk(id.to_string())
+                .map(0)
+        });
+    }
     Ok(())
 }
 
 pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let Node { id, ip, port } = node(cx);
-    cx.reply(|out| {
-        out.array(1).map(2);
-        out.bulk("slots").array(2).integer(0).integer(SLOTS - 1);
-        out.bulk("nodes").array(1).map(7);
-        out.bulk("id").bulk(id);
-        out.bulk("port").integer(port);
-        out.bulk("ip").bulk(&ip);
-        out.bulk("endpoint").bulk(&ip);
-        out.bulk("role").bulk("master");
-        out.bulk("replication-offset").integer(0);
-        out.bulk("health").bulk("online")
-    });
+    let nodes = live_nodes(cx);
+    cx.reply(|out| out.array(nodes.len()));
+    for Node {
+        id,
+        host,
+        port,
+        slots,
+    } in nodes
+    {
+        cx.reply(|out| {
+            out.map(2);
+            out.bulk("slots")
+                .array(2)
+                .integer(*slots.start())
+                .integer(*slots.end());
+            out.bulk("nodes").array(1).map(7);
+            out.bulk("id").bulk(id.to_string());
+            out.bulk("port").integer(port);
+            out.bulk("ip").bulk(&host);
+            out.bulk("endpoint").bulk(&host);
+            out.bulk("role").bulk("master");
+            out.bulk("replication-offset").integer(0);
+            out.bulk("health").bulk("online")
+        });
+    }
     Ok(())
 }
 
 pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let (Node { id, ip, port }, last_slot) = (node(cx), SLOTS - 1);
-    let line = format!("{id} {ip}:{port}@0 myself,master - 0 0 1 connected 0-{last_slot}\n");
-    cx.reply(|out| out.verbatim(&line));
+    let line = |Node {
+                    id,
+                    host,
+                    port,
+                    slots,
+                }| {
+        let myself = if id == cx.core.server.run_id {
+            "myself,"
+        } else {
+            ""
+        };
+        let (first, last) = slots.into_inner();
+        format!("{id} {host}:{port}@0 {myself}master - 0 0 1 connected {first}-{last}\n")
+    };
+    let text: String = live_nodes(cx).into_iter().map(line).collect();
+    cx.reply(|out| out.verbatim(&text));
     Ok(())
 }
 
 pub fn myid(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let id = node(cx).id;
+    let id = cx.core.server.run_id.to_string();
     cx.reply(|out| out.bulk(id));
     Ok(())
 }

@@ -1,16 +1,18 @@
 //! Takes a connection's requests one by one, checks each against the table, and runs it.
 
 use std::mem;
+use std::sync::Arc;
 
 use super::error::Quote;
 use super::spec::{Action, Command, Traits};
 use super::table::PUBLISH;
 use super::{
     ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, Workspace, acl, client, keys,
-    permission, pubsub, transaction,
+    peer_queries, permission, pubsub, transaction,
 };
 use crate::access::Channels;
 use crate::client::{ReplyMode, Transaction};
+use crate::cluster::Inquiry;
 use crate::pipeline::Publisher;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::Kind;
@@ -27,8 +29,9 @@ pub enum Stop {
 /// What a held connection waits for.
 #[derive(Clone)]
 pub enum Wait {
-    /// The batch with its commands so far.
-    Batch,
+    /// Only for its hold, as on the batch with its commands so far.
+    Hold,
+    Peers(Arc<Inquiry>),
     Kill(client::Kill),
     Load(acl::Load),
     /// Nothing releases it: the close of the connection is the answer.
@@ -39,7 +42,11 @@ impl Wait {
     /// Goes on with the command that took the hold. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, tally: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Shutdown => return None,
+            Self::Hold | Self::Shutdown => return None,
+            Self::Peers(inquiry) => {
+                peer_queries::reply(cx, inquiry);
+                true
+            }
             Self::Kill(kill) => kill.finish(cx, tally),
             Self::Load(load) => load.resume(cx),
         };
@@ -106,7 +113,7 @@ fn try_run_requests(
         if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
             let hold = cx.hold();
             cx.core.batch.keep(hold);
-            cx.wait = Some(Wait::Batch);
+            cx.wait = Some(Wait::Hold);
         }
         if let Some(wait) = &cx.wait {
             return Ok(Stop::Held(end, wait.clone()));
@@ -179,6 +186,9 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         match admit(cx, &mut arguments) {
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
                 transaction::enqueue(cx, command, request.of(input));
+                if let Action::Ask(topic, kind) = command.action {
+                    peer_queries::ask_ahead(cx, arguments, topic, kind);
+                }
             }
             Ok(command) => {
                 let first_argument = words.len() - arguments.len();
@@ -255,6 +265,7 @@ fn run(
     match command.action {
         Action::Run(run) => run(cx, arguments)?,
         Action::Subscribe(kind) => pubsub::subscribe(cx, arguments, kind)?,
+        Action::Ask(topic, kind) => peer_queries::ask(cx, arguments, topic, kind)?,
         Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
         Action::Publish(_) if words[1].len() > MAX_CHANNEL_BYTES => {
             return Err(Error::ChannelTooLong);
@@ -288,8 +299,10 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     cx.session.transaction = Transaction::Executing(queue.commands);
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
+    cx.queued_inquiries = queue.inquiries.into_iter();
     cx.core.batch.begin_exec();
     run_copy(cx, input, &queue.requests, words);
+    cx.queued_inquiries = Default::default();
     cx.core.batch.end_exec();
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;

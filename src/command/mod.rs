@@ -15,6 +15,7 @@ mod dispatch;
 mod error;
 mod keys;
 mod pattern_meter;
+mod peer_queries;
 mod permission;
 mod pubsub;
 mod pubsub_queries;
@@ -25,6 +26,7 @@ mod transaction;
 
 use std::sync::Arc;
 use std::time::Duration;
+use std::vec;
 
 use rustc_hash::FxHashSet;
 
@@ -35,6 +37,7 @@ pub use table::COMMANDS;
 
 use crate::access::Users;
 use crate::client::{ClientId, Login, ReplyMode, Session};
+use crate::cluster::Inquiry;
 use crate::pipeline::{BatchBuilder, CoreView, Hold, Holds, Shard, survey};
 use crate::resp::{SizeLimits, Span, Writer};
 use crate::server::Server;
@@ -90,6 +93,8 @@ pub struct Context<'a> {
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
+    /// Of the transaction that is being executed.
+    queued_inquiries: vec::IntoIter<Arc<Inquiry>>,
 }
 
 impl<'a> Context<'a> {
@@ -110,6 +115,7 @@ impl<'a> Context<'a> {
             now,
             cost: 0,
             wait: None,
+            queued_inquiries: vec::IntoIter::default(),
         }
     }
 

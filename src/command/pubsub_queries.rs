@@ -12,6 +12,12 @@ use crate::routing::{Glob, Kind, Traffic};
 
 const DEFAULT_TOP: usize = 10;
 
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Subscribers,
+    Channels,
+}
+
 pub fn numsub(cx: &mut Context, channels: Arguments, kind: Kind) -> Result<(), Error> {
     if cx.is_answered() {
         cx.reply(|out| out.array(2 * channels.len()));
@@ -204,11 +210,15 @@ impl Listing {
 }
 
 fn name_filter(arguments: Arguments) -> Result<impl Fn(&[u8]) -> bool + use<>, Error> {
-    let glob = match optional(arguments)? {
-        Some(glob) if glob.len() > MAX_PATTERN_BYTES => return Err(Error::PatternTooLong),
-        glob => glob.map(Glob::new),
-    };
+    let glob = glob(arguments)?.map(Glob::new);
     Ok(move |name: &[u8]| glob.as_ref().is_none_or(|glob| glob.matches(name)))
+}
+
+pub fn glob<'a>(arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
+    match optional(arguments)? {
+        Some(glob) if glob.len() > MAX_PATTERN_BYTES => Err(Error::PatternTooLong),
+        glob => Ok(glob),
+    }
 }
 
 fn optional<'a>(mut arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {

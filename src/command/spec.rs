@@ -1,5 +1,6 @@
 //! What the table says about a command, and how a request finds its row.
 
+use super::pubsub_queries::Topic;
 use super::table::COMMANDS;
 use super::{Arguments, Context, Error};
 use crate::routing::Kind;
@@ -20,6 +21,8 @@ pub(super) enum Action {
     Run(fn(&mut Context, Arguments) -> Result<(), Error>),
     /// Its arguments are names that the user must have a right to.
     Subscribe(Kind),
+    /// A query that covers all nodes.
+    Ask(Topic, Kind),
     /// Has subcommands, and does this without one if its arity allows.
     Parent(Option<fn(&mut Context)>),
     // The dispatcher does these itself: they change the input or stop reading it.

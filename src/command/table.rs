@@ -2,7 +2,8 @@
 //! ACL categories, COMMAND, every HELP, and INFO's commandstats.
 
 use super::pubsub_queries as queries;
-use super::spec::Action::{Exec, Parent, Publish, Quit, Run, Subscribe};
+use super::pubsub_queries::Topic::{Channels, Subscribers};
+use super::spec::Action::{Ask, Exec, Parent, Publish, Quit, Run, Subscribe};
 use super::spec::{Command, Traits};
 use super::{acl, client, cluster, connection, describe, permission, pubsub, server, transaction};
 use crate::routing::Kind::{Channel, Pattern, ShardChannel};
@@ -67,18 +68,15 @@ pub static COMMANDS: &[Command] = commands! {
 
     "pubsub" -2 "" [] Parent(None),
         "Ask about channels and subscribers.";
-    "pubsub|numsub" -2 "[channel...]" [PUBSUB] Run(|cx, args| queries::numsub(cx, args, Channel)),
+    "pubsub|numsub" -2 "[channel...]" [PUBSUB] Ask(Subscribers, Channel),
         "Count each channel's subscribers. Patterns are left out.";
-    "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB]
-        Run(|cx, args| queries::numsub(cx, args, ShardChannel)),
+    "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB] Ask(Subscribers, ShardChannel),
         "Like NUMSUB, for shard channels.";
     "pubsub|numpat" 2 "" [PUBSUB] Run(queries::numpat),
         "Count the distinct patterns that have a subscriber.";
-    "pubsub|channels" -2 "[glob]" [PUBSUB REPORT]
-        Run(|cx, args| queries::channels(cx, args, Channel)),
+    "pubsub|channels" -2 "[glob]" [PUBSUB REPORT] Ask(Channels, Channel),
         "List the channels that have a subscriber.";
-    "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT]
-        Run(|cx, args| queries::channels(cx, args, ShardChannel)),
+    "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT] Ask(Channels, ShardChannel),
         "Like CHANNELS, for shard channels.";
     // These tell of other clients, so a rule for `@pubsub` does not grant them.
     "pubsub|patterns" -2 "[glob]" [REPORT ADMIN] Run(queries::patterns),

@@ -113,6 +113,10 @@ impl Loader {
         }
         let paths = [
             &mut config.access.aclfile,
+            &mut config.cluster.credentials_file,
+            &mut config.cluster.ca_cert_file,
+            &mut config.cluster.cert_file,
+            &mut config.cluster.key_file,
             &mut config.logfile,
             &mut config.pidfile,
             &mut config.unixsocket,

@@ -28,6 +28,7 @@ pub use live::SetError;
 pub use loader::{Loaded, parse};
 pub use reference::help;
 pub use settings::access::AccessConfig;
+pub use settings::cluster::ClusterConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
 pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
@@ -72,6 +73,14 @@ pub struct Config {
     pub metrics_bind: Vec<BindAddress>,
     pub access: AccessConfig,
     pub tls: TlsConfig,
+    pub cluster: ClusterConfig,
+}
+
+impl Config {
+    /// Whether there may be other nodes.
+    pub fn is_linked(&self) -> bool {
+        !self.cluster.urls.is_empty()
+    }
 }
 
 impl Default for Config {
@@ -106,6 +115,7 @@ impl Default for Config {
             metrics_bind: BindAddress::LOOPBACK.into(),
             access: AccessConfig::default(),
             tls: TlsConfig::default(),
+            cluster: ClusterConfig::default(),
         }
     }
 }

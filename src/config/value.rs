@@ -66,6 +66,10 @@ pub enum BadValue {
     AuthClients,
     #[error("arguments must be TLSv1.2 or TLSv1.3; older versions are not supported")]
     TlsVersion,
+    #[error("arguments must be like nats://host:4222 or tls://user:password@host:4222")]
+    NatsUrl,
+    #[error("argument must be 1 to 64 letters, digits, '-' and '_'")]
+    ClusterName,
 }
 
 pub fn integer<T>(text: &str, range: RangeInclusive<T>) -> Result<T, BadValue>

@@ -21,6 +21,7 @@ use crate::command::Workspace;
 pub use crate::pipeline::Lane;
 use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
 use crate::resp::SizeLimits;
+use crate::routing::CoreId;
 use crate::server::Server;
 use crate::telemetry::Counters;
 
@@ -57,7 +58,9 @@ impl<S: Socket> Engine<S> {
             hasher,
             ledger,
             holds,
+            gate,
         } = port;
+        let shards = gate.map_or(rings.cores(), CoreId::index);
         let mut engine = Self {
             intake: Intake::new(),
             workspace: Workspace {
@@ -67,7 +70,7 @@ impl<S: Socket> Engine<S> {
                 limits: SizeLimits::NONE,
                 shard: Shard::new(rings.core),
                 pattern_meter: Default::default(),
-                batch: BatchBuilder::new(rings.core, rings.cores(), hasher),
+                batch: BatchBuilder::new(rings.core, shards, hasher, gate),
                 holds,
                 counters: Counters::default(),
             },

@@ -43,6 +43,8 @@ pub struct Plan {
     pub surveys: Vec<Box<dyn Survey>>,
     /// Released when the batch is done with.
     pub holds: Vec<Arc<Hold>>,
+    /// The gate to other nodes, if there is one and this has something for it.
+    pub gate: Option<CoreId>,
     /// One for each shard.
     pub parts: Box<[Part]>,
 }
@@ -143,6 +145,11 @@ impl Batch {
         shards
     }
 
+    /// Whether it comes from the gate, which has no shard.
+    pub fn is_remote(&self) -> bool {
+        self.origin.index() == self.plan.parts.len()
+    }
+
     pub fn answers(&self) -> impl Iterator<Item = &Answers> {
         self.plan.parts.iter().filter_map(|part| part.answers.get())
     }
@@ -151,6 +158,9 @@ impl Batch {
     pub fn destinations(&self) -> CoreSet {
         let mut cores = CoreSet::default();
         cores.insert(self.origin);
+        if let Some(gate) = self.plan.gate {
+            cores.insert(gate);
+        }
         for answers in self.answers() {
             cores.insert_all(answers.destinations);
         }

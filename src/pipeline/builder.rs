@@ -25,6 +25,7 @@ pub struct Publisher {
 
 pub struct BatchBuilder {
     core: CoreId,
+    gate: Option<CoreId>,
     hasher: NameHasher,
     /// This core's groups, with the number of members that each will have once
     /// the plan is applied. A key is a [`GroupId`]. It can be reused at once,
@@ -38,9 +39,10 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    pub fn new(core: CoreId, shards: usize, hasher: NameHasher) -> Self {
+    pub fn new(core: CoreId, shards: usize, hasher: NameHasher, gate: Option<CoreId>) -> Self {
         Self {
             core,
+            gate,
             hasher,
             groups: PerKind::default(),
             plan: empty_plan(shards),
@@ -57,6 +59,10 @@ impl BatchBuilder {
 
     pub fn text_bytes(&self) -> usize {
         self.plan.text.len()
+    }
+
+    pub fn hasher(&self) -> &NameHasher {
+        &self.hasher
     }
 
     pub fn core(&self) -> CoreId {
@@ -125,6 +131,7 @@ impl BatchBuilder {
             return;
         }
         self.has_published = true;
+        self.plan.gate = self.gate;
         let hash = self.hasher.hash(name);
         let job = self.job(
             self.owner(hash),
@@ -275,6 +282,7 @@ fn empty_plan(shards: usize) -> Plan {
         steps: Vec::new(),
         surveys: Vec::new(),
         holds: Vec::new(),
+        gate: None,
         parts: (0..shards).map(|_| Part::default()).collect(),
     }
 }

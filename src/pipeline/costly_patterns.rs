@@ -18,16 +18,29 @@ const MAX_PUBLISHER_COST: usize = 512 << 20;
 const FREE_COST: usize = 1 << 10;
 
 /// What the latest publisher in a batch has cost. Each one's jobs are adjacent.
-#[derive(Default)]
 pub struct Tab {
+    limit: usize,
     publisher: Option<ClientId>,
     cost: usize,
 }
 
 impl Tab {
+    /// Another node's publishes have been answered already.
+    pub fn new(is_remote: bool) -> Self {
+        Self {
+            limit: if is_remote {
+                usize::MAX
+            } else {
+                MAX_PUBLISHER_COST
+            },
+            publisher: None,
+            cost: 0,
+        }
+    }
+
     #[inline]
     pub fn refuses(&self, publisher: ClientId) -> bool {
-        self.cost > MAX_PUBLISHER_COST && self.publisher == Some(publisher)
+        self.cost > self.limit && self.publisher == Some(publisher)
     }
 
     /// Returns whether some subscriber may be past its limit.

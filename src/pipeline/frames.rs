@@ -32,6 +32,17 @@ pub fn relabel(request: &mut [u8], kind: Kind) {
     }
 }
 
+/// Of a frame that [`relabel`] has made.
+pub fn kind_of(frame: &[u8]) -> Option<Kind> {
+    let heads = [
+        (MESSAGE_HEAD, Kind::Channel),
+        (SMESSAGE_HEAD, Kind::ShardChannel),
+    ];
+    heads
+        .into_iter()
+        .find_map(|(head, kind)| frame.starts_with(head).then_some(kind))
+}
+
 pub fn pmessage_head(pattern: &[u8]) -> Box<[u8]> {
     let mut head = Vec::with_capacity(pattern.len() + 32);
     let mut writer = Writer::new(&mut head, Protocol::Resp2);

@@ -43,6 +43,8 @@ pub struct Port {
     pub(crate) hasher: NameHasher,
     pub(crate) ledger: Ledger,
     pub(crate) holds: Holds,
+    /// Comes after the cores, if there is a link to other nodes.
+    pub(crate) gate: Option<CoreId>,
 }
 
 /// One core's ends of the rings.
@@ -89,6 +91,7 @@ impl Port {
                     to_apply,
                 },
                 hasher: hasher.clone(),
+                gate: None,
                 ledger,
                 holds: Holds::new(Arc::clone(&doorbells[usize::from(core)])),
             })

@@ -42,7 +42,7 @@ impl Shard {
                 Job::Route(kind, hash, channel, ..) => Some((kind, hash, channel.of(input))),
                 _ => None,
             }));
-        let mut tab = Tab::default();
+        let mut tab = Tab::new(batch.is_remote());
         for job in &part.jobs {
             let first_target = answers.targets.len();
             let mut count = 0;

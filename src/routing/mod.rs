@@ -34,7 +34,7 @@ impl CoreId {
 pub struct GroupId(pub u32);
 
 /// The three namespaces that a client can subscribe in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     Channel,
     Pattern,

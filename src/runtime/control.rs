@@ -3,7 +3,7 @@
 mod systemd;
 
 use std::mem::MaybeUninit;
-use std::net::Shutdown;
+
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -13,6 +13,7 @@ use signal_hook::iterator::Signals;
 
 use super::cores::Cores;
 use super::event_loop::EventLoop;
+use super::link;
 use super::socket::ClientSocket;
 use systemd::Systemd;
 
@@ -59,7 +60,7 @@ impl Control {
     }
 
     /// Delivers what has been published, until the time is up or a second signal comes.
-    pub fn drain(&mut self, cores: &Cores, timeout: Duration) {
+    pub fn drain(&mut self, cores: &Cores, link: Option<&link::Handle>, timeout: Duration) {
         let Self { signals, systemd } = self;
         let deadline = Instant::now() + timeout;
         let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
@@ -70,20 +71,32 @@ impl Control {
         cores.ask(stop_intake);
         signals.pending().for_each(drop);
         tracing::info!("stopping");
+        link.inspect(|link| link.leave());
 
-        for step in DRAIN_STEPS {
-            while !cores.all(step) {
+        let mut wait_for = |is_done: &dyn Fn() -> bool| {
+            while !is_done() {
                 if Instant::now() >= deadline || signals.pending().any(|signal| signal != SIGHUP) {
-                    let clients = cores.ask(|core| core.engine.connections());
-                    let clients: usize = clients.into_iter().flatten().sum();
-                    tracing::warn!(
-                        clients,
-                        "closing connections that may have messages waiting"
-                    );
-                    return;
+                    return false;
                 }
                 thread::sleep(DRAIN_POLL);
             }
+            true
+        };
+        if !DRAIN_STEPS
+            .into_iter()
+            .all(|step| wait_for(&|| cores.all(step)))
+        {
+            let clients = cores.ask(|core| core.engine.connections());
+            let clients: usize = clients.into_iter().flatten().sum();
+            tracing::warn!(
+                clients,
+                "closing connections that may have messages waiting"
+            );
+        } else if let Some(link) = link {
+            wait_for(&|| link.is_flushed());
+        }
+        if link.is_some_and(|link| !link.is_flushed()) {
+            tracing::error!("stopping with messages that have not reached the other nodes");
         }
     }
 }
@@ -96,14 +109,15 @@ fn stop_intake(core: &mut EventLoop) -> bool {
 /// After a close, a subscriber's next PING would fail, and its library would then drop the
 /// messages that it has yet to read. So one that is still sending is shown the end of its
 /// stream, and hangs up itself.
-fn may_close(socket: &ClientSocket, is_subscribed: bool) -> bool {
+fn may_close(socket: &mut ClientSocket, is_subscribed: bool) -> bool {
     if !socket.is_acknowledged() {
         return false;
     }
-    let stream = &socket.stream;
-    let must_wait = is_subscribed && matches!(stream.peek(&mut [MaybeUninit::uninit()]), Ok(1));
+
+    let must_wait =
+        is_subscribed && matches!(socket.stream.peek(&mut [MaybeUninit::uninit()]), Ok(1));
     if must_wait {
-        _ = stream.shutdown(Shutdown::Write);
+        socket.end_output();
     }
     !must_wait
 }

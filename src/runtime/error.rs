@@ -31,6 +31,8 @@ pub enum StartError {
     NoMetricsAddress,
     #[error("port and tls-port are both {0}; for TLS alone, give --port 0")]
     SamePort(u16),
+    #[error("cannot join NATS: {0}")]
+    Nats(String),
     #[error(transparent)]
     Tls(#[from] CredentialsError),
     #[error(

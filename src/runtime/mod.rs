@@ -1,10 +1,13 @@
 //! Threads, sockets and the clock. No other module touches them.
 //!
 //! ```text
-//!  main ---- starts the cores, binds, and then acts on signals
+//!  main ---- starts the others, binds, and then acts on signals
 //!  core 0 -- pinned executor: event loop + engine + acceptor --+ new connections,
 //!  core 1 -- pinned executor: event loop + engine          <---+ to the core that
 //!  ...                                                     <---+ has the fewest
+//!
+//!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, watchdog
+//!  link ---- with --nats-url, one more origin and destination of batches
 //! ```
 
 mod acceptor;
@@ -16,32 +19,31 @@ mod cores;
 mod error;
 mod event_loop;
 mod host;
+mod link;
 mod listen;
 mod metrics;
 mod socket;
 mod spin;
+mod team;
 mod tls;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{fs, thread};
 
-use crossbeam_channel::Sender;
-use glommio::{LocalExecutorBuilder, Placement};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::config::Config;
-use crate::engine::Engine;
-use crate::pipeline::{Limits, MAX_CORES, Port};
+use crate::pipeline::{Gate, Limits, MAX_CORES, Port};
 use crate::routing::NameHasher;
 use crate::server::Server;
 
 pub use error::StartError;
 
-use acceptor::{Acceptor, Entrance};
+use acceptor::Acceptor;
 use control::Control;
-use cores::Cores;
-use event_loop::{EventLoop, Poller};
+use event_loop::Poller;
+use team::Team;
 use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
@@ -56,10 +58,12 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     raise_limit(Resource::Nofile);
     raise_limit(Resource::Memlock);
     let cpus = host::allowed_cpus()?;
-    let shards = match config.shards {
-        Some(shards) => shards.get(),
-        None => thread::available_parallelism()?.get().min(MAX_CORES),
-    };
+    let shards = config
+        .shards
+        .map_or_else(thread::available_parallelism, Ok)?;
+    let shards = shards
+        .get()
+        .min(MAX_CORES - usize::from(config.is_linked()));
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
     let credentials = Credentials::load(&config.tls)?;
@@ -72,25 +76,19 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     );
     let pollers = (0..shards).map(|_| Poller::new());
     let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
-    let doorbells: Vec<_> = pollers.iter().map(|p| Arc::clone(&p.doorbell)).collect();
-    let ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
-
-    let (mut entrances, mut starters, mut cores) = (Vec::new(), Vec::new(), Cores::default());
-    for ((poller, port), &cpu) in pollers.into_iter().zip(ports).zip(cpus.iter().cycle()) {
-        let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
-        entrances.push(entrance);
-        let errands = cores.add(Arc::clone(&poller.doorbell));
-        let server = Arc::clone(&server);
-        starters.push(spawn_core(starters.len(), cpu, move |acceptor| {
-            EventLoop::new(
-                poller,
-                Engine::new(port, server),
-                arrivals,
-                errands,
-                acceptor,
-            )
-        })?);
-    }
+    let bell = config.is_linked().then(link::Bell::new);
+    let doorbells = pollers.iter().map(|poller| &poller.doorbell);
+    let doorbells: Vec<_> = doorbells
+        .chain(bell.iter().map(|bell| &bell.doorbell))
+        .cloned()
+        .collect();
+    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
+    let link_parts = bell.map(|bell| (Gate::split_off(&mut ports), bell));
+    let Team {
+        cores,
+        entrances,
+        starters,
+    } = Team::spawn(&server, pollers, ports, &cpus)?;
 
     let loader = Arc::clone(&server);
     thread::Builder::new()
@@ -104,6 +102,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
+    let link = link_parts
+        .map(|(gate, bell)| link::Handle::start(&server, gate, bell))
+        .transpose()?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_ref().filter(|path| {
         let written = fs::write(path, format!("{}\n", std::process::id()));
@@ -146,7 +147,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     if let Some(metrics) = metrics {
         metrics.announce_shutdown();
     }
-    control.drain(&cores, server.config().shutdown_timeout);
+    control.drain(&cores, link.as_ref(), server.config().shutdown_timeout);
     _ = pidfile.map(fs::remove_file);
     Ok(())
 }
@@ -163,37 +164,6 @@ fn fit_to_file_limit(config: &Config, shards: usize) -> Result<Config, StartErro
         maxclients: config.maxclients.min(fitting),
         ..config.clone()
     })
-}
-
-/// Returns once the core has its executor, so that a failure shows before anything listens.
-/// The core starts when it is told whether it is the one that accepts.
-fn spawn_core(
-    number: usize,
-    cpu: usize,
-    event_loop: impl FnOnce(Option<Acceptor>) -> std::io::Result<EventLoop> + Send + 'static,
-) -> Result<Sender<Option<Acceptor>>, StartError> {
-    let (report, reported) = crossbeam_channel::bounded(1);
-    let (starter, started) = crossbeam_channel::bounded(1);
-    let core = move || {
-        let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
-            .io_memory(0)
-            // The executor can park with runnable tasks when this timer fires.
-            .preempt_timer(Duration::from_secs(3600))
-            .make();
-        let failure = executor.as_ref().err().map(StartError::from_executor);
-        if report.send(failure).is_ok()
-            && let Ok(executor) = executor
-            && let Ok(acceptor) = started.recv()
-        {
-            let Err(error) = executor.run(async { event_loop(acceptor)?.run().await });
-            panic!("the event loop failed: {error}");
-        }
-    };
-    thread::Builder::new()
-        .name(format!("core-{number}"))
-        .spawn(core)?;
-    let failure = reported.recv().expect("a core reports or aborts");
-    failure.map_or(Ok(starter), Err)
 }
 
 /// A panic would end one core, and the others would wait for it for ever.

@@ -30,6 +30,14 @@ impl ClientSocket {
         }
     }
 
+    /// Shows the peer the end of its stream, and leaves it to hang up.
+    pub fn end_output(&mut self) {
+        if let Some(tls) = &mut self.tls {
+            tls.close(&self.stream);
+        }
+        _ = self.stream.shutdown(Shutdown::Write);
+    }
+
     /// Whether closing it can lose nothing that it has taken. Input that arrives after a close
     /// resets the connection, which discards what the peer has not acknowledged.
     pub fn is_acknowledged(&self) -> bool {

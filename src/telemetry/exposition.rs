@@ -15,7 +15,7 @@ pub struct Metric<Source> {
     read: Read<Source>,
 }
 
-/// Gives at least one sample.
+/// A metric with no sample is left out.
 type Read<Source> = fn(&Source) -> Vec<Sample>;
 
 pub const fn counter<S>(name: &'static str, help: &'static str, read: Read<S>) -> Metric<S> {
@@ -97,7 +97,10 @@ impl Sample {
 }
 
 pub fn render<S>(metrics: &[Metric<S>], source: &S) -> String {
-    let families: Vec<_> = metrics.iter().map(|metric| metric.family(source)).collect();
+    let families = metrics.iter().map(|metric| metric.family(source));
+    let families: Vec<_> = families
+        .filter(|family| !family.get_metric().is_empty())
+        .collect();
     let text = TextEncoder::new().encode_to_string(&families);
     text.expect("every metric has a name and a sample")
 }

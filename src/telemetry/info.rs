@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use super::{CoreReport, Eviction};
+use crate::cluster::Member;
 use crate::server::{REDIS_VERSION, Server, Usage};
 
 type Section = fn(&mut Info);
@@ -20,6 +21,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Cluster", true, cluster),
     ("Keyspace", true, |_| ()),
     ("Corecast", true, corecast),
+    ("Link", true, link),
 ];
 
 struct Info<'a> {
@@ -97,7 +99,7 @@ fn server(info: &mut Info) {
     info.field("arch_bits", usize::BITS);
     info.field("multiplexing_api", "epoll");
     info.field("process_id", std::process::id());
-    info.field("run_id", &server.run_id);
+    info.field("run_id", server.run_id);
     info.field("tcp_port", config.port);
     info.field("server_time_usec", server.host.unix_time().as_micros());
     info.field("uptime_in_seconds", uptime_seconds);
@@ -197,6 +199,7 @@ fn stats(info: &mut Info) {
         "client_pattern_disconnections",
         evictions(Eviction::Patterns),
     );
+    info.sum("client_gap_disconnections", evictions(Eviction::Gap));
 }
 
 fn replication(info: &mut Info) {
@@ -268,5 +271,28 @@ fn corecast(info: &mut Info) {
         ];
         let figures = figures.map(|(name, value)| format!("{name}={value}"));
         info.field(format_args!("shard_{number}"), figures.join(","));
+    }
+}
+
+fn link(info: &mut Info) {
+    let Some(status) = info.server.link.get().map(|link| link.status().clone()) else {
+        return info.field("link_state", "none");
+    };
+    info.field("link_state", if status.is_up { "up" } else { "down" });
+    info.field("link_cluster_name", &info.server.config().cluster.name);
+    info.field("link_unsent_bytes", status.unsent_bytes);
+    info.field("link_unread_parcels", status.unread_parcels);
+    info.field("link_sent_bytes", status.sent_bytes);
+    info.field("link_received_bytes", status.received_bytes);
+    info.field("link_dropped_bytes", status.dropped_bytes);
+    info.field("link_gaps", status.gaps);
+    info.field("link_unanswered_queries", status.unanswered_queries);
+    info.field("link_peers", status.peers.len());
+    for (number, Member { id, host, port, .. }) in status.peers.iter().enumerate() {
+        let host = host.escape_default();
+        info.field(
+            format_args!("link_peer_{number}"),
+            format_args!("id={id},host={host},port={port}"),
+        );
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::exposition::{self, Metric, Sample, counter, gauge, histogram};
 use super::{CoreReport, Eviction, Transit};
+use crate::cluster::Status;
 use crate::server::{REDIS_VERSION, Server, Usage};
 
 pub use exposition::CONTENT_TYPE;
@@ -134,6 +135,49 @@ const METRICS: &[Metric<Figures>] = &[
         "Clients disconnected for too large a request.",
         |figures| figures.per_shard(|core| core.counters.oversized_requests),
     ),
+    gauge(
+        "link_up",
+        "1 while messages pass to and from NATS.",
+        |figures| figures.of_link(|status| status.is_up.into()),
+    ),
+    gauge("link_peers", "Other live nodes.", |figures| {
+        figures.of_link(|status| status.peers.len() as u64)
+    }),
+    gauge(
+        "link_unsent_bytes",
+        "Messages that wait to be sent to NATS.",
+        |figures| figures.of_link(|status| status.unsent_bytes),
+    ),
+    gauge(
+        "link_unread_parcels",
+        "Parcels in NATS that this node has yet to read.",
+        |figures| figures.of_link(|status| status.unread_parcels),
+    ),
+    counter(
+        "link_sent_bytes_total",
+        "Messages stored in NATS.",
+        |figures| figures.of_link(|status| status.sent_bytes),
+    ),
+    counter(
+        "link_received_bytes_total",
+        "Messages read from other nodes.",
+        |figures| figures.of_link(|status| status.received_bytes),
+    ),
+    counter(
+        "link_dropped_bytes_total",
+        "Messages for other nodes that could not be kept.",
+        |figures| figures.of_link(|status| status.dropped_bytes),
+    ),
+    counter(
+        "link_gaps_total",
+        "Times that this node missed messages and disconnected its subscribers.",
+        |figures| figures.of_link(|status| status.gaps),
+    ),
+    counter(
+        "link_unanswered_queries_total",
+        "PUBSUB answers that left out a node.",
+        |figures| figures.of_link(|status| status.unanswered_queries),
+    ),
     counter(
         "log_dropped_lines_total",
         "Lines lost because the log could not keep up.",
@@ -211,6 +255,14 @@ impl Figures {
 
     fn per_shard(&self, figure: fn(&CoreReport) -> u64) -> Vec<Sample> {
         self.label_shards(|shard| figure(&shard.report))
+    }
+
+    /// A node on its own has no such metric.
+    fn of_link(&self, figure: fn(&Status) -> u64) -> Vec<Sample> {
+        self.server
+            .link
+            .get()
+            .map_or_else(Vec::new, |link| single(figure(&link.status()) as f64))
     }
 
     fn label_shards(&self, figure: impl Fn(&Shard) -> u64) -> Vec<Sample> {

@@ -19,14 +19,16 @@ pub enum Eviction {
     OutputLimit,
     Stalled,
     Patterns,
+    Gap,
 }
 
 impl Eviction {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Budget,
         Self::OutputLimit,
         Self::Stalled,
         Self::Patterns,
+        Self::Gap,
     ];
 
     pub fn label(self) -> &'static str {
@@ -35,6 +37,7 @@ impl Eviction {
             Self::OutputLimit => "output_limit",
             Self::Stalled => "stalled",
             Self::Patterns => "patterns",
+            Self::Gap => "gap",
         }
     }
 
@@ -44,6 +47,7 @@ impl Eviction {
             Self::OutputLimit => "it is past its client-output-buffer-limit",
             Self::Stalled => "it has read nothing for 60 s",
             Self::Patterns => "a message had to be tried against more than 2 MiB of its patterns",
+            Self::Gap => "this node has missed messages of another",
         }
     }
 }

@@ -409,9 +409,17 @@ fn metrics_named_in(text: &str) -> BTreeSet<&str> {
         .collect()
 }
 
+/// Its NATS never answers, which is enough for it to have every metric.
+fn watched_with_link() -> (Watched, std::net::TcpListener) {
+    let nats = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = nats.local_addr().unwrap().to_string();
+    (Watched::start(&["--nats-url", &url]), nats)
+}
+
 #[test]
 fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
-    let samples = Watched::start(&[]).scrape();
+    let (watched, _nats) = watched_with_link();
+    let samples = watched.scrape();
     let served: BTreeSet<_> = samples.0.keys().map(|series| name_of(series)).collect();
     for file in [
         include_str!("../../deploy/grafana-dashboard.json"),
@@ -425,7 +433,7 @@ fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
 
 #[test]
 fn the_manual_lists_exactly_the_metrics_that_are_served() {
-    let watched = Watched::start(&[]);
+    let (watched, _nats) = watched_with_link();
     let page = Response::read(watched.send(SCRAPE)).body;
     let declarations: String = page
         .split_inclusive('\n')

@@ -35,8 +35,7 @@ impl Relay {
         fs::write(folder.join("key.pem"), made.signing_key.serialize_pem()).unwrap();
         let mut authorities = RootCertStore::empty();
         authorities.add(made.cert.der().clone()).unwrap();
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier =
             WebPkiClientVerifier::builder_with_provider(authorities.into(), provider.clone())
                 .build();

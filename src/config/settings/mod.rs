@@ -11,8 +11,9 @@ use std::path::Path;
 use super::Config;
 use super::value::BadValue;
 
-/// The shape of a value that no error may repeat.
+/// The shapes of the values that no error may repeat.
 const SECRET_SHAPE: &str = "PASSWORD";
+const URLS_SHAPE: &str = "URL,...";
 
 pub struct Setting {
     pub name: &'static str,
@@ -43,7 +44,7 @@ impl Setting {
     }
 
     pub fn is_secret(&self) -> bool {
-        self.shape == SECRET_SHAPE
+        [SECRET_SHAPE, URLS_SHAPE].contains(&self.shape)
     }
 
     pub fn takes_a_list(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, RwLock};
 
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -86,7 +86,7 @@ fn server_config(settings: &TlsConfig) -> Result<Arc<ServerConfig>, CredentialsE
     let identity = SingleCertAndKey::from(certified_key(settings, &provider)?);
     let mut config = ServerConfig::builder_with_provider(Arc::clone(&provider))
         .with_protocol_versions(versions)
-        .expect("ring has suites for each version")
+        .expect("there are suites for each version")
         .with_client_cert_verifier(client_verifier(settings, provider)?)
         .with_cert_resolver(Arc::new(identity));
     config.ignore_client_order = true;
@@ -111,8 +111,7 @@ fn provider() -> CryptoProvider {
             CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
         ]
     };
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-    let mut provider = ring::default_provider();
+    let mut provider = aws_lc_rs::default_provider();
     let suites = &mut provider.cipher_suites;
     suites.sort_by_key(|suite| !cheapest.contains(&suite.suite()));
     provider

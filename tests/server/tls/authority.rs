@@ -77,8 +77,7 @@ impl Authority {
         roots
             .add(CertificateDer::from_pem_file(self.path("ca.crt")).unwrap())
             .unwrap();
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let builder =
             ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let builder = builder.unwrap().with_root_certificates(roots);

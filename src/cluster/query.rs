@@ -1,0 +1,71 @@
+//! The PUBSUB questions that cover all nodes.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::pipeline::CoreView;
+use crate::routing::{Glob, Kind, NameHasher};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Query {
+    Subscribers(Kind, Vec<Bytes>),
+    /// Those that match a glob, or all.
+    Channels(Kind, Option<Bytes>),
+}
+
+/// What some cores or nodes have found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// In the order of the query's channels.
+    pub subscribers: Vec<u64>,
+    /// Several nodes may name the same one.
+    pub channels: Vec<Bytes>,
+}
+
+/// A client's query, on its way to the other nodes and back.
+#[derive(Debug)]
+pub struct Inquiry {
+    pub query: Query,
+    pub from_peers: OnceLock<Findings>,
+}
+
+impl Inquiry {
+    pub fn new(query: Query) -> Arc<Self> {
+        let from_peers = OnceLock::new();
+        Arc::new(Self { query, from_peers })
+    }
+}
+
+impl Query {
+    pub fn ask(&self, core: CoreView, hasher: &NameHasher) -> Findings {
+        let mut findings = Findings::default();
+        match self {
+            Self::Subscribers(kind, channels) => {
+                let count = |name: &Bytes| core.routes.subscribers(*kind, hasher.hash(name), name);
+                findings.subscribers = channels.iter().map(count).collect();
+            }
+            Self::Channels(kind, glob) => {
+                let glob = glob.as_deref().map(Glob::new);
+                let names = core.routes.table(*kind).iter().map(|(name, _)| name);
+                let wanted =
+                    names.filter(|name| glob.as_ref().is_none_or(|glob| glob.matches(name)));
+                findings.channels = wanted.map(Bytes::copy_from_slice).collect();
+            }
+        }
+        findings
+    }
+}
+
+impl Findings {
+    pub fn merge(mut self, other: Self) -> Self {
+        self.subscribers
+            .resize(self.subscribers.len().max(other.subscribers.len()), 0);
+        for (total, count) in self.subscribers.iter_mut().zip(other.subscribers) {
+            *total = total.saturating_add(count);
+        }
+        self.channels.extend(other.channels);
+        self
+    }
+}

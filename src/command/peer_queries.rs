@@ -1,0 +1,91 @@
+//! The PUBSUB queries that cover all nodes, so that behind a load balancer they pass for one.
+//!
+//! The connection waits for the other nodes first. This node's part then takes its place in the
+//! order like any query's. Inside MULTI the others are asked when the command is queued.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::pubsub_queries::{self, Topic};
+use super::{Arguments, Context, Error, Wait};
+use crate::client::Transaction;
+use crate::cluster::{Findings, Inquiry, Query};
+use crate::routing::Kind;
+
+pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> Result<(), Error> {
+    if !covers_all_nodes(cx) {
+        return match topic {
+            Topic::Subscribers => pubsub_queries::numsub(cx, arguments, kind),
+            Topic::Channels => pubsub_queries::channels(cx, arguments, kind),
+        };
+    }
+    let query = query(arguments, topic, kind)?;
+    // Some queued commands may have been refused since.
+    match cx.queued_inquiries.find(|inquiry| inquiry.query == query) {
+        Some(inquiry) => reply(cx, inquiry),
+        None => cx.wait = Some(Wait::Peers(inquire(cx, query))),
+    }
+    Ok(())
+}
+
+pub fn ask_ahead(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) {
+    if covers_all_nodes(cx)
+        && let Ok(query) = query(arguments, topic, kind)
+    {
+        let inquiry = inquire(cx, query);
+        if let Transaction::Queuing(queue) = &mut cx.session.transaction {
+            queue.inquiries.push(inquiry);
+        }
+        cx.wait = Some(Wait::Hold);
+    }
+}
+
+pub fn reply(cx: &mut Context, inquiry: Arc<Inquiry>) {
+    let (asked, hasher) = (Arc::clone(&inquiry), cx.core.batch.hasher().clone());
+    cx.survey(
+        move |core| asked.query.ask(core, &hasher),
+        move |cores, out| {
+            let from_peers = inquiry.from_peers.get().cloned().unwrap_or_default();
+            let mut all = cores.into_iter().fold(from_peers, Findings::merge);
+            if let Query::Subscribers(_, channels) = &inquiry.query {
+                out.array(2 * channels.len());
+                for (channel, count) in channels.iter().zip(all.subscribers) {
+                    out.bulk(channel).integer(count);
+                }
+            } else {
+                all.channels.sort_unstable();
+                all.channels.dedup();
+                out.array(all.channels.len());
+                all.channels
+                    .iter()
+                    .for_each(|channel| _ = out.bulk(channel));
+            }
+        },
+    );
+}
+
+/// Cluster clients ask each node themselves.
+fn covers_all_nodes(cx: &Context) -> bool {
+    let server = &cx.core.server;
+    server.link.get().is_some() && !server.config().cluster_enabled
+}
+
+fn query(arguments: Arguments, topic: Topic, kind: Kind) -> Result<Query, Error> {
+    Ok(match topic {
+        Topic::Subscribers => {
+            Query::Subscribers(kind, arguments.map(Bytes::copy_from_slice).collect())
+        }
+        Topic::Channels => Query::Channels(
+            kind,
+            pubsub_queries::glob(arguments)?.map(Bytes::copy_from_slice),
+        ),
+    })
+}
+
+fn inquire(cx: &Context, query: Query) -> Arc<Inquiry> {
+    let (inquiry, link) = (Inquiry::new(query), cx.core.server.link.get());
+    link.expect("the node has a link")
+        .ask_peers(Arc::clone(&inquiry), cx.hold());
+    inquiry
+}

@@ -1,0 +1,124 @@
+//! Where the link to other nodes meets the pipeline: one more origin and one more destination.
+//! It has rings and credit like a core, but no shard and no connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::batch::{Batch, REFUSED, Step};
+use super::frames::kind_of;
+use super::survey::Survey;
+use super::{BatchBuilder, Block, Funds, Port, Publisher, Rings};
+use crate::client::ClientId;
+use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer};
+use crate::routing::NameHasher;
+
+/// Other nodes' messages cannot be refused or paused for their cost, so their batches are small.
+const BATCH_RUNS: usize = 256;
+const BATCH_BYTES: usize = 256 << 10;
+const REMOTE: Publisher = Publisher {
+    client: ClientId(0),
+    is_answered: false,
+    is_subscribed: false,
+};
+
+pub struct Gate {
+    rings: Rings,
+    batch: BatchBuilder,
+    words: Vec<Span>,
+}
+
+/// A batch with publishes of this node. It holds its core's credit until it is dropped.
+pub struct Outgoing(Arc<Batch>);
+
+#[derive(Debug)]
+pub struct NotAMessage;
+
+impl Gate {
+    /// Takes the last port, and has the others send it their publishes.
+    pub fn split_off(ports: &mut Vec<Port>) -> Self {
+        let Port { rings, hasher, .. } = ports.pop().expect("the link has a port");
+        ports
+            .iter_mut()
+            .for_each(|port| port.gate = Some(rings.core));
+        Self {
+            batch: BatchBuilder::new(rings.core, ports.len(), hasher, None),
+            rings,
+            words: Vec::new(),
+        }
+    }
+
+    pub fn hasher(&self) -> &NameHasher {
+        self.batch.hasher()
+    }
+
+    pub fn funds(&self) -> Funds {
+        self.rings.funds()
+    }
+
+    pub fn has_batches_waiting(&self) -> bool {
+        self.rings.has_batches_waiting()
+    }
+
+    /// Takes the batches that wait now, in ticket order. The gate's own come back the same
+    /// way, and have their surveys answered.
+    pub fn take_outgoing(&self) -> impl Iterator<Item = Outgoing> {
+        let waiting = (0..self.rings.batches_waiting()).map_while(|_| self.rings.next_to_apply());
+        waiting.filter_map(|batch| {
+            if !batch.is_remote() {
+                return Some(Outgoing(batch));
+            }
+            for survey in &batch.plan.surveys {
+                survey.answer(&mut Writer::new(&mut Vec::new(), Protocol::Resp2));
+            }
+            None
+        })
+    }
+
+    /// Publishes one batch from the start of `frames`, and returns its length: 0 if the first
+    /// frame is incomplete. The gate must have credit.
+    pub fn publish(&mut self, frames: &mut [u8], now: Duration) -> Result<usize, NotAMessage> {
+        let mut length = 0;
+        while length < BATCH_BYTES && self.batch.size() < BATCH_RUNS {
+            let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
+            match (parsed, kind_of(&frames[length..]), &*self.words) {
+                (Ok(Parsed::Array { end }), Some(kind), &[_, channel, payload]) => {
+                    let frame = Span::new(length, end);
+                    self.batch
+                        .publish(REMOTE, kind, frames, frame, [channel, payload]);
+                    length = end;
+                }
+                (Ok(Parsed::Incomplete), ..) => break,
+                _ if length > 0 => break,
+                _ => return Err(NotAMessage),
+            }
+        }
+        if length > 0 {
+            self.submit(frames[..length].to_vec(), now);
+        }
+        Ok(length)
+    }
+
+    /// The gate must have credit.
+    pub fn survey(&mut self, survey: Box<dyn Survey>, now: Duration) {
+        self.batch.survey(survey, None);
+        self.submit(Vec::new(), now);
+    }
+
+    fn submit(&mut self, input: Vec<u8>, now: Duration) {
+        self.rings
+            .submit(Block::new(input, None), self.batch.take(now));
+    }
+}
+
+impl Outgoing {
+    /// Runs of whole RESP2 `message` and `smessage` frames.
+    pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        let batch = &*self.0;
+        batch.plan.steps.iter().filter_map(|step| match step {
+            Step::Publish(run) if batch.outcome(run.job).0 != REFUSED => {
+                Some(run.frames.of(&batch.input))
+            }
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! The connection to NATS, which the client library makes again whenever it breaks.
+
+use std::fs::File;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_nats::{Client, ConnectOptions, Event};
+use percent_encoding::percent_decode_str;
+use tokio::sync::mpsc;
+
+use super::node::Node;
+use crate::runtime::StartError;
+use crate::server::Server;
+
+/// The library gives up on a server after two pings without an answer.
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const RECONNECT_STEP: Duration = Duration::from_millis(50);
+const MAX_RECONNECT_STEPS: usize = 10;
+
+pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), StartError> {
+    let config = server.config();
+    let settings = &config.cluster;
+    let (events, event_queue) = mpsc::channel(64);
+    let mut options = ConnectOptions::new()
+        .name(format!("corecast {}", server.run_id))
+        .no_echo()
+        .retry_on_initial_connect()
+        .ping_interval(PING_INTERVAL)
+        .connection_timeout(CONNECT_TIMEOUT)
+        .reconnect_delay_callback(|tries| {
+            RECONNECT_STEP * tries.saturating_sub(1).min(MAX_RECONNECT_STEPS) as u32
+        })
+        .event_callback(move |event| std::future::ready(_ = events.try_send(event)));
+
+    // The library leaves the credentials in a URL to its caller.
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = settings
+        .urls
+        .iter()
+        .find_map(|url| Some((url.username()?, url.password())));
+    options = match login {
+        Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
+        Some((token, None)) => options.token(decoded(token)),
+        None => options,
+    };
+
+    // It reads the files for TLS at each attempt, which is late to learn of a wrong path.
+    let tls_files = [
+        &settings.ca_cert_file,
+        &settings.cert_file,
+        &settings.key_file,
+    ];
+    for path in tls_files.into_iter().flatten() {
+        File::open(path)
+            .map_err(|cause| StartError::Nats(format!("cannot read {path:?}: {cause}")))?;
+        options = options.require_tls(true);
+    }
+    if let Some(path) = &settings.ca_cert_file {
+        options = options.add_root_certificates(path.clone());
+    }
+    options = match (&settings.cert_file, &settings.key_file) {
+        (Some(cert), Some(key)) => options.add_client_certificate(cert.clone(), key.clone()),
+        (None, None) => options,
+        _ => {
+            return Err(StartError::Nats(
+                "nats-cert-file and nats-key-file go together".into(),
+            ));
+        }
+    };
+    if let Some(path) = &settings.credentials_file {
+        let loaded = options.credentials_file(path).await;
+        options =
+            loaded.map_err(|cause| StartError::Nats(format!("cannot use {path:?}: {cause}")))?;
+    }
+    let client = options.connect(&settings.urls[..]).await;
+    Ok((
+        client.map_err(|cause| StartError::Nats(cause.to_string()))?,
+        event_queue,
+    ))
+}
+
+pub async fn follow(node: Rc<Node>, mut events: mpsc::Receiver<Event>) {
+    while let Some(event) = events.recv().await {
+        match event {
+            Event::Connected => node.is_heartbeat_due.set(true),
+            Event::Disconnected => node.complain("lost the connection to NATS"),
+            Event::ClientError(cause) => {
+                node.complain(format_args!("cannot connect to NATS: {cause}"))
+            }
+            Event::ServerError(cause) => node.complain(format_args!("NATS reports: {cause}")),
+            _ => {}
+        }
+        node.wake();
+    }
+}
