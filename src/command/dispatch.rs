@@ -300,7 +300,7 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
     cx.queued_inquiries = queue.inquiries.into_iter();
-    cx.core.batch.begin_exec();
+    cx.core.batch.begin_exec(cx.client);
     run_copy(cx, input, &queue.requests, words);
     cx.queued_inquiries = Default::default();
     cx.core.batch.end_exec();

@@ -95,12 +95,22 @@ pub enum Step {
     Leave(ClientId, Kind, GroupId),
     SetProtocol(ClientId, Protocol),
     /// The steps up to the next `EndExec` make one reply, which no push may split.
-    BeginExec,
+    BeginExec(ClientId),
     EndExec,
     /// Nothing more is written to this client.
     Seal(ClientId),
     /// No later step names this client.
     Retire(ClientId),
+}
+
+impl Step {
+    #[inline]
+    pub fn as_publish(&self) -> Option<&Publish> {
+        match self {
+            Self::Publish(run) => Some(run),
+            _ => None,
+        }
+    }
 }
 
 /// A run of messages from one client to one channel, adjacent in the input.

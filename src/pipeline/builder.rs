@@ -219,8 +219,8 @@ impl BatchBuilder {
         self.step(Step::SetProtocol(client, protocol));
     }
 
-    pub fn begin_exec(&mut self) {
-        self.step(Step::BeginExec);
+    pub fn begin_exec(&mut self, client: ClientId) {
+        self.step(Step::BeginExec(client));
     }
 
     pub fn end_exec(&mut self) {

@@ -15,9 +15,9 @@ use crate::resp::{Protocol, Span, Writer, parse_bulk};
 use crate::routing::Kind;
 
 /// Below this, a copy is cheaper than a reference count and a slot in a vectored write.
-const SHARE_BYTES: usize = 1 << 10;
+pub const SHARE_BYTES: usize = 1 << 10;
 /// From this size on, frames that differ only in their head share their body.
-const SHARE_BODY_BYTES: usize = 8 << 10;
+pub const SHARE_BODY_BYTES: usize = 8 << 10;
 
 const ARRAY_HEADER: &[u8] = b"*3\r\n";
 const MESSAGE_HEAD: &[u8] = b"*3\r\n$7\r\nmessage\r\n";
@@ -137,16 +137,16 @@ impl<'a> Framing<'a> {
         self.run.frames.len() < SHARE_BYTES
     }
 
-    /// About how much is copied or encoded for so many members.
+    /// About how much one encoding takes, without the bodies that are always shared.
     #[inline]
-    pub fn staged_bytes(&self, members: usize) -> usize {
+    pub fn copied_bytes(&self) -> usize {
         let head_bytes = self.pmessage_head.map_or(0, <[u8]>::len) * self.run.messages;
-        let body_bytes = self
-            .run
-            .frames
-            .len()
-            .min(SHARE_BODY_BYTES * self.run.messages);
-        (head_bytes + body_bytes) * if self.is_short() { members } else { 1 }
+        head_bytes
+            + self
+                .run
+                .frames
+                .len()
+                .min(SHARE_BODY_BYTES * self.run.messages)
     }
 
     #[inline(always)]
@@ -160,7 +160,7 @@ impl<'a> Framing<'a> {
     }
 
     #[inline(always)]
-    fn encode(&self, protocol: Protocol, out: &mut Vec<u8>) {
+    pub fn encode(&self, protocol: Protocol, out: &mut Vec<u8>) {
         let bytes = self.run.bytes();
         if self.is_verbatim(protocol) {
             out.extend_from_slice(bytes);

@@ -98,14 +98,17 @@ impl Groups {
         }
     }
 
-    /// Starts loading a group, so that the cache misses of a whole batch overlap.
-    /// Another core's target costs a needless load, which is cheaper than a branch.
+    /// Loads a group, and returns its size. Another core's target costs a needless load, which
+    /// is cheaper than a branch.
     #[inline]
-    pub fn warm(&self, target: Target) {
-        black_box(self.members[target.kind].get(target.group.0).is_some());
+    pub fn warm(&self, target: Target) -> usize {
         if target.kind == Kind::Pattern {
             let head = self.pmessage_heads.get(target.group.0);
             black_box(head.and_then(|head| head.last().copied()));
+        }
+        match self.members[target.kind].get(target.group.0) {
+            Some(Group::Many(clients)) => clients.len(),
+            _ => 1,
         }
     }
 

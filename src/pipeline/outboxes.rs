@@ -175,6 +175,21 @@ impl Outboxes {
         self.slots[client.index()].outbox.len()
     }
 
+    /// One more than the highest [`ClientId`] so far.
+    pub fn slots(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn protocol(&self, client: ClientId) -> Protocol {
+        self.slots[client.index()].outbox.protocol
+    }
+
+    /// As of the last applied step. A sealed client takes no more bytes either way.
+    #[inline]
+    pub fn is_subscribed(&self, client: ClientId) -> bool {
+        self.slots[client.index()].subscriptions > 0
+    }
+
     pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
         self.slots[client.index()].outbox.protocol = protocol;
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{CoreId, GroupId, Kind};
 
 /// A group to which a message must go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub core: CoreId,
     pub kind: Kind,

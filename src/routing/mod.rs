@@ -19,7 +19,7 @@ pub use routes::Routes;
 pub(crate) use slots::Slots;
 
 /// A core, and also the shard of the channel space that it owns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CoreId(pub u16);
 
 impl CoreId {
@@ -34,7 +34,7 @@ impl CoreId {
 pub struct GroupId(pub u32);
 
 /// The three namespaces that a client can subscribe in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     Channel,
     Pattern,

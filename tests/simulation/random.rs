@@ -15,9 +15,18 @@ use crate::workload::{Script, Workload};
 
 #[test]
 fn every_connection_receives_what_one_thread_would_send() {
-    for_each_seed(500, |rng| {
+    run(500, false);
+}
+
+#[test]
+fn so_does_a_crowd_that_shares_its_messages() {
+    run(60, true);
+}
+
+fn run(seeds: u64, is_crowded: bool) {
+    for_each_seed(seeds, |rng| {
         let mut rig = Rig::new(rng, Config::default());
-        let scripts = play(&mut rig, rng);
+        let scripts = play(&mut rig, rng, is_crowded);
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();
         check(&rig, &scripts);
@@ -80,9 +89,14 @@ impl Sender {
 }
 
 /// Returns the clients' scripts. Late clients take over the slots of those that have left.
-fn play(rig: &mut Rig, rng: &mut Rng) -> Vec<Script> {
-    let workload = Workload::new(rng);
-    let (clients, at_once) = (rng.usize(2..=14), rng.usize(2..=8));
+fn play(rig: &mut Rig, rng: &mut Rng, is_crowded: bool) -> Vec<Script> {
+    let workload = Workload::new(rng, is_crowded);
+    let clients = if workload.is_crowded {
+        60..=120
+    } else {
+        2..=14
+    };
+    let (clients, at_once) = (rng.usize(clients), rng.usize(2..=8));
     let steps_per_write = pick(rng, &[2, 10, 40, 150]);
     let windows: &[usize] = match workload.has_large_payloads() {
         true => &[3000, 70_000, 1 << 30],

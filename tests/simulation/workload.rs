@@ -49,11 +49,14 @@ pub struct Workload {
     names: usize,
     /// How many of the thresholds payloads may reach.
     thresholds: usize,
+    /// Most connections only listen, so that many are subscribed alike.
+    pub is_crowded: bool,
 }
 
 impl Workload {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, is_crowded: bool) -> Self {
         Self {
+            is_crowded,
             names: rng.usize(1..=CHANNELS.len()),
             thresholds: pick(rng, &[0, 0, 0, 1, 2, 3, 4, THRESHOLDS.len()]),
         }
@@ -87,11 +90,17 @@ impl Author<'_> {
         if self.rng.bool() {
             self.add(Command::Hello(3));
         }
+        if self.workload.is_crowded && self.client % 8 < 7 {
+            let family = pick(self.rng, FAMILIES);
+            let names = self.names(family, 1..4);
+            return self.add(Command::Subscribe(family, names));
+        }
         // Unbiased, most would subscribe early, and in RESP2 could then publish no more.
         let subscribing = pick(self.rng, &[0, 0, 40, 90, 90]);
         for _ in 0..self.rng.usize(1..30) {
             match self.rng.u8(..100) {
                 0..8 => self.transaction(),
+                8..70 if self.workload.is_crowded => self.publishes(),
                 _ => self.action(subscribing),
             }
         }

@@ -1,0 +1,172 @@
+//! Puts a published run into the outboxes of this core's subscribers.
+
+use rustc_hash::FxHashSet;
+
+use super::batch::{Batch, Publish};
+use super::block::Chunk;
+use super::cohorts::Cohorts;
+use super::frames::{Framing, Run, Sharing};
+use super::groups::{Groups, Members};
+use super::outboxes::{Lane, Outboxes};
+use crate::routing::{CoreId, Target};
+
+/// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
+const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
+/// With fewer members to the average group, no cohort would save much.
+const WIDE_MEMBERS: usize = 3;
+
+pub struct FanOut {
+    core: CoreId,
+    pub groups: Groups,
+    cohorts: Cohorts,
+    /// Of a run that has had to pause, the pushes that are made already.
+    pushes_made: usize,
+    pub made: Tally,
+    pub flushed: Tally,
+}
+
+/// Since the start.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub deliveries: u64,
+    /// About what they have taken in memory.
+    bytes: usize,
+}
+
+impl FanOut {
+    pub fn new(core: CoreId) -> Self {
+        Self {
+            core,
+            groups: Groups::default(),
+            cohorts: Cohorts::default(),
+            pushes_made: 0,
+            made: Tally::default(),
+            flushed: Tally::default(),
+        }
+    }
+
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.made.bytes - self.flushed.bytes < MAX_UNFLUSHED_BYTES
+    }
+
+    /// Whether the latest run must be given again, once there is room.
+    #[inline]
+    pub fn is_inside_run(&self) -> bool {
+        self.pushes_made > 0
+    }
+
+    /// Loads the groups that a batch reaches, so that their cache misses overlap. Returns
+    /// whether they may be large enough for cohorts.
+    pub fn warm(&self, batch: &Batch) -> bool {
+        let (mut groups, mut members) = (0, 0);
+        for answers in batch.answers() {
+            for &target in &answers.targets {
+                let is_local = usize::from(target.core == self.core);
+                groups += is_local;
+                members += is_local * self.groups.warm(target);
+            }
+        }
+        groups > 1 && members >= WIDE_MEMBERS * groups
+    }
+
+    /// Nothing else may be written to a subscriber, and no group may change, before
+    /// [`end_stretch`](Self::end_stretch).
+    pub fn begin_stretch<'a>(
+        &mut self,
+        batch: &Batch,
+        runs: impl Iterator<Item = &'a Publish>,
+        outboxes: &Outboxes,
+    ) {
+        let targets = runs.flat_map(|run| batch.outcome(run.job).1).copied();
+        let local = targets.filter(|target| target.core == self.core);
+        self.cohorts.form(local, &self.groups, outboxes);
+    }
+
+    #[inline]
+    pub fn end_stretch(&mut self, outboxes: &mut Outboxes) {
+        if self.cohorts.are_formed() {
+            self.made.bytes += self.cohorts.dissolve(outboxes);
+        }
+    }
+
+    #[inline(always)]
+    pub fn publish(&mut self, batch: &Batch, publish: &Publish, outboxes: &mut Outboxes) {
+        let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
+        match batch.outcome(publish.job).1 {
+            [target] if target.core == self.core => self.push(&run, *target, outboxes),
+            [] | [_] => {}
+            targets => self.push_to_several(&run, targets, outboxes),
+        }
+    }
+
+    #[inline(never)]
+    fn push_to_several(&mut self, run: &Run, targets: &[Target], outboxes: &mut Outboxes) {
+        let core = self.core;
+        let local = targets.iter().copied().filter(|target| target.core == core);
+        // Whoever gets a message twice must get both before the next message.
+        let must_split =
+            run.messages() > 1 && local.clone().count() > 1 && self.overlap(local.clone());
+        let mut index = 0;
+        let mut push_to_each = |run: &Run| {
+            for target in local.clone() {
+                if index == self.pushes_made {
+                    if !self.has_room() {
+                        return false;
+                    }
+                    self.push(run, target, outboxes);
+                    self.pushes_made += 1;
+                }
+                index += 1;
+            }
+            true
+        };
+        let is_done = match must_split {
+            true => run.split().all(|message| push_to_each(&message)),
+            false => push_to_each(run),
+        };
+        if is_done {
+            self.pushes_made = 0;
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, run: &Run, target: Target, outboxes: &mut Outboxes) {
+        let framing = Framing::new(run, self.groups.pmessage_head(target));
+        let members = self.groups.members(target);
+        self.made.deliveries += (run.messages() * members.len()) as u64;
+        if self.cohorts.are_formed() {
+            self.made.bytes += self.cohorts.push(framing, target, outboxes);
+        } else if !framing.is_short()
+            || matches!(members, Members::Many(_)) && outboxes.has_laggards()
+        {
+            self.made.bytes += framing.copied_bytes() + members.len() * size_of::<Chunk>();
+            share(framing, members, outboxes);
+        } else {
+            self.made.bytes += framing.copied_bytes() * members.len();
+            for client in members {
+                outboxes.append(
+                    client,
+                    Lane::Pushes,
+                    #[inline(always)]
+                    |outbox| framing.copy_to(outbox),
+                );
+            }
+        }
+    }
+
+    /// Whether some client is in more than one of the groups.
+    fn overlap(&self, targets: impl Iterator<Item = Target>) -> bool {
+        let mut seen = FxHashSet::default();
+        let mut members = targets.flat_map(|target| self.groups.members(target));
+        !members.all(|client| seen.insert(client))
+    }
+}
+
+#[inline(never)]
+fn share(framing: Framing, members: Members, outboxes: &mut Outboxes) {
+    let mut sharing = Sharing::new(framing);
+    for client in members {
+        outboxes.append(client, Lane::Pushes, |outbox| sharing.append_to(outbox));
+    }
+}
