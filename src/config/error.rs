@@ -53,7 +53,7 @@ pub enum Problem {
     #[error("a line of an ACL file must begin with the word user, or with # for a comment")]
     NotAUser,
     #[error(
-        "anybody could get in, as nothing gives the default user a password any more; if that is meant, declare it with nopass"
+        "anybody could get in and do anything, as nothing restricts the default user any more; if that is meant, declare it with nopass"
     )]
     LeftOpen,
     #[error("{0:?} is not a regular file, so it cannot be read again")]

@@ -31,10 +31,11 @@ impl AccessConfig {
         self.succeed_with(loaded.config.access, lines)
     }
 
-    /// A file that is caught half written must not open the broker to all.
+    /// A file that is caught half written must not let strangers in, or lift their restrictions.
     fn succeed_with(&self, mut next: Self, lines: Vec<UserLine>) -> Result<Self, ConfigError> {
         let declares_default = next.load_users(Loader::for_rereading(), lines)?;
-        if !declares_default && next.users.guest().is_some() && self.users.guest().is_none() {
+        let guest = next.users.guest();
+        if !declares_default && guest.is_some() && guest != self.users.guest() {
             return Err(ConfigError::new(Place::Whole, Problem::LeftOpen));
         }
         Ok(next)

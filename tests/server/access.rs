@@ -231,6 +231,15 @@ fn a_bad_file_keeps_the_old_users_and_says_why() {
 }
 
 #[test]
+fn an_emptied_file_does_not_lift_the_restrictions_of_guests() {
+    let deployment = Deployment::with_acl_file(&["user default on nopass &public +publish"]);
+    let verdict = deployment.hang_up_with(&[]);
+    assert!(verdict.contains("anybody could get in"), "{verdict}");
+    let mut guest = deployment.broker.connect();
+    guest.converse(&[("PUBLISH private x", NO_CHANNEL)]);
+}
+
+#[test]
 fn sighup_rereads_user_lines_and_keeps_the_flags() {
     let flags = ["--user", "flagged", "on", ">p"];
     let deployment = Deployment::start(&["--include"], &["user a on >p &* +@all"], &flags);
