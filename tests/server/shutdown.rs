@@ -15,8 +15,8 @@ use crate::raw::Raw;
 const CHANNELS: &[&str] = &["a", "b", "c", "d", "e", "f", "g"];
 const BACKLOG_MEGABYTES: usize = 16;
 /// Outlasts every test, so an exit is never the timeout's doing.
-const NO_TIMEOUT: &[&str] = &["--shutdown-timeout", "3600"];
-const GAVE_UP: &str = "may have messages waiting";
+pub const NO_TIMEOUT: &[&str] = &["--shutdown-timeout", "3600"];
+pub const GAVE_UP: &str = "may have messages waiting";
 
 /// A subscriber that has read none of its messages yet, and those messages.
 fn laggard(broker: &Broker, channel: &str) -> (Raw, Vec<u8>) {
@@ -26,7 +26,7 @@ fn laggard(broker: &Broker, channel: &str) -> (Raw, Vec<u8>) {
     (subscriber, backlog)
 }
 
-fn begin_stopping(broker: &Broker) {
+pub fn begin_stopping(broker: &Broker) {
     broker.signal(Signal::TERM);
     broker.log_line_with("stopping");
 }
@@ -73,7 +73,7 @@ fn every_answered_publish_of_a_flood_arrives() {
 }
 
 /// Like most clients, it gives up on a connection when a write fails.
-fn read_slowly_and_ping(mut stream: impl Read + Write) -> io::Result<Vec<u8>> {
+pub fn read_slowly_and_ping(mut stream: impl Read + Write) -> io::Result<Vec<u8>> {
     let mut received = Vec::new();
     loop {
         stream.write_all(b"PING\r\n")?;

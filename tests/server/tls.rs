@@ -5,13 +5,14 @@ mod client;
 mod files;
 mod handshakes;
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::Shutdown;
 
-use rustix::process::Signal;
+use rustls::SupportedCipherSuite;
 
 use crate::broker::eventually;
 use crate::common::array;
+use crate::shutdown::{GAVE_UP, NO_TIMEOUT, begin_stopping, read_slowly_and_ping};
 use authority::Authority;
 use client::Client;
 
@@ -74,6 +75,19 @@ fn records_may_come_in_pieces_and_keys_may_change() {
 }
 
 #[test]
+fn tls_1_2_gets_a_cipher_whose_key_never_wears_out() {
+    let authority = Authority::new();
+    let broker = authority.broker("");
+    let config = authority.client_config(Some(&authority), &[&rustls::version::TLS12]);
+    let mut client = Client::new(&broker, config);
+    client.converse("PING", "+PONG|");
+    let Some(SupportedCipherSuite::Tls12(suite)) = client.0.conn.negotiated_cipher_suite() else {
+        panic!("only TLS 1.2 was offered");
+    };
+    assert_eq!(suite.common.confidentiality_limit, u64::MAX);
+}
+
+#[test]
 fn close_notify_ends_the_requests_but_not_their_answers() {
     let authority = Authority::new();
     let broker = authority.broker("");
@@ -119,11 +133,27 @@ fn a_stalled_subscriber_catches_up_or_is_evicted_by_the_budget() {
 #[test]
 fn a_shutdown_delivers_the_backlog_and_then_close_notify() {
     let authority = Authority::new();
-    let broker = authority.broker("--shutdown-timeout 60");
+    let broker = authority.broker(&NO_TIMEOUT.join(" "));
     let mut subscriber = authority.subscriber(&broker);
     let messages = broker.connect().publish_megabytes("a", 16);
-    broker.signal(Signal::TERM);
-    broker.log_line_with("stopping");
+    begin_stopping(&broker);
     subscriber.expect(messages);
     subscriber.expect_close_notify();
+}
+
+#[test]
+fn a_subscriber_that_pings_through_a_shutdown_gets_its_backlog_and_one_close_notify() {
+    let authority = Authority::new();
+    for version in rustls::ALL_VERSIONS {
+        let broker = authority.broker(&NO_TIMEOUT.join(" "));
+        let config = authority.client_config(Some(&authority), &[version]);
+        let mut subscriber = Client::new(&broker, config);
+        subscriber.converse("SUBSCRIBE a", "*3|$9|subscribe|$1|a|:1|");
+        let backlog = broker.connect().publish_megabytes("a", 16);
+        begin_stopping(&broker);
+        assert!(read_slowly_and_ping(&mut subscriber.0).unwrap() == backlog);
+        assert_eq!(subscriber.0.sock.read(&mut [0]).unwrap(), 0);
+        drop(subscriber);
+        assert!(!broker.expect_exit().contains(GAVE_UP));
+    }
 }

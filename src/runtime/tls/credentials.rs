@@ -96,24 +96,21 @@ fn server_config(settings: &TlsConfig) -> Result<Arc<ServerConfig>, CredentialsE
     Ok(Arc::new(config))
 }
 
-/// Prefers the cipher that is cheapest here, since a message is encrypted once per subscriber.
 fn provider() -> CryptoProvider {
-    let cheapest = if has_aes_instructions() {
-        [
-            CipherSuite::TLS13_AES_128_GCM_SHA256,
-            CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,
-            CipherSuite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
-        ]
-    } else {
-        [
-            CipherSuite::TLS13_CHACHA20_POLY1305_SHA256,
-            CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
-            CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
-        ]
-    };
+    let preferred = [
+        // A message is encrypted once per subscriber, so the cheapest.
+        if has_aes_instructions() {
+            CipherSuite::TLS13_AES_128_GCM_SHA256
+        } else {
+            CipherSuite::TLS13_CHACHA20_POLY1305_SHA256
+        },
+        // TLS 1.2 cannot change keys, so rustls ends an AES-GCM connection after 2^24 records.
+        CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
+        CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+    ];
     let mut provider = aws_lc_rs::default_provider();
     let suites = &mut provider.cipher_suites;
-    suites.sort_by_key(|suite| !cheapest.contains(&suite.suite()));
+    suites.sort_by_key(|suite| !preferred.contains(&suite.suite()));
     provider
 }
 
