@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::exposition::{self, Metric, Sample, counter, gauge, histogram};
-use super::{CoreReport, Eviction, Transit};
+use super::{CoreReport, Counters, Eviction, Transit};
 use crate::cluster::Status;
 use crate::server::{REDIS_VERSION, Server, Usage};
 
@@ -60,6 +60,20 @@ const METRICS: &[Metric<Figures>] = &[
         "error_replies_total",
         "Requests answered with an error.",
         |figures| figures.per_shard(|core| core.counters.error_replies),
+    ),
+    counter(
+        "access_denied_total",
+        "Logins and commands that the users' rules refused.",
+        |figures| {
+            let sample = |reason, count: fn(&Counters) -> u64| {
+                figures.total(count).labelled("reason", reason)
+            };
+            vec![
+                sample("login", |counters| counters.denied_logins),
+                sample("command", |counters| counters.denied_commands),
+                sample("channel", |counters| counters.denied_channels),
+            ]
+        },
     ),
     gauge("connections", "Open client connections.", |figures| {
         figures.per_shard(|core| core.clients)
@@ -122,10 +136,8 @@ const METRICS: &[Metric<Figures>] = &[
         "Clients disconnected for falling behind.",
         |figures| {
             let sample = |reason: Eviction| {
-                let counts = figures
-                    .reports()
-                    .map(|core| core.counters.evictions[reason as usize]);
-                Sample::number(counts.sum::<u64>() as f64).labelled("reason", reason.label())
+                let total = figures.total(|counters| counters.evictions[reason as usize]);
+                total.labelled("reason", reason.label())
             };
             Eviction::ALL.map(sample).into()
         },
@@ -251,6 +263,11 @@ impl Figures {
 
     fn reports(&self) -> impl Iterator<Item = &CoreReport> {
         self.shards.iter().map(|shard| &shard.report)
+    }
+
+    fn total(&self, count: impl Fn(&Counters) -> u64) -> Sample {
+        let counts = self.reports().map(|core| count(&core.counters));
+        Sample::number(counts.sum::<u64>() as f64)
     }
 
     fn per_shard(&self, figure: fn(&CoreReport) -> u64) -> Vec<Sample> {

@@ -228,6 +228,20 @@ fn the_figures_are_exact_after_known_traffic() {
 }
 
 #[test]
+fn denials_are_counted_by_their_reason() {
+    let watched = Watched::start(&["--user", "default", "on", "nopass", "+publish"]);
+    let mut client = watched.broker.connect();
+    for (request, times) in [("AUTH nobody p", 1), ("PING", 2), ("PUBLISH a x", 3)] {
+        (0..times).for_each(|_| _ = client.ask(request));
+    }
+    watched.scrape().expect(&[
+        (r#"access_denied_total{reason="login"}"#, 1),
+        (r#"access_denied_total{reason="command"}"#, 2),
+        (r#"access_denied_total{reason="channel"}"#, 3),
+    ]);
+}
+
+#[test]
 fn backlog_shows_against_the_budget_and_evictions_by_their_reason() {
     for (setting, series) in [
         (
