@@ -93,6 +93,8 @@ fn relay(mut client: impl Read + Write + Send + 'static, mock_port: u16) {
 
 /// Returns whether both ends are still open.
 fn pass_on(from: &mut impl Read, to: &mut impl Write) -> bool {
-    io::copy(&mut (from as &mut dyn Read), to).is_err_and(|e| e.kind() == ErrorKind::WouldBlock)
-        && to.flush().is_ok()
+    let is_wait = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
+    // During a TLS handshake a flush reads too, so it can run out of its turn.
+    io::copy(&mut (from as &mut dyn Read), to).is_err_and(is_wait)
+        && to.flush().err().is_none_or(is_wait)
 }
