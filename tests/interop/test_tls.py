@@ -1,5 +1,6 @@
 """OpenSSL's clients, with certificates made the way that Redis's documentation makes them."""
 
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ import pytest
 import redis
 
 from installed import REDIS_CLI
-from processes import HOST, free_port, output_of, wait_until
+from processes import HOST, PATIENCE_SECONDS, free_port, output_of, wait_until
 from servers import start_broker
 from subscribers import messages, receive, subscribed
 
@@ -45,8 +46,9 @@ def tls_broker(*flags):
     files = "--tls-cert-file server.crt --tls-key-file server.key --tls-ca-cert-file ca.crt"
     with start_broker("--bind", HOST, "--tls-port", port, *files.split(), *flags) as plain_port:
         # The answer comes only once every port is open.
-        with redis.Redis(HOST, plain_port) as client:
-            client.ping()
+        with socket.create_connection((HOST, plain_port), PATIENCE_SECONDS) as client:
+            client.sendall(b"QUIT\r\n")
+            assert client.recv(1) == b"+"
         yield port
 
 
@@ -55,19 +57,52 @@ def redis_cli(port, identity="client"):
     return REDIS_CLI, "-h", HOST, "-p", str(port), "--tls", *files.split()
 
 
+def redis_py(port, identity="client", **options):
+    files = {"ssl_certfile": f"{identity}.crt", "ssl_keyfile": f"{identity}.key"}
+    shown = files if identity else {}
+    return redis.Redis(HOST, port, ssl=True, ssl_ca_certs="ca.crt", retry=None, **shown, **options)
+
+
 @pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
 @pytest.mark.parametrize("protocol", [2, 3], ids=["resp2", "resp3"])
 def test_redis_py_hears_itself_and_redis_cli(version, protocol):
-    files = {"ssl_ca_certs": "ca.crt", "ssl_certfile": "client.crt", "ssl_keyfile": "client.key"}
     large = bytes(range(256)) * 4096
     with (
         tls_broker("--tls-protocols", version) as port,
-        redis.Redis(HOST, port, protocol=protocol, ssl=True, **files) as client,
+        redis_py(port, protocol=protocol) as client,
         subscribed(client, b"news") as subscriber,
     ):
         assert output_of(*redis_cli(port), f"-{protocol}", "publish", "news", "a b") == "1\n"
         assert client.publish("news", large) == 1
         assert receive(subscriber, 2) == messages(b"news", [b"a b", large])
+
+
+@pytest.mark.parametrize("protocol", [2, 3], ids=["resp2", "resp3"])
+@pytest.mark.parametrize(
+    ("user", "flags"),
+    [
+        ("default", "--requirepass hunter2"),
+        ("app", "--user default off --user app on >hunter2 &news +@pubsub +@connection"),
+    ],
+    ids=["requirepass", "user"],
+)
+def test_clients_need_both_a_password_and_a_certificate(user, flags, protocol):
+    login = {"username": user, "password": "hunter2", "protocol": protocol}
+    with (
+        tls_broker(*flags.split()) as port,
+        redis_py(port, **login) as client,
+        subscribed(client, b"news") as subscriber,
+    ):
+        assert "NOAUTH" in output_of(*redis_cli(port), "publish", "news", "no password")
+        with pytest.raises(redis.AuthenticationError):
+            redis_py(port, **login | {"password": "wrong"}).publish("news", "wrong password")
+        with pytest.raises(redis.ConnectionError):
+            redis_py(port, identity=None, **login).publish("news", "no certificate")
+
+        logged_in = *redis_cli(port), f"-{protocol}", "--user", user, "--pass", "hunter2"
+        assert output_of(*logged_in, "--no-auth-warning", "publish", "news", "cli") == "1\n"
+        assert client.publish("news", "py") == 1
+        assert receive(subscriber, 2) == messages(b"news", [b"cli", b"py"])
 
 
 @pytest.mark.parametrize(
