@@ -22,6 +22,8 @@ use crate::resp::Protocol;
 pub(crate) struct Session {
     pub identity: Identity,
     pub login: Login,
+    /// Whether it has logged in over subscriptions that no reload has checked since.
+    pub has_inherited_subscriptions: bool,
     pub protocol: Protocol,
     pub replies: ReplyMode,
     /// Only for show: channels belong to no database.
@@ -71,6 +73,7 @@ impl Session {
         Self {
             identity,
             login,
+            has_inherited_subscriptions: false,
             protocol: Protocol::default(),
             replies: ReplyMode::On,
             database: 0,

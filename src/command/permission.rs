@@ -33,6 +33,7 @@ pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Result<(), Erro
         return Err(Error::WrongPassword);
     };
     cx.session.login = Login::As(Arc::clone(user));
+    cx.session.has_inherited_subscriptions = !cx.session.subscriptions.is_empty();
     Ok(())
 }
 

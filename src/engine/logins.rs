@@ -70,7 +70,9 @@ fn renew(session: &mut Session, users: &Users, groups: &BatchBuilder) -> bool {
         return false;
     };
     let channels = renewed.channels();
-    let is_unaffected = std::ptr::eq(channels, user.channels()) || *channels == Channels::All;
+    let were_checked = !std::mem::take(&mut session.has_inherited_subscriptions);
+    let is_unaffected =
+        were_checked && std::ptr::eq(channels, user.channels()) || *channels == Channels::All;
     *user = Arc::clone(renewed);
     is_unaffected
         || Kind::ALL.into_iter().all(|kind| {

@@ -26,6 +26,7 @@ use crate::server::Server;
 use crate::telemetry::Counters;
 
 use intake::Intake;
+pub use stop::Peer;
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {

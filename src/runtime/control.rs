@@ -3,7 +3,6 @@
 mod systemd;
 
 use std::mem::MaybeUninit;
-
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -15,6 +14,7 @@ use super::cores::Cores;
 use super::event_loop::EventLoop;
 use super::link;
 use super::socket::ClientSocket;
+use crate::engine::Peer;
 use systemd::Systemd;
 
 const DRAIN_POLL: Duration = Duration::from_millis(10);
@@ -109,13 +109,15 @@ fn stop_intake(core: &mut EventLoop) -> bool {
 /// After a close, a subscriber's next PING would fail, and its library would then drop the
 /// messages that it has yet to read. So one that is still sending is shown the end of its
 /// stream, and hangs up itself.
-fn may_close(socket: &mut ClientSocket, is_subscribed: bool) -> bool {
+fn may_close(socket: &mut ClientSocket, peer: Peer) -> bool {
     if !socket.is_acknowledged() {
         return false;
     }
-
-    let must_wait =
-        is_subscribed && matches!(socket.stream.peek(&mut [MaybeUninit::uninit()]), Ok(1));
+    let must_wait = match peer {
+        Peer::PingingSubscriber => true,
+        Peer::Subscriber => matches!(socket.stream.peek(&mut [MaybeUninit::uninit()]), Ok(1)),
+        Peer::Other => false,
+    };
     if must_wait {
         socket.end_output();
     }

@@ -208,6 +208,23 @@ fn a_load_disconnects_only_those_who_lost_their_user_or_a_subscription() {
 }
 
 #[test]
+fn a_change_of_user_does_not_carry_a_subscription_past_a_reload() {
+    let (leaver, stayer) = ("user a on >p &secret +@all", "user b on >p &public +@all");
+    let deployment = Deployment::with_acl_file(&[ADMIN, leaver, stayer]);
+    let mut subscriber = deployment.log_in("a p");
+    subscriber.ask("HELLO 3");
+    subscriber.converse(&[
+        ("SUBSCRIBE secret", ">3|$9|subscribe|$6|secret|:1|"),
+        ("AUTH b p", "+OK|"),
+    ]);
+    deployment.write(&[ADMIN, stayer]);
+    deployment
+        .log_in("hunter2")
+        .converse(&[("ACL LOAD", "+OK|"), ("PUBLISH secret x", ":0|")]);
+    assert_eq!(subscriber.rest(), b"");
+}
+
+#[test]
 fn a_bad_file_keeps_the_old_users_and_says_why() {
     let deployment = Deployment::with_acl_file(&[ADMIN, "user a on >p"]);
     for (lines, reason) in [

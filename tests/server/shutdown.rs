@@ -96,6 +96,20 @@ fn a_slow_subscriber_that_keeps_pinging_gets_its_whole_backlog() {
 }
 
 #[test]
+fn a_subscriber_that_is_between_two_pings_can_send_more() {
+    at_1_and_4_shards_with(NO_TIMEOUT, |broker| {
+        let mut subscriber = broker.subscriber(&["news"]);
+        subscriber.converse(&[("PING", "*2|$4|pong|$0||")]);
+        begin_stopping(&broker);
+        assert_eq!(subscriber.rest(), b"");
+        // After a close, the first would bring a reset, and the next would fail.
+        (0..10).for_each(|_| subscriber.send("PING\r\n"));
+        drop(subscriber);
+        assert!(!broker.expect_exit().contains(GAVE_UP));
+    });
+}
+
+#[test]
 fn a_stalled_subscriber_delays_no_other_close_and_a_second_signal_ends_the_wait() {
     at_1_and_4_shards_with(NO_TIMEOUT, |mut broker| {
         let (mut stalled, backlog) = laggard(&broker, "news");
