@@ -11,7 +11,7 @@ const SAMPLE_COST: usize = 8 << 20;
 const LEAST_GAP: usize = 32;
 
 pub struct PatternMeter {
-    latest_price: usize,
+    latest_cost: usize,
     until_sample: usize,
     rng: fastrand::Rng,
 }
@@ -19,7 +19,7 @@ pub struct PatternMeter {
 impl Default for PatternMeter {
     fn default() -> Self {
         Self {
-            latest_price: 0,
+            latest_cost: 0,
             until_sample: 0,
             rng: fastrand::Rng::with_seed(0),
         }
@@ -33,21 +33,17 @@ impl PatternMeter {
         if worst == 0 {
             return 0;
         }
-        match self
-            .until_sample
-            .checked_sub(worst.min(SAMPLE_COST / LEAST_GAP))
-        {
+        let risk = Routes::scale_cost(worst.min(SAMPLE_COST / LEAST_GAP), channel);
+        match self.until_sample.checked_sub(risk) {
             Some(rest) => self.until_sample = rest,
             None => self.sample(routes, channel),
         }
-        self.latest_price
+        Routes::scale_cost(self.latest_cost, channel)
     }
 
     #[cold]
     fn sample(&mut self, routes: &Routes, channel: &[u8]) {
-        let mut cost = 0;
-        routes.for_each_tried_pattern(channel, |_, pattern_cost| cost += pattern_cost);
-        self.latest_price = Routes::scale_cost(cost, channel);
+        self.latest_cost = routes.pattern_cost(channel);
         self.until_sample = self.rng.usize(..2 * SAMPLE_COST);
     }
 }

@@ -11,36 +11,49 @@ use crate::telemetry::Eviction;
 
 /// What one message may cost for the sake of one subscriber.
 const MAX_SUBSCRIBER_COST: usize = 2 << 20;
-/// What one publisher's messages may cost a shard in one batch. A pipeline is paused long
-/// before this; a transaction cannot be.
+/// What one publisher's messages may cost a shard in one batch, on top of so many times the
+/// costliest of them. Sampling pauses a pipeline long before this; a transaction cannot pause.
 const MAX_PUBLISHER_COST: usize = 512 << 20;
+const UNSAMPLED_PUBLISHES: usize = 256;
 /// So much comes to about as much memory as the message takes in its batch anyway.
 const FREE_COST: usize = 1 << 10;
+/// A longer name multiplies the cost so much that its publisher answers for it.
+const LONG_NAME_BYTES: usize = 1 << 10;
+const MAX_LONG_NAME_COST: usize = 16 * MAX_SUBSCRIBER_COST;
 
 /// What the latest publisher in a batch has cost. Each one's jobs are adjacent.
 pub struct Tab {
-    limit: usize,
+    /// Another node's publishes have been answered already, and cannot be refused.
+    is_remote: bool,
     publisher: Option<ClientId>,
     cost: usize,
+    costliest: usize,
 }
 
 impl Tab {
-    /// Another node's publishes have been answered already.
     pub fn new(is_remote: bool) -> Self {
         Self {
-            limit: if is_remote {
-                usize::MAX
-            } else {
-                MAX_PUBLISHER_COST
-            },
+            is_remote,
             publisher: None,
             cost: 0,
+            costliest: 0,
         }
     }
 
     #[inline]
-    pub fn refuses(&self, publisher: ClientId) -> bool {
-        self.cost > self.limit && self.publisher == Some(publisher)
+    pub fn admits(&self, publisher: ClientId, kind: Kind, channel: &[u8], routes: &Routes) -> bool {
+        let is_too_long = channel.len() > LONG_NAME_BYTES
+            && kind == Kind::Channel
+            && !self.is_remote
+            && Routes::scale_cost(routes.pattern_cost(channel), channel) > MAX_LONG_NAME_COST;
+        !is_too_long && !self.is_overdrawn(publisher)
+    }
+
+    #[inline]
+    pub fn is_overdrawn(&self, publisher: ClientId) -> bool {
+        self.cost > MAX_PUBLISHER_COST + UNSAMPLED_PUBLISHES * self.costliest
+            && self.publisher == Some(publisher)
+            && !self.is_remote
     }
 
     /// Returns whether some subscriber may be past its limit.
@@ -56,9 +69,10 @@ impl Tab {
             return false;
         }
         if self.publisher.replace(publisher) != Some(publisher) {
-            self.cost = 0;
+            (self.cost, self.costliest) = (0, 0);
         }
         self.cost += Routes::scale_cost(cost, channel).max(cost * messages as usize);
+        self.costliest = self.costliest.max(cost);
         cost > MAX_SUBSCRIBER_COST
     }
 }

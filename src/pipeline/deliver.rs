@@ -12,11 +12,12 @@ use super::outboxes::{Lane, Outboxes};
 use crate::client::ClientId;
 use crate::resp::{Protocol, Writer};
 use crate::routing::CoreId;
+use crate::telemetry::Eviction;
 
 /// A shorter stretch cannot repay its cohorts.
 const LEAST_STRETCH_STEPS: usize = 4;
-const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for the messages \
-    sent together with this one\r\n";
+const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for this message, \
+    or for those sent together with it\r\n";
 
 pub struct Delivery {
     core: CoreId,
@@ -180,6 +181,10 @@ impl Delivery {
         match *step {
             Step::Publish(run) if run.is_answered => {
                 self.count(run.client, batch.outcome(run.job).0, run.messages)
+            }
+            // It has asked for no errors, and must not take its messages for delivered.
+            Step::Publish(run) if batch.outcome(run.job).0 == REFUSED => {
+                self.outboxes.evict(run.client, Eviction::Patterns)
             }
             Step::Count(client, job) => self.count(client, batch.outcome(job).0, 1),
             Step::Reply(client, text) => self.reply(client, |out| {

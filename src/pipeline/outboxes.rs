@@ -148,6 +148,9 @@ impl Outboxes {
 
     #[cold]
     pub fn evict(&mut self, client: ClientId, reason: Eviction) {
+        if self.slots[client.index()].stage != Stage::Open && self.backlog_bytes(client) == 0 {
+            return;
+        }
         let notice = Notice::Evicted(reason, self.backlog_bytes(client));
         self.notices.push((client, notice));
         self.abandon(client);

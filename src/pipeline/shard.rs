@@ -47,7 +47,11 @@ impl Shard {
             let first_target = answers.targets.len();
             let mut count = 0;
             match *job {
-                Job::Route(.., publisher) if tab.refuses(publisher) => count = REFUSED,
+                Job::Route(kind, _, name, _, publisher)
+                    if !tab.admits(publisher, kind, name.of(input), &self.routes) =>
+                {
+                    count = REFUSED
+                }
                 Job::Route(kind, hash, name, traffic, publisher) => {
                     let channel = name.of(input);
                     let cost;
@@ -58,7 +62,7 @@ impl Shard {
                     if tab.charge(publisher, channel, traffic.messages, cost) {
                         self.costly_channel = Some(channel.into());
                     }
-                    if tab.refuses(publisher) {
+                    if tab.is_overdrawn(publisher) {
                         answers.targets.truncate(first_target);
                         count = REFUSED;
                     } else {

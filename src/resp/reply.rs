@@ -74,6 +74,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Values that have been encoded already.
+    #[inline(always)]
     pub fn encoded(&mut self, values: &[u8]) -> &mut Self {
         self.out.extend_from_slice(values);
         self
@@ -115,12 +116,12 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     fn header(&mut self, marker: u8, number: u64) -> &mut Self {
-        if number >= 10 {
-            return self.long_header(marker, number);
+        let digit = |value: u64| b'0' + (value % 10) as u8;
+        match number {
+            0..10 => self.encoded(&[marker, digit(number), b'\r', b'\n']),
+            10..100 => self.encoded(&[marker, digit(number / 10), digit(number), b'\r', b'\n']),
+            _ => self.long_header(marker, number),
         }
-        self.out
-            .extend_from_slice(&[marker, b'0' + number as u8, b'\r', b'\n']);
-        self
     }
 
     fn long_header(&mut self, marker: u8, number: u64) -> &mut Self {

@@ -117,6 +117,12 @@ impl Routes {
         self.patterns.for_each_tried(channel, visit);
     }
 
+    pub fn pattern_cost(&self, channel: &[u8]) -> usize {
+        let mut total = 0;
+        self.for_each_tried_pattern(channel, |_, cost| total += cost);
+        total
+    }
+
     #[inline]
     pub fn total_pattern_cost(&self) -> usize {
         self.patterns.total_cost()

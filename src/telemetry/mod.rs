@@ -46,7 +46,7 @@ impl Eviction {
             Self::Budget => "it holds the most, and maxmemory-clients is used up",
             Self::OutputLimit => "it is past its client-output-buffer-limit",
             Self::Stalled => "it has read nothing for 60 s",
-            Self::Patterns => "a message had to be tried against more than 2 MiB of its patterns",
+            Self::Patterns => "its patterns or its unanswered publishes took too much matching",
             Self::Gap => "this node has missed messages of another",
         }
     }

@@ -49,18 +49,51 @@ fn a_first_pipeline_is_paused_where_a_transaction_is_refused() {
         // These are all tried and none matches, since the channel is too short.
         subscriber(&mut stage, 0..400);
         let listener = stage.subscriber("c");
-        let publishes = array(&["PUBLISH", "c", "x"]).repeat(400);
+        let publishes = array(&["PUBLISH", "c", "x"]).repeat(700);
 
-        assert_eq!(stage.ask(stage.operator, &publishes), ":1\r\n".repeat(400));
-        assert_eq!(stage.output(listener).matches("message").count(), 400);
+        assert_eq!(stage.ask(stage.operator, &publishes), ":1\r\n".repeat(700));
+        assert_eq!(stage.output(listener).matches("message").count(), 700);
 
         let replies = stage.ask(
             stage.operator,
             [b"MULTI\r\n", &*publishes, b"EXEC\r\n"].concat(),
         );
-        assert_eq!(replies.matches("-ERR not published").count(), 400);
+        assert_eq!(replies.matches("-ERR not published").count(), 700);
         assert_eq!(stage.output(listener), "");
         assert_eq!(stage.command("PUBLISH c x"), ":1\r\n");
+
+        let mute = stage.client();
+        stage.ask(
+            mute,
+            [
+                b"CLIENT REPLY OFF\r\nMULTI\r\n",
+                &*publishes,
+                b"EXEC\r\nPUBLISH c later\r\n",
+            ]
+            .concat(),
+        );
+        assert!(stage.is_closed(mute));
+        assert!(!stage.output(listener).contains("later"));
+        assert_eq!(stage.figure("client_pattern_disconnections"), 1);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_long_name_is_refused_before_it_is_tried_against_many_patterns() {
+    for_each_seed(2, |rng| {
+        let mut stage = Stage::new(rng, "");
+        let reader = subscriber(&mut stage, 0..20);
+        let mut publish = |name_bytes| {
+            stage.ask(
+                stage.operator,
+                array(&["PUBLISH", &format!("{:a<name_bytes$}", "c"), "x"]),
+            )
+        };
+        assert!(publish(60_000).starts_with("-ERR not published"));
+        assert_eq!(publish(20_000), ":20\r\n");
+        stage.rig.wait(1);
+        assert_eq!(stage.output(reader).matches("pmessage").count(), 20);
         stage.rig.shut_down();
     });
 }
