@@ -1,32 +1,22 @@
 //! The request parser: what it finds must not depend on where reads split the input.
 
 mod common;
+#[path = "common/parsing.rs"]
+mod parsing;
 
-use corecast::resp::{
-    MAX_LINE_BYTES, Parsed, Progress, ProtocolError, SizeLimits, parse, parse_publish,
-    transcode_inline,
-};
+use corecast::resp::{MAX_LINE_BYTES, SizeLimits};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use common::array;
+use parsing::{Outcome, Words};
 
 const LIMITS: SizeLimits = SizeLimits {
     bulk_bytes: 512 << 20,
     request_bytes: 1 << 30,
 };
-
-type Words = Vec<Vec<u8>>;
-
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Outcome {
-    requests: Vec<Words>,
-    error: Option<ProtocolError>,
-    /// The length of the requests that were complete.
-    consumed_bytes: usize,
-}
 
 impl Outcome {
     fn complete(requests: Vec<Words>, input: &[u8]) -> Self {
@@ -38,42 +28,8 @@ impl Outcome {
     }
 }
 
-fn next_request(input: &[u8], start: usize) -> Result<Option<(Words, usize)>, ProtocolError> {
-    let mut spans = Vec::new();
-    Ok(match parse(input, start, LIMITS, &mut spans)? {
-        Parsed::Incomplete => None,
-        Parsed::Array { end } => Some((spans.iter().map(|s| s.of(input).into()).collect(), end)),
-        Parsed::Inline { end } => {
-            let request = transcode_inline(&input[start..end])?;
-            let (words, _) = next_request(&request, 0)?.expect("a whole array");
-            assert_eq!(request, array(&words));
-            Some((words, end))
-        }
-    })
-}
-
-/// Parses after each read, as a connection does, and checks `Progress` at every step.
 fn read_in_pieces(input: &[u8], cuts: impl IntoIterator<Item = usize>) -> Outcome {
-    let (mut outcome, mut progress) = (Outcome::default(), Progress::default());
-    for arrived in cuts.into_iter().chain([input.len()]) {
-        loop {
-            let verdict = next_request(&input[..arrived], outcome.consumed_bytes);
-            let pending = &input[outcome.consumed_bytes..arrived];
-            assert_eq!(progress.is_decided(pending, LIMITS), verdict != Ok(None));
-            match verdict {
-                Ok(None) => break,
-                Ok(Some((words, end))) => {
-                    outcome.requests.push(words);
-                    (outcome.consumed_bytes, progress) = (end, Progress::default());
-                }
-                Err(error) => {
-                    outcome.error = Some(error);
-                    return outcome;
-                }
-            }
-        }
-    }
-    outcome
+    parsing::read_in_pieces(input, cuts, LIMITS)
 }
 
 /// Checks that one read, the given cuts, and a read per byte all agree.
@@ -258,23 +214,13 @@ fn blank_lines_and_counts_below_one_are_empty_requests() {
 
 #[test]
 fn the_short_cut_for_publish_agrees_with_the_parser_on_every_near_miss() {
-    let request = array(&["PubLish", "news", "hello, world"]);
-    let mut inputs: Vec<Vec<u8>> = (0..request.len()).map(|n| request[..n].into()).collect();
-    for at in 0..request.len() {
-        let with = |byte| [&request[..at], &[byte], &request[at + 1..]].concat();
-        inputs.extend((0..=u8::MAX).map(with));
-    }
-    for input in inputs {
-        let mut words = Vec::new();
-        let expected = match (parse(&input, 0, LIMITS, &mut words), &words[..]) {
-            (Ok(Parsed::Array { .. }), [name, channel, payload])
-                if name.of(&input).eq_ignore_ascii_case(b"publish") =>
-            {
-                Some([*channel, *payload])
+    for name in ["PubLish", "sPubLisH"] {
+        let request = array(&[name, "news", "hello, world"]);
+        for at in 0..request.len() {
+            for byte in 0..=u8::MAX {
+                let input = [&request[..at], &[byte], &request[at + 1..]].concat();
+                assert_eq!(read_in_pieces(&input, [at]), read_in_pieces(&input, []));
             }
-            _ => None,
-        };
-        let shown = input.escape_ascii();
-        assert_eq!(parse_publish(&input, 0), expected, "{shown}");
+        }
     }
 }

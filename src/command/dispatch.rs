@@ -5,17 +5,13 @@ use std::sync::Arc;
 
 use super::error::Quote;
 use super::spec::{Action, Command, Traits};
-use super::table::PUBLISH;
 use super::{
-    ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, Workspace, acl, client, keys,
-    peer_queries, permission, pubsub, transaction,
+    Arguments, Context, Error, acl, client, keys, peer_queries, permission, publish, pubsub,
+    transaction,
 };
-use crate::access::Channels;
 use crate::client::{ReplyMode, Transaction};
 use crate::cluster::Inquiry;
-use crate::pipeline::Publisher;
 use crate::resp::{self, Parsed, ProtocolError, Span};
-use crate::routing::Kind;
 
 /// Why no further request was run. The offset is where the rest of the input starts.
 pub enum Stop {
@@ -93,7 +89,7 @@ fn try_run_requests(
         {
             // In this state only the user's rules can refuse a PUBLISH, and nothing can queue
             // or mute one.
-            start = publish_pipeline(cx, &mut input[..received.end], start);
+            start = publish::pipeline(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
         let (end, stays_open) = match parsed {
@@ -120,53 +116,6 @@ fn try_run_requests(
         }
         start = end;
     }
-}
-
-/// Runs PUBLISH requests for as long as they come and are allowed, and returns where they end.
-#[inline]
-fn publish_pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
-    let Some(user) = cx.session.login.user().filter(|user| user.may_run(PUBLISH)) else {
-        return start;
-    };
-    let (publisher, core, cost) = (publisher(cx), &mut *cx.core, &mut cx.cost);
-    let (end, calls) = match user.channels() {
-        Channels::All => publish_while(|_, _| true, publisher, core, cost, input, start),
-        Channels::Only(rules) => {
-            publish_while(rules.checker(), publisher, core, cost, input, start)
-        }
-    };
-    if calls > 0 {
-        cx.session.set_last_command(PUBLISH.name);
-        count_calls(cx, PUBLISH, calls);
-    }
-    end
-}
-
-/// Compiled once for each kind of check, so that a user with all channels pays for none.
-#[inline(never)]
-fn publish_while(
-    mut is_allowed: impl FnMut(&[u8], Span) -> bool,
-    publisher: Publisher,
-    core: &mut Workspace,
-    cost: &mut usize,
-    input: &mut [u8],
-    mut start: usize,
-) -> (usize, u64) {
-    let mut calls = 0;
-    while let Some([channel, payload]) = resp::parse_publish(input, start)
-        && channel.len() <= MAX_CHANNEL_BYTES
-        && *cost < ALLOWANCE
-        && is_allowed(input, channel)
-    {
-        *cost += core
-            .pattern_meter
-            .price(&core.shard.routes, channel.of(input));
-        let request = Span::new(start, payload.end + 2);
-        core.batch
-            .publish(publisher, Kind::Channel, input, request, [channel, payload]);
-        (start, calls) = (request.end, calls + 1);
-    }
-    (start, calls)
 }
 
 /// Runs requests that are not in the input yet. Publishes are delivered from there.
@@ -197,7 +146,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                     cx.core.counters.command(command.index()).failed += 1;
                     cx.reply_error(&error);
                 }
-                count_calls(cx, command, 1);
+                cx.count_calls(command, 1);
             }
             Err(_) if is_http(name) => stays_open = false,
             Err(error) => transaction::refuse(cx, name, error),
@@ -267,21 +216,7 @@ fn run(
         Action::Subscribe(kind) => pubsub::subscribe(cx, arguments, kind)?,
         Action::Ask(topic, kind) => peer_queries::ask(cx, arguments, topic, kind)?,
         Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
-        Action::Publish(_) if words[1].len() > MAX_CHANNEL_BYTES => {
-            return Err(Error::ChannelTooLong);
-        }
-        Action::Publish(kind) => {
-            if kind == Kind::Channel {
-                cx.cost += cx
-                    .core
-                    .pattern_meter
-                    .price(&cx.core.shard.routes, words[1].of(input));
-            }
-            let publisher = publisher(cx);
-            cx.core
-                .batch
-                .publish(publisher, kind, input, request, [words[1], words[2]]);
-        }
+        Action::Publish(kind) => publish::one(cx, kind, input, request, [words[1], words[2]])?,
         Action::Exec => exec(cx, input, words)?,
         Action::Quit => cx.reply_ok(),
     }
@@ -308,22 +243,6 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     cx.session.transaction = Transaction::None;
 
     Ok(())
-}
-
-#[inline]
-fn publisher(cx: &Context) -> Publisher {
-    Publisher {
-        client: cx.client,
-        is_answered: cx.is_answered(),
-        is_subscribed: !cx.session.subscriptions.is_empty(),
-    }
-}
-
-fn count_calls(cx: &mut Context, command: &Command, calls: u64) {
-    let now = cx.core.server.host.uptime();
-    let counters = cx.core.counters.command(command.index());
-    counters.calls += calls;
-    counters.time += now - mem::replace(&mut cx.now, now);
 }
 
 /// A web page can make a browser send requests to our port. These words give

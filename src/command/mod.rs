@@ -17,6 +17,7 @@ mod keys;
 mod pattern_meter;
 mod peer_queries;
 mod permission;
+mod publish;
 mod pubsub;
 mod pubsub_queries;
 mod server;
@@ -148,6 +149,13 @@ impl<'a> Context<'a> {
     fn reply_error(&mut self, error: &Error) {
         self.core.counters.error_replies += 1;
         self.reply(|out| out.error(&error.to_bytes()));
+    }
+
+    fn count_calls(&mut self, command: &Command, calls: u64) {
+        let now = self.core.server.host.uptime();
+        let counters = self.core.counters.command(command.index());
+        counters.calls += calls;
+        counters.time += now - std::mem::replace(&mut self.now, now);
     }
 
     fn hold(&self) -> Arc<Hold> {

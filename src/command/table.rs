@@ -22,6 +22,7 @@ macro_rules! commands {
 }
 
 pub static PUBLISH: &Command = &COMMANDS[0];
+pub static SPUBLISH: &Command = &COMMANDS[1];
 
 /// Searched in order, so the busiest come first.
 pub static COMMANDS: &[Command] = commands! {

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Socket;
-use super::read_buffer::{CARRY_BYTES, READ_BYTES, ReadBuffer};
+use super::read_buffer::{CARRY_BYTES, ReadBuffer, large_capacity};
 use crate::client::{ClientId, Session, Transaction};
 use crate::command::{Context, Stop, Wait, Workspace, run_requests};
 use crate::pipeline::{BatchBuilder, Hold};
@@ -134,8 +134,10 @@ impl<S: Socket> Connection<S> {
             }
             State::ReadingLarge(large) => {
                 let (request, progress) = &mut **large;
-                // Memory follows the bytes that arrive, not the length that was declared.
-                request.reserve(READ_BYTES);
+                if request.len() == request.capacity() {
+                    let room = large_capacity(request.len(), progress.total_bytes(request));
+                    request.reserve_exact(room - request.len());
+                }
                 let supply = receive(request);
                 let limits = match self.session.login.user() {
                     Some(_) => core.limits,
@@ -170,12 +172,20 @@ impl<S: Socket> Connection<S> {
             .unwrap_or_else(|| run_requests(&mut context, input, Span::new(start, end), words));
         match stop {
             Stop::Held(rest, wait) => {
-                self.state = State::Held(Box::new((carry(input, rest, end), wait, None)))
+                self.state =
+                    State::Held(Box::new((carry(input, rest, end, Vec::new()), wait, None)))
             }
             Stop::NeedsInput(rest) if supply != Supply::Ended => {
-                self.state = match carry(input, rest, end) {
-                    short if short.len() <= CARRY_BYTES => State::Reading(short),
-                    long => State::ReadingLarge(Box::new((long, Progress::default()))),
+                self.state = if end - rest <= CARRY_BYTES {
+                    State::Reading(carry(input, rest, end, Vec::new()))
+                } else {
+                    let mut progress = Progress::default();
+                    progress.is_decided(&input[rest..end], core.limits);
+                    let room = large_capacity(end - rest, progress.total_bytes(&input[rest..end]));
+                    State::ReadingLarge(Box::new((
+                        carry(input, rest, end, Vec::with_capacity(room)),
+                        progress,
+                    )))
                 };
             }
             Stop::NeedsInput(_) | Stop::Close => self.close(None),
@@ -210,8 +220,8 @@ impl<S: Socket> Connection<S> {
 }
 
 /// Takes the requests that were not run out of the batch's input.
-fn carry(input: &mut Vec<u8>, start: usize, end: usize) -> Vec<u8> {
-    let rest = input[start..end].to_vec();
+fn carry(input: &mut Vec<u8>, start: usize, end: usize, mut rest: Vec<u8>) -> Vec<u8> {
+    rest.extend_from_slice(&input[start..end]);
     if input.len() == end {
         input.truncate(start);
     }

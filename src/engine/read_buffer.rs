@@ -7,7 +7,7 @@ use crate::pipeline::{Block, Spares};
 use crate::resp::{MAX_LINE_BYTES, Span};
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
-pub const READ_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 256 << 10;
 /// The longest incomplete request that is copied in front of its connection's next read.
 pub const CARRY_BYTES: usize = MAX_LINE_BYTES;
 /// The least room that a read is offered.
@@ -74,4 +74,10 @@ impl ReadBuffer {
     fn is_standard(&self) -> bool {
         self.bytes.capacity() == READ_BYTES
     }
+}
+
+/// For a long request of which so much has arrived. Memory follows the bytes that arrive, not
+/// the length that was declared. Stopping at the request's end saves copying the next one out.
+pub fn large_capacity(arrived_bytes: usize, total_bytes: Option<usize>) -> usize {
+    total_bytes.map_or(2 * arrived_bytes, |total| total.min(8 * arrived_bytes))
 }

@@ -9,7 +9,8 @@ mod request;
 pub use inline::{split_words, transcode_inline};
 pub use reply::{Protocol, Writer};
 pub use request::{
-    Parsed, Progress, ProtocolError, check_unauthenticated, parse, parse_bulk, parse_publish,
+    PUBLISH_HEAD, Parsed, Progress, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,
+    parse_bulk, parse_publish,
 };
 
 /// The longest inline request, and the longest line that holds a length.

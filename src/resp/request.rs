@@ -79,21 +79,25 @@ pub fn check_unauthenticated(input: &[u8], start: usize) -> Result<(), ProtocolE
     }
 }
 
-/// A short cut for the one request that matters most. Gives the channel and the
-/// payload, if `input[start..]` starts with a whole, valid PUBLISH that is
-/// too small for any size limit to refuse.
+/// The starts of the two requests that matter most, in lower case.
+pub const PUBLISH_HEAD: &[u8] = b"*3\r\n$7\r\npublish\r\n";
+pub const SPUBLISH_HEAD: &[u8] = b"*3\r\n$8\r\nspublish\r\n";
+
+/// A short cut. Gives the channel and the payload, if `input[start..]` starts with a whole,
+/// valid request that has this head and is too small for any size limit to refuse.
 #[inline(always)]
-pub fn parse_publish(input: &[u8], start: usize) -> Option<[Span; 2]> {
-    const HEAD: [u8; 16] = *b"*3\r\n$7\r\npublish\r";
-    const CASE_BITS: [u8; 16] = *b"\0\0\0\0\0\0\0\0       \0";
-    let [head @ .., b'\n'] = *input.get(start..)?.first_chunk::<17>()? else {
-        return None;
-    };
-    let word = u128::from_ne_bytes;
-    if word(head) | word(CASE_BITS) != word(HEAD) {
+pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<[Span; 2]> {
+    let (word, rest) = input
+        .get(start..start + head.len())?
+        .split_first_chunk::<16>()?;
+    let (wanted, wanted_rest) = head.split_first_chunk::<16>()?;
+    // All of this is worked out at compile time, which leaves two comparisons.
+    let wanted = u128::from_ne_bytes(*wanted);
+    let case_bits = (wanted & u128::from_ne_bytes([0x40; 16])) >> 1;
+    if u128::from_ne_bytes(*word) | case_bits != wanted || rest != wanted_rest {
         return None;
     }
-    let channel = parse_bulk(input, start + 17, LEAST_LIMIT_BYTES / 4).ok()??;
+    let channel = parse_bulk(input, start + head.len(), LEAST_LIMIT_BYTES / 4).ok()??;
     let payload = parse_bulk(input, channel.end + 2, LEAST_LIMIT_BYTES / 2).ok()??;
     Some([channel, payload])
 }
@@ -121,6 +125,13 @@ impl Progress {
     /// Whether [`parse`] would now reach a verdict on `input`, which may only grow between calls.
     pub fn is_decided(&mut self, input: &[u8], limits: SizeLimits) -> bool {
         self.advance(input, limits, |_| ()) != Ok(Parsed::Incomplete)
+    }
+
+    /// The length of the whole request, if all but its last argument have been seen.
+    pub fn total_bytes(&self, input: &[u8]) -> Option<usize> {
+        let header = parse_length(input, self.next, SizeLimits::NONE.bulk_bytes).ok()?;
+        let (length, contents) = header.filter(|_| self.missing_arguments == Some(1))?;
+        Some(contents + length + 2)
     }
 
     #[inline]
