@@ -1,13 +1,14 @@
 //! Several nodes as one broker: what they send each other, and what each makes of it.
 //!
 //! ```text
-//!  Gate --> Backlog --> parcels --> one JetStream stream --> Origins --> Gate
+//!  Gate --> Backlog --> parcels --> one JetStream stream --> Bookmark, Origins --> Gate
 //!                       notes   --> plain NATS           --> Peers, queries
 //! ```
 //!
 //! This module has no socket and no clock. `runtime::link` drives it, on a thread of its own.
 
 mod backlog;
+mod bookmark;
 mod note;
 mod origins;
 mod parcel;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub use backlog::Backlog;
+pub use bookmark::{Bookmark, Place};
 pub use note::{Assembler, Heartbeat, Note};
 pub use origins::Origins;
 pub use parcel::{MAX_PARCEL_BYTES, Parcel, Receipt};
@@ -64,8 +66,10 @@ pub enum Gap {
     Expired,
     #[error("the stream in NATS has been made anew")]
     NewStream,
-    #[error("NATS has lost messages of node {0} after storing them")]
-    Lost(NodeId),
+    #[error("NATS has gone back to an earlier state of the stream, before position {0}")]
+    Rewound(u64),
+    #[error("NATS has lost messages of node {0} after storing them at position {1}")]
+    Lost(NodeId, u64),
     #[error("node {0} could not send them for too long (see nats-buffer)")]
     Dropped(NodeId),
     #[error("{0}")]

@@ -77,3 +77,62 @@ impl Assembler {
         self.0.retain(|&sender, _| is_live(sender));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    const MAX_PAYLOAD: usize = 400;
+    const SENDERS: [NodeId; 2] = [NodeId([1; 20]), NodeId([2; 20])];
+
+    fn answer(number: u8) -> Note {
+        let (subscribers, channels) = (Vec::new(), vec![vec![number; 500].into()]);
+        Note::Answer(
+            number.into(),
+            Findings {
+                subscribers,
+                channels,
+            },
+        )
+    }
+
+    fn assemble(parts: impl Iterator<Item = Bytes>) -> Vec<(NodeId, Note)> {
+        let mut assembler = Assembler::default();
+        let parts = parts.inspect(|part| assert!(part.len() <= MAX_PAYLOAD));
+        parts
+            .filter_map(|part| assembler.accept(&part).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn the_parts_of_two_senders_may_alternate() {
+        let [first, second] = SENDERS;
+        let parts = answer(1)
+            .parts(first, MAX_PAYLOAD)
+            .interleave(answer(2).parts(second, MAX_PAYLOAD));
+        assert_eq!(assemble(parts), [(first, answer(1)), (second, answer(2))]);
+    }
+
+    #[test]
+    fn a_lost_part_costs_only_its_own_note() {
+        let parts = |number| answer(number).parts(SENDERS[0], MAX_PAYLOAD);
+        assert!(parts(1).count() > 2);
+        for lost in 0..parts(1).count() {
+            let damaged = parts(1).take(lost).chain(parts(1).skip(lost + 1));
+            assert_eq!(assemble(damaged.chain(parts(2))), [(SENDERS[0], answer(2))]);
+        }
+    }
+
+    #[test]
+    fn a_dead_senders_parts_are_freed() {
+        let mut assembler = Assembler::default();
+        for sender in SENDERS {
+            let part = answer(1).parts(sender, MAX_PAYLOAD).next().unwrap();
+            assert_eq!(assembler.accept(&part), Ok(None));
+        }
+        assembler.retain(|sender| sender == SENDERS[1]);
+        assert_eq!(assembler.0.into_keys().collect_vec(), SENDERS[1..]);
+    }
+}

@@ -84,6 +84,11 @@ impl Peers {
     }
 
     pub fn on_stored(&mut self, position: u64, bytes: usize) {
+        // Every peer would seem behind in a stream that has begun anew.
+        if self.lead.back().is_some_and(|&(last, _)| position <= last) {
+            self.lead.clear();
+            (self.lead_bytes, self.required_position) = (0, 0);
+        }
         for peer in self.nodes.values_mut() {
             let is_behind = peer.heartbeat.position < self.required_position;
             let owed_bytes = if is_behind {
@@ -110,5 +115,81 @@ impl Peers {
                 && peer.allowance_bytes <= 0
                 && now - peer.read_at < PATIENCE
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Receipt;
+
+    const MB: usize = 1 << 20;
+    const PEER: NodeId = NodeId([1; 20]);
+    const START: Duration = Duration::ZERO;
+
+    /// Of a peer that has read this many parcels of 1 MiB.
+    fn heartbeat(position: u64) -> Heartbeat {
+        Heartbeat {
+            member: Member {
+                id: PEER,
+                host: String::new(),
+                port: 1,
+                tls_port: 0,
+            },
+            latest_parcel: Receipt::default(),
+            position,
+            read_bytes: position * MB as u64,
+        }
+    }
+
+    /// Returns the position at which we must wait.
+    fn send_after(peers: &mut Peers, mut position: u64) -> u64 {
+        while !peers.must_wait(START) {
+            position += 1;
+            peers.on_stored(position, MB);
+        }
+        position
+    }
+
+    fn waiting() -> Peers {
+        let mut peers = Peers::default();
+        peers.on_heartbeat(heartbeat(0), START);
+        assert_eq!(send_after(&mut peers, 0), (LEAD_BYTES / MB) as u64 + 1);
+        peers
+    }
+
+    #[test]
+    fn a_peer_lives_from_its_first_heartbeat_until_it_falls_silent() {
+        let mut peers = Peers::default();
+        assert!(peers.on_heartbeat(heartbeat(0), START));
+        assert!(!peers.on_heartbeat(heartbeat(0), LIFETIME));
+        assert_eq!(peers.silent(2 * LIFETIME), []);
+        assert_eq!(peers.silent(3 * LIFETIME), [PEER]);
+        assert!(peers.remove(PEER).is_some() && !peers.contains(PEER));
+    }
+
+    #[test]
+    fn a_peer_that_is_far_behind_lets_us_send_less_than_it_reads() {
+        let mut peers = waiting();
+        (34..=200).for_each(|position| peers.on_stored(position, MB));
+        peers.on_heartbeat(heartbeat(40), START);
+        // A quarter of 40, less the parcel that was owed.
+        assert_eq!(send_after(&mut peers, 200), 209);
+        peers.on_heartbeat(heartbeat(209), START);
+        assert_eq!(send_after(&mut peers, 209), 242);
+    }
+
+    #[test]
+    fn a_peer_that_reads_nothing_is_not_waited_for() {
+        let mut peers = waiting();
+        peers.on_heartbeat(heartbeat(0), PATIENCE);
+        assert!(!peers.must_wait(PATIENCE));
+    }
+
+    #[test]
+    fn nobody_is_behind_in_a_new_stream() {
+        let mut peers = waiting();
+        peers.on_stored(1, MB);
+        assert!(!peers.must_wait(START));
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Goes up with any change to a type that is sent.
 const VERSION: u8 = 1;
-/// Covers the fields around a value's bytes, and NATS's headers.
+/// Covers the fields around a value's bytes.
 const ENVELOPE_BYTES: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

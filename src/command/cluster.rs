@@ -32,18 +32,21 @@ fn live_nodes(cx: &Context) -> Vec<Node> {
         .link
         .get()
         .map_or_else(Vec::new, |link| link.status().peers.clone());
+    let port = |member: &Member| {
+        if uses_tls {
+            member.tls_port
+        } else {
+            member.port
+        }
+    };
+    members.retain(|peer| port(peer) != 0);
     members.push(server.member(host));
     members.sort_unstable_by_key(|member| member.id);
     let count = members.len() as u64;
     let node = |(rank, member): (u64, Member)| Node {
         id: member.id,
+        port: port(&member).into(),
         host: member.host,
-        port: if uses_tls {
-            member.tls_port
-        } else {
-            member.port
-        }
-        .into(),
         slots: rank * SLOTS / count..=(rank + 1) * SLOTS / count - 1,
     };
     (0..).zip(members).map(node).collect()

@@ -12,7 +12,7 @@ use super::node::Node;
 use crate::runtime::StartError;
 use crate::server::Server;
 
-/// The library gives up on a server after two pings without an answer.
+/// The library pings a silent server this often, and gives up instead of a third ping.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_STEP: Duration = Duration::from_millis(50);
@@ -84,10 +84,14 @@ pub async fn follow(node: Rc<Node>, mut events: mpsc::Receiver<Event>) {
     while let Some(event) = events.recv().await {
         match event {
             Event::Connected => node.is_heartbeat_due.set(true),
-            Event::Disconnected => node.complain("lost the connection to NATS"),
-            Event::ClientError(cause) => {
-                node.complain(format_args!("cannot connect to NATS: {cause}"))
+            Event::Disconnected => {
+                node.is_reading.set(false);
+                node.complain("lost the connection to NATS");
             }
+            // The library reports a refused certificate as no more than an IO error.
+            Event::ClientError(cause) => node.complain(format_args!(
+                "cannot connect to NATS: {cause}; check its address, login and certificates"
+            )),
             Event::ServerError(cause) => node.complain(format_args!("NATS reports: {cause}")),
             _ => {}
         }

@@ -12,7 +12,7 @@ use async_nats::{Client, Subject};
 use tokio::sync::mpsc;
 
 use super::Bell;
-use crate::cluster::{Backlog, Findings, NodeId, Note, Peers, Receipt, Status};
+use crate::cluster::{Backlog, Findings, NodeId, Note, Peers, Status};
 use crate::pipeline::{CoreView, Funds, Gate, Outgoing, survey};
 use crate::server::Server;
 
@@ -32,7 +32,6 @@ pub struct Node {
     pub peers: RefCell<Peers>,
     /// When the parcel that is on its way was first sent.
     pub sending_since: Cell<Option<Duration>>,
-    pub latest_parcel: Cell<Receipt>,
     pub is_reading: Cell<bool>,
     pub position: Cell<u64>,
     /// Our own parcels count too.
@@ -55,7 +54,6 @@ impl Node {
             gate: gate.into(),
             peers: RefCell::default(),
             sending_since: Cell::default(),
-            latest_parcel: Cell::default(),
             is_reading: Cell::default(),
             position: Cell::default(),
             read_bytes: Cell::default(),

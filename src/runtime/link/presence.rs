@@ -25,7 +25,7 @@ pub async fn beat(node: &Node) {
         node.is_heartbeat_due.set(false);
         node.tell_all(Note::Heartbeat(Heartbeat {
             member: member(node),
-            latest_parcel: node.latest_parcel.get(),
+            latest_parcel: node.backlog.borrow().latest_receipt(),
             position: node.position.get(),
             read_bytes: node.read_bytes.get(),
         }));
@@ -98,8 +98,9 @@ async fn listen(node: &Rc<Node>, subject: Subject) {
     let mut assembler = Assembler::default();
     while let Some(message) = messages.next().await {
         match assembler.accept(&message.payload) {
-            Ok(Some((sender, note))) => on_note(node, sender, note),
-            Ok(None) => {}
+            // What we wrote to a connection that has since broken can come back on the new one.
+            Ok(Some((sender, note))) if sender != node.server.run_id => on_note(node, sender, note),
+            Ok(_) => {}
             Err(error) => node.complain(error),
         }
         assembler.retain(|sender| node.peers.borrow().contains(sender));

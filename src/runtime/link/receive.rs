@@ -7,8 +7,8 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::node::Node;
-use super::stream::{self, Reader, Start, Stop};
-use crate::cluster::{Gap, Origins, Parcel, REPORT_BYTES, Receipt, Unreadable};
+use super::stream::{self, Reader, Start, Stop, Stored};
+use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
 use crate::pipeline::{CoreView, Funds};
 use crate::telemetry::Eviction;
 
@@ -22,6 +22,7 @@ struct Spell {
     began_at: Duration,
     /// The stream's description, once it has been seen.
     stream: Option<Option<String>>,
+    bookmark: Option<Bookmark>,
     origins: Origins,
     audited_at: Duration,
 }
@@ -32,13 +33,14 @@ pub async fn run(node: &Node) {
         let mut spell = Spell {
             began_at,
             stream: None,
+            bookmark: None,
             origins: Origins::default(),
             audited_at: began_at,
         };
         let gap = spell.until_gap(node).await;
         node.status().gaps += 1;
         if gap == Gap::NewStream {
-            node.latest_parcel.set(Receipt::default());
+            node.backlog.borrow_mut().on_new_stream();
         }
         // Whoever subscribes after the eviction gets all that is stored from here on.
         began_at = node.now();
@@ -70,6 +72,14 @@ impl Spell {
             let Err(stop) = self.read(node).await;
             node.is_reading.set(false);
             match stop {
+                Stop::Gap(gap)
+                    if self
+                        .bookmark
+                        .as_mut()
+                        .is_some_and(|mark| mark.look_again(&gap)) =>
+                {
+                    node.complain(format_args!("reading the stream again, because {gap}"))
+                }
                 Stop::Gap(gap) => return gap,
                 Stop::Interrupted(cause) => {
                     node.complain(format_args!("cannot read the stream in NATS: {cause}"))
@@ -86,12 +96,13 @@ impl Spell {
             return Err(Gap::NewStream.into());
         }
         let start = self
-            .origins
-            .position()
-            .map_or(Start::Since(self.began_at), Start::After);
-        let mut reader = Reader::open(node, &stream, start).await?;
-        if let Some(position) = reader.starts_after {
-            self.reach(node, position)?;
+            .bookmark
+            .as_ref()
+            .map_or(Start::Since(self.began_at), Start::At);
+        let mut reader = Reader::open(node, stream, start).await?;
+        if let Some(place) = reader.joins_after {
+            self.bookmark = Some(Bookmark::after(place));
+            node.position.set(place.position);
         }
         node.is_reading.set(true);
         node.is_heartbeat_due.set(true);
@@ -100,8 +111,7 @@ impl Spell {
             let stored = reader.next().await?;
             node.status().unread_parcels = stored.as_ref().map_or(0, |stored| stored.unread);
             if let Some(stored) = stored {
-                self.reach(node, stored.position)?;
-                self.take(node, &stored.payload).await?;
+                self.take(node, stored).await?;
             }
             if node.now() - self.audited_at > AUDIT_INTERVAL {
                 self.audit(node)?;
@@ -109,16 +119,18 @@ impl Spell {
         }
     }
 
-    fn reach(&mut self, node: &Node, position: u64) -> Result<(), Gap> {
-        node.position.set(position);
-        self.origins.reach(position)
-    }
-
-    async fn take(&mut self, node: &Node, payload: &[u8]) -> Result<(), Gap> {
-        let parcel = Parcel::decode(payload)?;
+    async fn take(&mut self, node: &Node, stored: Stored) -> Result<(), Gap> {
+        let Stored { place, payload, .. } = stored;
+        let bookmark = self.bookmark.get_or_insert_with(|| Bookmark::before(place));
+        bookmark.reach(place)?;
+        node.position.set(place.position);
+        if !bookmark.is_since_joining(place.position) {
+            return Ok(());
+        }
+        let parcel = Parcel::decode(&payload)?;
         let (origin, bytes) = (parcel.origin, parcel.frames.len() as u64);
         if origin != node.server.run_id
-            && let Some(mut frames) = self.origins.accept(parcel, node.now())?
+            && let Some(mut frames) = self.origins.accept(parcel, bookmark, node.now())?
         {
             node.status().received_bytes += bytes;
             let published_bytes = publish(node, &mut frames).await?;
@@ -140,10 +152,14 @@ impl Spell {
     fn audit(&mut self, node: &Node) -> Result<(), Gap> {
         self.audited_at = node.now();
         self.origins.free_stale_frames(self.audited_at);
+        let Some(bookmark) = &self.bookmark else {
+            return Ok(());
+        };
         let peers = node.peers.borrow();
-        peers
-            .heartbeats()
-            .try_for_each(|peer| self.origins.verify(peer.member.id, peer.latest_parcel))
+        peers.heartbeats().try_for_each(|peer| {
+            self.origins
+                .verify(peer.member.id, peer.latest_parcel, bookmark)
+        })
     }
 }
 

@@ -6,14 +6,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use async_nats::jetstream::context::{PublishError, PublishErrorKind};
-use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::{self, Context};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::node::{Node, STORE_PATIENCE};
-use crate::cluster::{MAX_PARCEL_BYTES, Parcel, Receipt};
+use crate::cluster::{MAX_PARCEL_BYTES, Parcel};
 
 /// For the waits that end with time alone.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -70,17 +69,13 @@ pub async fn run(node: Rc<Node>) {
         node.sending_since.set(Some(started));
         match store(&node, &mut jetstream, &parcel).await {
             Some(position) => {
-                let number = parcel.number;
-                node.latest_parcel.set(Receipt { number, position });
                 node.status().sent_bytes += parcel.frames.len() as u64;
                 node.peers
                     .borrow_mut()
                     .on_stored(position, parcel.frames.len());
-                node.backlog.borrow_mut().on_stored(&parcel);
+                node.backlog.borrow_mut().on_stored(position);
             }
-            None => {
-                node.status().dropped_bytes += node.backlog.borrow_mut().give_up(&parcel) as u64
-            }
+            None => node.status().dropped_bytes += node.backlog.borrow_mut().give_up() as u64,
         }
         node.sending_since.set(None);
         node.wake();
@@ -101,26 +96,23 @@ fn next_size(most_bytes: usize, sent_bytes: usize, took: Duration) -> usize {
 }
 
 /// Tries until the parcel has a position in the stream, unless it never can.
+///
+/// It has no `Nats-Msg-Id`, since the readers drop duplicates by number. In NATS 2.9.10 a deposed
+/// leader takes the retry of what it failed to store for a duplicate, and its replica then lacks it.
 async fn store(node: &Node, jetstream: &mut Context, parcel: &Parcel) -> Option<u64> {
     let (subject, payload) = (node.subject("parcels"), parcel.encode());
-    let id = format!("{}-{}", parcel.origin, parcel.number);
     let mut ack_wait = STORE_PATIENCE;
     loop {
         // The library would queue each try, and send them all when it is connected again.
         node.until(|| node.is_connected()).await;
         jetstream.set_timeout(ack_wait);
-        let message = PublishMessage::build()
-            .message_id(&id)
-            .payload(payload.clone());
         let stored = async {
             jetstream
-                .send_publish(subject.clone(), message)
+                .publish(subject.clone(), payload.clone())
                 .await?
                 .await
         };
-        let error: PublishError = match stored.await {
-            // A duplicate whose original is not stored yet has no position.
-            Ok(ack) if ack.sequence == 0 => PublishErrorKind::TimedOut.into(),
+        let error = match stored.await {
             Ok(ack) => return Some(ack.sequence),
             Err(error) => error,
         };

@@ -1,35 +1,34 @@
 //! The cluster's stream in JetStream, and one reading of it.
 //!
-//! The library's ordered consumer takes ten seconds or more to notice a dead server, and hides
-//! where it starts again. This one is a plain consumer that is thrown away at any doubt.
+//! The library's ordered consumer is slow to notice a dead server, and hides where it starts
+//! again. This one is a plain consumer that is thrown away at any doubt.
+//!
+//! Its pulls never expire: NATS 2.9.10 can drop one that does without a word.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::pull::{self, BatchConfig};
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer};
 use async_nats::jetstream::stream::{self, Stream};
 use async_nats::jetstream::{self, Context};
-use async_nats::{StatusCode, Subscriber, datetime};
+use async_nats::{Client, Message, Subscriber, datetime};
 use bytes::Bytes;
-use futures_lite::StreamExt;
-use tokio::time::timeout;
+use futures_lite::{FutureExt, StreamExt};
+use tokio::time::sleep;
 
 use super::node::Node;
-use crate::cluster::{Gap, MAX_PARCEL_BYTES, NodeId};
+use crate::cluster::{Bookmark, Gap, MAX_PARCEL_BYTES, NodeId, Place};
 
 const MAX_AGE: Duration = Duration::from_secs(3600);
-/// Longer than most failovers. The readers catch later duplicates by their numbers.
-const DUPLICATE_WINDOW: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const CONSUMER_LIFETIME: Duration = Duration::from_secs(10);
 
 /// Acks and notes share the connection, and wait behind this much.
 const PULL_BYTES: usize = 2 * MAX_PARCEL_BYTES;
 const PULL_PARCELS: usize = 256;
-/// The server counts subjects and headers too, and says nothing if they fill a pull exactly.
-const PULL_SLACK_BYTES: usize = PULL_PARCELS << 10;
-const PULL_TIME: Duration = Duration::from_millis(500);
-const MAX_SILENCE: Duration = Duration::from_secs(2);
+/// After so long without a delivery, the stream is asked whether there should have been one.
+const LULL: Duration = Duration::from_millis(400);
 
 /// Why a reading has ended.
 #[derive(Debug, thiserror::Error)]
@@ -45,28 +44,40 @@ fn interrupted(cause: impl ToString) -> Stop {
     Stop::Interrupted(cause.to_string())
 }
 
-pub enum Start {
-    After(u64),
+pub enum Start<'a> {
+    At(&'a Bookmark),
     /// With what was stored from this moment of our uptime on.
     Since(Duration),
 }
 
 pub struct Reader {
+    client: Client,
+    /// How often the client had connected when this reading began.
+    connects: u64,
     jetstream: Context,
+    stream: Stream,
     consumer: PullConsumer,
     inbox: String,
     deliveries: Subscriber,
-    /// The current pull's number, and the parcels and bytes that it has brought.
-    pull: (u64, usize, usize),
+    pull: Pull,
     delivered: u64,
-    /// What the server said it had delivered when we last asked.
-    promised: u64,
-    /// Known in advance unless the server looks for a time.
-    pub starts_after: Option<u64>,
+    position: u64,
+    /// Whether the latest lull found the stream ahead, and nothing has come since.
+    is_owed: bool,
+    /// For a first reading that has no need to search by time.
+    pub joins_after: Option<Place>,
+}
+
+/// The latest request for parcels, and what it may still bring.
+#[derive(Default)]
+struct Pull {
+    number: u64,
+    parcels: usize,
+    bytes: usize,
 }
 
 pub struct Stored {
-    pub position: u64,
+    pub place: Place,
     pub unread: u64,
     pub payload: Bytes,
 }
@@ -87,7 +98,6 @@ pub async fn find(node: &Node) -> Result<Stream, Stop> {
             .map_or(if is_clustered { 3 } else { 1 }, usize::from),
         max_bytes: config.cluster.retention_bytes as i64,
         max_age: MAX_AGE,
-        duplicate_window: DUPLICATE_WINDOW,
         ..Default::default()
     };
     context(node)
@@ -102,94 +112,127 @@ fn context(node: &Node) -> Context {
     jetstream
 }
 
+fn connects(client: &Client) -> u64 {
+    client.statistics().connects.load(Ordering::Relaxed)
+}
+
+fn place(position: u64, stored_at: datetime::DateTime) -> Place {
+    Place {
+        position,
+        unix_nanos: stored_at.unix_timestamp_nanos(),
+    }
+}
+
 impl Reader {
-    pub async fn open(node: &Node, stream: &Stream, start: Start) -> Result<Self, Stop> {
-        let state = &stream.cached_info().state;
-        let after = |position| {
-            (
-                DeliverPolicy::ByStartSequence {
-                    start_sequence: position + 1,
-                },
-                Some(position),
-            )
+    pub async fn open(node: &Node, stream: Stream, start: Start<'_>) -> Result<Self, Stop> {
+        let (client, state) = (node.client.clone(), &stream.cached_info().state);
+        let connects = connects(&client);
+        // Servers differ in what they make of a start beyond the end.
+        let resume = |position: u64| DeliverPolicy::ByStartSequence {
+            start_sequence: position.clamp(1, state.last_sequence + 1),
         };
-        let (policy, starts_after) = match start {
-            Start::After(position) if state.first_sequence > position + 1 => {
+        let (policy, position, joins_after) = match start {
+            Start::At(bookmark) if state.first_sequence > bookmark.position() + 1 => {
                 return Err(Gap::Expired.into());
             }
-            Start::After(position) => after(position),
-            Start::Since(moment) => match server_time(node, stream, moment).await? {
+            Start::At(bookmark) => (resume(bookmark.resume_at()), bookmark.resume_at(), None),
+            Start::Since(moment) => match server_time(node, &stream, moment).await? {
                 time if state.last_sequence == 0 || state.last_timestamp < time => {
-                    after(state.last_sequence)
+                    let end = place(state.last_sequence, state.last_timestamp);
+                    (resume(end.position), end.position, Some(end))
                 }
-                time if may_have_discarded(stream, time, node.now() - moment) => {
+                time if may_have_discarded(&stream, time, node.now() - moment) => {
                     return Err(Gap::Expired.into());
                 }
-                start_time => (DeliverPolicy::ByStartTime { start_time }, None),
+                start_time => (DeliverPolicy::ByStartTime { start_time }, 0, None),
             },
         };
-        let inbox = node.client.new_inbox();
+        let inbox = client.new_inbox();
+        let deliveries = client.subscribe(format!("{inbox}.*")).await;
         Ok(Self {
-            deliveries: node
-                .client
-                .subscribe(format!("{inbox}.*"))
-                .await
-                .map_err(interrupted)?,
-            consumer: consumer(stream, policy).await?,
+            deliveries: deliveries.map_err(interrupted)?,
+            consumer: consumer(&stream, policy).await?,
             jetstream: context(node),
+            client,
+            connects,
+            stream,
             inbox,
-            pull: (0, PULL_PARCELS, 0),
+            pull: Pull::default(),
             delivered: 0,
-            promised: 0,
-            starts_after,
+            position,
+            is_owed: false,
+            joins_after,
         })
     }
 
-    /// Gives `None` about twice a second while nothing comes.
+    /// Gives `None` after each lull.
     pub async fn next(&mut self) -> Result<Option<Stored>, Stop> {
         loop {
-            if self.pull.1 >= PULL_PARCELS || self.pull.2 + PULL_SLACK_BYTES >= PULL_BYTES {
+            if connects(&self.client) != self.connects {
+                return Err(interrupted("the connection was broken"));
+            } else if self.pull.parcels == 0 || self.pull.bytes == 0 {
                 self.request_more().await?;
             }
-            let message = timeout(MAX_SILENCE, self.deliveries.next())
-                .await
-                .ok()
-                .flatten();
-            let message = message.ok_or_else(|| interrupted("the server does not answer"))?;
-            let (number, parcels, _) = self.pull;
-            match message.status {
-                None => return self.unwrap(message).map(Some),
-                Some(_) if !message.subject.ends_with(&format!(".{number}")) => {}
-                Some(_) if parcels > 0 => self.request_more().await?,
-                Some(StatusCode::TIMEOUT) => {
-                    self.request_more().await?;
-                    return self.check_deliveries().await.map(|()| None);
-                }
-                Some(status) => {
-                    return Err(interrupted(
-                        message.description.unwrap_or(status.to_string()),
-                    ));
-                }
+            let Some(message) = self.message_or_lull().await? else {
+                return Ok(None);
+            };
+            let Some(status) = message.status else {
+                return self.unwrap(message).map(Some);
+            };
+            // The one good reason for a status: the next parcel does not fit into the pull.
+            let is_latest = message.subject.ends_with(&format!(".{}", self.pull.number));
+            if is_latest && self.pull.parcels == PULL_PARCELS {
+                return Err(interrupted(
+                    message.description.unwrap_or(status.to_string()),
+                ));
+            } else if is_latest {
+                self.pull.parcels = 0;
             }
         }
     }
 
     async fn request_more(&mut self) -> Result<(), Stop> {
-        self.pull = (self.pull.0 + 1, 0, 0);
+        self.pull = Pull {
+            number: self.pull.number + 1,
+            parcels: PULL_PARCELS,
+            bytes: PULL_BYTES,
+        };
         let request = BatchConfig {
             batch: PULL_PARCELS,
             max_bytes: PULL_BYTES,
-            expires: Some(PULL_TIME),
             ..Default::default()
         };
-        let reply_to = format!("{}.{}", self.inbox, self.pull.0).into();
+        let reply_to = format!("{}.{}", self.inbox, self.pull.number).into();
         self.consumer
             .request_batch(request, reply_to)
             .await
             .map_err(interrupted)
     }
 
-    fn unwrap(&mut self, message: async_nats::Message) -> Result<Stored, Stop> {
+    /// Whatever keeps deliveries away, be it a lost pull, a lost delivery, a dead consumer or one
+    /// on a replica that is cut off, shows as a stream that stays ahead of us.
+    async fn message_or_lull(&mut self) -> Result<Option<Message>, Stop> {
+        let message = async { Ok(self.deliveries.next().await) };
+        let lull = async {
+            sleep(LULL).await;
+            let info = self.stream.get_info().await.map_err(interrupted)?;
+            if info.config.description != self.stream.cached_info().config.description {
+                return Err(Gap::NewStream.into());
+            }
+            let was_owed = self.is_owed;
+            self.is_owed = info.state.last_sequence > self.position;
+            if was_owed && self.is_owed {
+                return Err(interrupted("deliveries have stopped"));
+            }
+            Ok(None)
+        };
+        message.or(lull).await
+    }
+
+    fn unwrap(&mut self, message: Message) -> Result<Stored, Stop> {
+        // The server says nothing when a pull is filled exactly.
+        self.pull.parcels -= 1;
+        self.pull.bytes = self.pull.bytes.saturating_sub(message.length);
         let context = self.jetstream.clone();
         let message = jetstream::Message { message, context };
         let info = message.info().map_err(interrupted)?;
@@ -197,23 +240,12 @@ impl Reader {
         if info.consumer_sequence != self.delivered {
             return Err(interrupted("a delivery was lost on its way"));
         }
-        self.pull.1 += 1;
-        self.pull.2 += message.payload.len();
+        (self.position, self.is_owed) = (info.stream_sequence, false);
         Ok(Stored {
-            position: info.stream_sequence,
+            place: place(info.stream_sequence, info.published),
             unread: info.pending,
             payload: message.payload.clone(),
         })
-    }
-
-    /// No later delivery shows that the last one was lost.
-    async fn check_deliveries(&mut self) -> Result<(), Stop> {
-        if self.delivered < self.promised {
-            return Err(interrupted("a delivery was lost on its way"));
-        }
-        let info = self.consumer.info().await.map_err(interrupted)?;
-        self.promised = info.delivered.consumer_sequence;
-        Ok(())
     }
 }
 
@@ -230,7 +262,8 @@ async fn consumer(stream: &Stream, deliver_policy: DeliverPolicy) -> Result<Pull
 }
 
 /// A moment of our uptime on the server's clock, which shows only in the things that it makes.
-/// Our own clock decides within the uncertainty of one round trip.
+/// That leaves one round trip of doubt. Our own clock settles it if the two agree, and otherwise
+/// we take the earliest, lest we miss something.
 async fn server_time(
     node: &Node,
     stream: &Stream,
@@ -242,7 +275,9 @@ async fn server_time(
         .cached_info()
         .created;
     let after = node.now() - moment;
-    Ok((datetime::now() - after).clamp(made_at - after, made_at - before))
+    let (own, earliest) = (datetime::now() - after, made_at - after);
+    let clocks_agree = (earliest..=made_at - before).contains(&own);
+    Ok(if clocks_agree { own } else { earliest })
 }
 
 /// Whether parcels stored since `time` can be among those that are gone.
