@@ -38,7 +38,7 @@ groups:
           description: Evictions are near. In CLIENT LIST, the slow subscribers have a large omem.
 
       - alert: CorecastEvictingClients
-        expr: increase(corecast_evictions_total[5m]) > 0
+        expr: increase(corecast_evictions_total{reason!="gap"}[5m]) > 0
         labels:
           severity: warning
         annotations:
@@ -78,3 +78,45 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} drops lines of its log"
           description: The journal, pipe or disk that takes the log is stuck or slow.
+
+      - alert: CorecastLinkDown
+        expr: corecast_link_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is cut off from the other nodes"
+          description: It keeps their messages until nats-buffer is full. The log says what fails.
+
+      - alert: CorecastLinkDroppingMessages
+        expr: increase(corecast_link_dropped_bytes_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} drops messages for the other nodes"
+          description: They will disconnect their subscribers. Restore the link, or raise nats-buffer.
+
+      - alert: CorecastLinkGap
+        expr: increase(corecast_link_gaps_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has missed messages of other nodes"
+          description: It has disconnected all its subscribers. The log gives the reason.
+
+      - alert: CorecastLinkLagging
+        expr: corecast_link_unsent_bytes > 4 * 1024 * 1024 or corecast_link_unread_parcels > 1000
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is behind with its link to NATS"
+          description: Messages are late, and publishers may be slowed. Look at NATS, the network and the CPU.
+
+      - alert: CorecastPeersNotAnswering
+        expr: increase(corecast_link_unanswered_queries_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} leaves a node out of PUBSUB answers"
+          description: That node has just died, or is overloaded.

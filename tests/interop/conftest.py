@@ -1,10 +1,13 @@
 """Each test gets servers of its own, so counts and counters start from nothing."""
 
 import signal
+from contextlib import ExitStack
 
 import pytest
 import redis
 
+from cluster.lab import Lab
+from cluster.network import new_namespace
 from processes import HOST
 from servers import start_broker
 
@@ -29,3 +32,15 @@ def cluster_port():
 def client(port):
     with redis.Redis(HOST, port) as client:
         yield client
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """Moves the test into a network namespace of its own, where a node can meet no stranger."""
+    with new_namespace(), ExitStack() as stack:
+        yield Lab(tmp_path, stack)
+
+
+@pytest.fixture
+def nats(lab):
+    return lab.nats()

@@ -1,5 +1,6 @@
 """Where `install` puts things."""
 
+import os
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -7,6 +8,7 @@ CACHE = HERE.parents[1] / "target/interop"
 
 DEBIAN_REDIS_CONF = CACHE / "debian/etc/redis/redis.conf"
 EXPORTER = CACHE / "debian/usr/bin/prometheus-redis-exporter"
+NATS_SERVER = os.environ.get("NATS_BINARY", CACHE / "debian/usr/sbin/nats-server")
 NODE_MODULES = CACHE / "node/node_modules"
 PROMETHEUS = CACHE / "debian/usr/bin/prometheus"
 PROMTOOL = CACHE / "debian/usr/bin/promtool"

@@ -34,10 +34,12 @@ def output_of(*command, stdin=b""):
 
 
 def wait_until(condition, description):
+    """Gives the condition's first true value."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {description}"
         time.sleep(0.01)
+    return value
 
 
 def free_port():

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 import pytest
 import redis
 
+from cluster.programs import PARCELS
 from installed import HERE, PROMETHEUS, PROMTOOL
 from processes import HOST, PATIENCE_SECONDS, free_port, output_of, serving, wait_until
-from servers import start_broker
 from subscribers import receive, subscribed
 
 ALERTS = HERE.parents[1] / "deploy/prometheus-alerts.yml"
@@ -30,15 +30,20 @@ def query(prometheus_port, expression):
     return json.loads(body)["data"]["result"]
 
 
+def alerts(prometheus_port):
+    return {alert["metric"]["alertname"] for alert in query(prometheus_port, "ALERTS")}
+
+
 @pytest.fixture
-def metrics_port():
+def metrics_port(lab):
     return free_port()
 
 
 @pytest.fixture
-def port(metrics_port):
-    with start_broker("--bind", HOST, "--metrics-port", metrics_port) as port:
-        yield port
+def port(lab, nats, metrics_port):
+    """Of a broker with a link, which has every metric."""
+    (node,) = lab.nodes(1, nats.address, "--metrics-port", metrics_port)
+    return node.port
 
 
 @pytest.fixture
@@ -93,12 +98,17 @@ def test_every_query_of_the_dashboard_returns_data(prometheus_port, metrics_port
 
 
 def test_a_full_broker_raises_the_alerts_on_connections_and_no_other(prometheus_port, port, client):
-    def alerts():
-        return {alert["metric"]["alertname"] for alert in query(prometheus_port, "ALERTS")}
-
-    assert alerts() == set()
+    assert alerts(prometheus_port) == set()
     client.config_set("maxclients", 1)
     with redis.Redis(HOST, port, retry=None) as surplus, pytest.raises(redis.ConnectionError):
         surplus.ping()
     expected = {"CorecastConnectionsNearLimit", "CorecastRejectingConnections"}
-    wait_until(lambda: alerts() == expected, f"the alerts are {expected}")
+    wait_until(lambda: alerts(prometheus_port) == expected, f"the alerts are {expected}")
+
+
+def test_a_gap_and_a_lost_link_raise_their_alerts(prometheus_port, nats):
+    nats.insist(PARCELS, b"unreadable")
+    wait_until(lambda: "CorecastLinkGap" in alerts(prometheus_port), "the gap shows")
+    nats.kill()
+    expected = {"CorecastLinkGap", "CorecastLinkDown"}
+    wait_until(lambda: alerts(prometheus_port) == expected, f"the alerts are {expected}")

@@ -1,4 +1,5 @@
 // Two Socket.IO servers, each with one visitor, that share nothing but the broker.
+// A port after the adapter's name puts the second server on another node.
 
 const assert = require("node:assert/strict");
 const { once } = require("node:events");
@@ -34,9 +35,9 @@ async function startSite(address, adapter, room) {
   return { server, inbox, id: socket.id, close };
 }
 
-main(async (address, adapter) => {
+main(async (address, adapter, westPort = address.port) => {
   const east = await startSite(address, adapter, "east");
-  const west = await startSite(address, adapter, "west");
+  const west = await startSite({ ...address, port: Number(westPort) }, adapter, "west");
 
   NUMBERS.forEach((number) => east.server.emit("news", number));
   for (const site of [east, west]) {

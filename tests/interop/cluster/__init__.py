@@ -1,0 +1,1 @@
+"""Several nodes, joined by real NATS servers."""

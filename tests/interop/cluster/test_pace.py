@@ -1,0 +1,61 @@
+"""What is slow slows the publishers, and what is down does not."""
+
+from cluster.checks import MB, NEWS, expect, noise
+from cluster.programs import wait_until_joined
+
+SIZE = 64 << 10
+# The backlog that holds no credit, a core's credit and a parcel, with room to spare.
+AHEAD_OF_THE_LINK = 9 * MB
+AHEAD_OF_A_PEER = 32 * MB + AHEAD_OF_THE_LINK + 4 * MB
+
+
+def near_and_far(lab, rate):
+    cable = lab.island.nats_cable
+    url = lab.nats(host=cable.near).address
+    nodes = [lab.node(url), lab.island_node(url)]
+    wait_until_joined(nodes)
+    cable.throttle(rate)
+    return nodes
+
+
+def test_a_slow_link_slows_the_publishers(lab):
+    receiver, sender = near_and_far(lab, "32mbit")
+    subscriber, payloads = receiver.subscribe(NEWS), noise(16 * MB // SIZE, SIZE)
+    sender.publish(NEWS, payloads)
+    assert sender.link("sent_bytes") > 16 * MB - AHEAD_OF_THE_LINK
+    expect(subscriber, payloads)
+
+
+def test_a_slow_node_slows_the_publishers_on_the_others(lab):
+    sender, receiver = near_and_far(lab, "64mbit")
+    subscriber, payloads = receiver.subscribe(NEWS), noise(60, MB)
+    sender.publish(NEWS, payloads)
+    assert receiver.link("received_bytes") > 60 * MB - AHEAD_OF_A_PEER
+    expect(subscriber, payloads)
+
+
+def test_a_node_on_a_narrow_link_gets_the_large_parcels_of_the_others(lab):
+    near, far = near_and_far(lab, "6mbit")
+    subscriber, payloads = far.subscribe(NEWS), noise(1, 3 * MB)
+    near.publish(NEWS, payloads)
+    expect(subscriber, payloads)
+
+
+def test_local_delivery_goes_on_while_nats_is_frozen(nats, pair):
+    sender, receiver = pair
+    local, remote = sender.subscribe(NEWS), receiver.subscribe(NEWS)
+    payloads = noise(2 * AHEAD_OF_THE_LINK // SIZE, SIZE)
+    with nats.frozen():
+        sender.publish(NEWS, payloads)
+        expect(local, payloads)
+        sender.wait_for(state="down")
+    expect(remote, payloads)
+
+
+def test_a_frozen_node_holds_up_nobody_and_catches_up(pair):
+    sender, receiver = pair
+    subscriber, payloads = receiver.subscribe(NEWS), noise(48, MB)
+    with receiver.frozen():
+        sender.publish(NEWS, payloads)
+        sender.wait_for(unsent_bytes=0)
+    expect(subscriber, payloads)

@@ -1,0 +1,140 @@
+"""PUBSUB, CLUSTER and INFO on a node that has peers."""
+
+from contextlib import closing
+
+import pytest
+import redis
+
+from cluster.checks import NEWS, check_crossing, expect, numbers
+from cluster.programs import wait_until_joined
+from processes import HOST, PATIENCE_SECONDS, running, wait_until
+from subscribers import receive
+from wire import Connection
+
+SLOTS = 16_384
+CLUSTER_MODE = ["--cluster-enabled", "yes"]
+
+
+@pytest.mark.parametrize(("command", "prefix"), [("subscribe", ""), ("ssubscribe", "shard")])
+def test_pubsub_covers_all_nodes(trio, command, prefix):
+    for number, node in enumerate(trio):
+        node.subscribe("all", f"only.{number}", command=command)
+    for node in trio:
+        numsub = getattr(node.client, f"pubsub_{prefix}numsub")
+        channels = getattr(node.client, f"pubsub_{prefix}channels")
+        assert numsub("all", "only.0", "none") == [(b"all", 3), (b"only.0", 1), (b"none", 0)]
+        assert numsub() == []
+        assert sorted(channels()) == [b"all", b"only.0", b"only.1", b"only.2"]
+        assert channels("*.2") == [b"only.2"]
+
+
+@pytest.mark.parametrize("transaction", [True, False], ids=["multi", "pipeline"])
+def test_pubsub_keeps_its_place_among_other_commands(pair, transaction):
+    pair[0].subscribe(NEWS)
+    pair[1].subscribe(NEWS, "far")
+    requests = pair[0].client.pipeline(transaction=transaction)
+    requests.pubsub_numsub(NEWS).publish(NEWS, "between").pubsub_channels("f*").pubsub_numsub(NEWS)
+    assert requests.execute() == [[(NEWS, 2)], 1, [b"far"], [(NEWS, 2)]]
+
+
+def test_a_question_and_an_answer_may_be_larger_than_max_payload(lab):
+    asker, other = lab.nodes(2, lab.nats("max_payload: 4096").address)
+    names = numbers(5000)
+    other.subscribe(*names)
+    assert sorted(asker.client.pubsub_channels()) == sorted(names)
+    assert asker.client.pubsub_numsub(*names) == [(name, 1) for name in names]
+
+
+def test_pubsub_leaves_out_a_dead_node(trio):
+    *survivors, victim = trio
+    for node in trio:
+        node.subscribe(NEWS)
+    asker = survivors[0]
+    with victim.frozen():
+        assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 2)]
+        assert asker.link("unanswered_queries") == 1
+        wait_until_joined(survivors)
+        assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 2)]
+        assert asker.link("unanswered_queries") == 1
+    wait_until_joined(trio)
+    assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 3)]
+
+
+def test_info_shows_the_peers_and_the_traffic(pair):
+    sender, receiver = pair
+    check_crossing(*pair)
+    assert sender.link("peer_0") == {"id": receiver.id(), "host": HOST, "port": receiver.port}
+    assert receiver.link("received_bytes") > 0
+    sender.wait_for(sent_bytes=receiver.link("received_bytes"), unsent_bytes=0, received_bytes=0)
+    receiver.wait_for(unread_parcels=0, sent_bytes=0, gaps=0, cluster_name="default")
+
+
+def plain(frame):
+    return [plain(item) for item in frame.value] if frame.kind == b"*" else frame.value.decode()
+
+
+def cluster(node, subcommand):
+    with closing(Connection(node.port)) as connection:
+        connection.send([[b"CLUSTER", subcommand]])
+        return plain(connection.read())
+
+
+def owners(node):
+    """The first and last slot, the host, the port and the id of each."""
+    return [[first, last, *owner[:3]] for first, last, owner in cluster(node, b"SLOTS")]
+
+
+def check_slots(nodes):
+    expected = owners(nodes[0])
+    assert [owner[-1] for owner in expected] == sorted(node.id() for node in nodes)
+    slots = [slot for first, last, *_ in expected for slot in range(int(first), int(last) + 1)]
+    assert slots == list(range(SLOTS))
+    for node in nodes:
+        assert owners(node) == expected
+        lines, shards = cluster(node, b"NODES").splitlines(), cluster(node, b"SHARDS")
+        for (first, last, host, port, id), line, shard in zip(expected, lines, shards, strict=True):
+            role = "myself,master" if id == node.id() else "master"
+            assert line == f"{id} {host}:{port}@0 {role} - 0 0 1 connected {first}-{last}"
+            assert shard[1] == [first, last]
+            assert shard[3][0][:6] == ["id", id, "port", port, "ip", host]
+
+
+def test_the_slots_are_split_over_the_live_nodes(lab, nats):
+    *survivors, victim = nodes = lab.nodes(3, nats.address, *CLUSTER_MODE)
+    check_slots(nodes)
+    announced = ["cluster-announce-ip", "announced.invalid", "cluster-announce-port", "7"]
+    victim.client.config_set(*announced)
+    for node in survivors:
+        wait_until(lambda n=node: "announced.invalid:7@" in cluster(n, b"NODES"), "it is announced")
+    check_slots(nodes)
+    victim.kill()
+    wait_until_joined(survivors)
+    check_slots(survivors)
+
+
+def test_a_node_that_has_no_port_gets_no_slots(lab, nats):
+    (node,) = lab.nodes(1, nats.address, *CLUSTER_MODE)
+    flags = ["--port", 0, "--unixsocket", lab.folder / "socket"]
+    with running(*node.command, *flags):
+        node.wait_for(peers=1)
+        check_slots([node])
+
+
+def test_a_cluster_client_works_and_pubsub_is_per_node(lab, nats):
+    nodes = lab.nodes(3, nats.address, *CLUSTER_MODE)
+    names = numbers(12)
+    listener = nodes[0].subscribe(*names, command="ssubscribe")
+    with redis.RedisCluster(HOST, nodes[0].port) as client, client.pubsub() as subscriber:
+        assert {client.get_node_from_key(name).port for name in names} == {n.port for n in nodes}
+        for name in names:
+            is_local = client.get_node_from_key(name).port == nodes[0].port
+            assert client.spublish(name, "sharded") == is_local
+            assert receive(listener, 1) == [("smessage", name, b"sharded")]
+
+        subscriber.subscribe(NEWS)
+        assert subscriber.get_message(timeout=PATIENCE_SECONDS)["type"] == "subscribe"
+        assert sorted(node.client.pubsub_numsub(NEWS)[0][1] for node in nodes) == [0, 0, 1]
+        assert client.pubsub_numsub(NEWS, target_nodes=client.ALL_NODES) == [(NEWS, 1)]
+        for node in nodes:
+            node.client.publish(NEWS, node.address)
+            expect(subscriber, [node.address.encode()])
