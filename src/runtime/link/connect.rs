@@ -1,12 +1,15 @@
 //! The connection to NATS, which the client library makes again whenever it breaks.
 
 use std::fs::File;
+use std::future::ready;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event};
+use async_nats::{Client, ConnectOptions, Event, ReconnectToServer};
 use percent_encoding::percent_decode_str;
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
 use super::node::Node;
 use crate::runtime::StartError;
@@ -17,11 +20,15 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_STEP: Duration = Duration::from_millis(50);
 const MAX_RECONNECT_STEPS: usize = 10;
+/// Longer than an election, which another server would not shorten.
+const SERVER_PATIENCE: Duration = Duration::from_secs(12);
+const SERVER_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), StartError> {
     let config = server.config();
     let settings = &config.cluster;
     let (events, event_queue) = mpsc::channel(64);
+    let turn = AtomicUsize::new(fastrand::u16(..).into());
     let mut options = ConnectOptions::new()
         .name(format!("corecast {}", server.run_id))
         .no_echo()
@@ -31,7 +38,15 @@ pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), 
         .reconnect_delay_callback(|tries| {
             RECONNECT_STEP * tries.saturating_sub(1).min(MAX_RECONNECT_STEPS) as u32
         })
-        .event_callback(move |event| std::future::ready(_ = events.try_send(event)));
+        // In turn, since the library would go back to a server that is reachable but useless.
+        .reconnect_to_server_callback(move |servers, _| {
+            let next = servers.get(turn.fetch_add(1, Ordering::Relaxed) % servers.len().max(1));
+            ready(next.map(|server| ReconnectToServer {
+                addr: server.addr.clone(),
+                delay: None,
+            }))
+        })
+        .event_callback(move |event| ready(_ = events.try_send(event)));
 
     // The library leaves the credentials in a URL to its caller.
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -96,5 +111,20 @@ pub async fn follow(node: Rc<Node>, mut events: mpsc::Receiver<Event>) {
             _ => {}
         }
         node.wake();
+    }
+}
+
+/// A server that is cut off from the rest of its cluster still answers pings.
+pub async fn leave_useless_servers(node: Rc<Node>) {
+    let mut trusted_at = node.now();
+    loop {
+        sleep(SERVER_CHECK_INTERVAL).await;
+        if node.is_reading.get() || !node.is_connected() {
+            trusted_at = node.now();
+        } else if node.now() - trusted_at > SERVER_PATIENCE {
+            node.complain("leaving a NATS server through which the stream cannot be read");
+            _ = node.client.force_reconnect().await;
+            trusted_at = node.now();
+        }
     }
 }

@@ -86,6 +86,7 @@ impl Handle {
             LocalSet::new().block_on(&runtime, async {
                 let (node, notes) = Node::new(server, gate, client, bell);
                 spawn_local(connect::follow(Rc::clone(&node), events));
+                spawn_local(connect::leave_useless_servers(Rc::clone(&node)));
                 spawn_local(send::collect(Rc::clone(&node)));
                 spawn_local(send::run(Rc::clone(&node)));
                 spawn_local(presence::exchange_notes(Rc::clone(&node), notes));

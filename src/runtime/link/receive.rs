@@ -7,7 +7,7 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::node::Node;
-use super::stream::{self, Reader, Start, Stop, Stored};
+use super::stream::{self, Event, Reader, Start, Stop, Stored};
 use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
 use crate::pipeline::{CoreView, Funds};
 use crate::telemetry::Eviction;
@@ -53,6 +53,10 @@ pub async fn run(node: &Node) {
     }
 }
 
+fn complain(node: &Node, cause: Stop) {
+    node.complain(format_args!("cannot read the stream in NATS: {cause}"));
+}
+
 fn evict_subscribers(core: CoreView) -> usize {
     let subscribers = core
         .clients
@@ -72,21 +76,19 @@ impl Spell {
             let Err(stop) = self.read(node).await;
             node.is_reading.set(false);
             match stop {
-                Stop::Gap(gap)
-                    if self
-                        .bookmark
-                        .as_mut()
-                        .is_some_and(|mark| mark.look_again(&gap)) =>
-                {
+                Stop::Gap(gap) if self.look_again(&gap) => {
                     node.complain(format_args!("reading the stream again, because {gap}"))
                 }
                 Stop::Gap(gap) => return gap,
-                Stop::Interrupted(cause) => {
-                    node.complain(format_args!("cannot read the stream in NATS: {cause}"))
-                }
+                Stop::Interrupted(_) => complain(node, stop),
             }
             sleep(RETRY_WAIT).await;
         }
+    }
+
+    fn look_again(&mut self, gap: &Gap) -> bool {
+        let bookmark = self.bookmark.as_mut();
+        bookmark.is_some_and(|bookmark| bookmark.look_again(gap))
     }
 
     async fn read(&mut self, node: &Node) -> Result<Infallible, Stop> {
@@ -108,10 +110,12 @@ impl Spell {
         node.is_heartbeat_due.set(true);
         node.wake();
         loop {
-            let stored = reader.next().await?;
-            node.status().unread_parcels = stored.as_ref().map_or(0, |stored| stored.unread);
-            if let Some(stored) = stored {
-                self.take(node, stored).await?;
+            let event = reader.next().await?;
+            node.is_reading.set(!matches!(event, Event::Silence(_)));
+            match event {
+                Event::Parcel(stored) => self.take(node, stored).await?,
+                Event::Lull => node.status().unread_parcels = 0,
+                Event::Silence(cause) => complain(node, cause),
             }
             if node.now() - self.audited_at > AUDIT_INTERVAL {
                 self.audit(node)?;
@@ -120,7 +124,12 @@ impl Spell {
     }
 
     async fn take(&mut self, node: &Node, stored: Stored) -> Result<(), Gap> {
-        let Stored { place, payload, .. } = stored;
+        let Stored {
+            place,
+            unread,
+            payload,
+        } = stored;
+        node.status().unread_parcels = unread;
         let bookmark = self.bookmark.get_or_insert_with(|| Bookmark::before(place));
         bookmark.reach(place)?;
         node.position.set(place.position);

@@ -98,7 +98,8 @@ fn next_size(most_bytes: usize, sent_bytes: usize, took: Duration) -> usize {
 /// Tries until the parcel has a position in the stream, unless it never can.
 ///
 /// It has no `Nats-Msg-Id`, since the readers drop duplicates by number. In NATS 2.9.10 a deposed
-/// leader takes the retry of what it failed to store for a duplicate, and its replica then lacks it.
+/// leader can keep a parcel that its peers never got. It would then skip the retry that they
+/// store, and its positions would differ from theirs for good.
 async fn store(node: &Node, jetstream: &mut Context, parcel: &Parcel) -> Option<u64> {
     let (subject, payload) = (node.subject("parcels"), parcel.encode());
     let mut ack_wait = STORE_PATIENCE;

@@ -5,6 +5,7 @@
 //!
 //! Its pulls never expire: NATS 2.9.10 can drop one that does without a word.
 
+use std::mem;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use async_nats::jetstream::{self, Context};
 use async_nats::{Client, Message, Subscriber, datetime};
 use bytes::Bytes;
 use futures_lite::{FutureExt, StreamExt};
+use itertools::Either;
 use tokio::time::sleep;
 
 use super::node::Node;
@@ -50,12 +52,12 @@ pub enum Start<'a> {
     Since(Duration),
 }
 
-pub struct Reader {
-    client: Client,
+pub struct Reader<'a> {
+    node: &'a Node,
     /// How often the client had connected when this reading began.
     connects: u64,
     jetstream: Context,
-    stream: Stream,
+    description: Option<String>,
     consumer: PullConsumer,
     inbox: String,
     deliveries: Subscriber,
@@ -74,6 +76,15 @@ struct Pull {
     number: u64,
     parcels: usize,
     bytes: usize,
+}
+
+pub enum Event {
+    Parcel(Stored),
+    /// Nothing has come for a while, and the stream answers.
+    Lull,
+    /// The stream does not answer. The reading goes on: its consumer may well outlast an
+    /// election, during which no new one can be made.
+    Silence(Stop),
 }
 
 pub struct Stored {
@@ -123,10 +134,10 @@ fn place(position: u64, stored_at: datetime::DateTime) -> Place {
     }
 }
 
-impl Reader {
-    pub async fn open(node: &Node, stream: Stream, start: Start<'_>) -> Result<Self, Stop> {
-        let (client, state) = (node.client.clone(), &stream.cached_info().state);
-        let connects = connects(&client);
+impl<'a> Reader<'a> {
+    pub async fn open(node: &'a Node, stream: Stream, start: Start<'_>) -> Result<Self, Stop> {
+        let (client, state) = (&node.client, &stream.cached_info().state);
+        let connects = connects(client);
         // Servers differ in what they make of a start beyond the end.
         let resume = |position: u64| DeliverPolicy::ByStartSequence {
             start_sequence: position.clamp(1, state.last_sequence + 1),
@@ -153,9 +164,9 @@ impl Reader {
             deliveries: deliveries.map_err(interrupted)?,
             consumer: consumer(&stream, policy).await?,
             jetstream: context(node),
-            client,
+            node,
             connects,
-            stream,
+            description: stream.cached_info().config.description.clone(),
             inbox,
             pull: Pull::default(),
             delivered: 0,
@@ -165,19 +176,25 @@ impl Reader {
         })
     }
 
-    /// Gives `None` after each lull.
-    pub async fn next(&mut self) -> Result<Option<Stored>, Stop> {
+    pub async fn next(&mut self) -> Result<Event, Stop> {
         loop {
-            if connects(&self.client) != self.connects {
+            if connects(&self.node.client) != self.connects {
                 return Err(interrupted("the connection was broken"));
             } else if self.pull.parcels == 0 || self.pull.bytes == 0 {
                 self.request_more().await?;
             }
-            let Some(message) = self.message_or_lull().await? else {
-                return Ok(None);
+            let delivery = async { Either::Left(self.deliveries.next().await) };
+            let lull = async {
+                sleep(LULL).await;
+                Either::Right(find(self.node).await)
+            };
+            let message = match delivery.or(lull).await {
+                Either::Left(message) => message.expect("the client never closes"),
+                Either::Right(Ok(stream)) => return self.check(&stream).map(|()| Event::Lull),
+                Either::Right(Err(cause)) => return Ok(Event::Silence(cause)),
             };
             let Some(status) = message.status else {
-                return self.unwrap(message).map(Some);
+                return self.unwrap(message).map(Event::Parcel);
             };
             // The one good reason for a status: the next parcel does not fit into the pull.
             let is_latest = message.subject.ends_with(&format!(".{}", self.pull.number));
@@ -211,22 +228,16 @@ impl Reader {
 
     /// Whatever keeps deliveries away, be it a lost pull, a lost delivery, a dead consumer or one
     /// on a replica that is cut off, shows as a stream that stays ahead of us.
-    async fn message_or_lull(&mut self) -> Result<Option<Message>, Stop> {
-        let message = async { Ok(self.deliveries.next().await) };
-        let lull = async {
-            sleep(LULL).await;
-            let info = self.stream.get_info().await.map_err(interrupted)?;
-            if info.config.description != self.stream.cached_info().config.description {
-                return Err(Gap::NewStream.into());
-            }
-            let was_owed = self.is_owed;
-            self.is_owed = info.state.last_sequence > self.position;
-            if was_owed && self.is_owed {
-                return Err(interrupted("deliveries have stopped"));
-            }
-            Ok(None)
-        };
-        message.or(lull).await
+    fn check(&mut self, stream: &Stream) -> Result<(), Stop> {
+        let stream::Info { config, state, .. } = stream.cached_info();
+        if config.description != self.description {
+            return Err(Gap::NewStream.into());
+        }
+        let was_owed = mem::replace(&mut self.is_owed, state.last_sequence > self.position);
+        if was_owed && self.is_owed {
+            return Err(interrupted("deliveries have stopped"));
+        }
+        Ok(())
     }
 
     fn unwrap(&mut self, message: Message) -> Result<Stored, Stop> {

@@ -39,7 +39,7 @@ def under_load(nodes, seconds, pace=("--rate", 1000)):
     """Each node publishes to all, and every message must arrive once and in order."""
     load = ["--publishers", 2, "--channels", 4, "--subscribers", len(nodes), "--fanout", len(nodes)]
     load += [word for node in nodes for word in ["--subscriber-address", node.address]]
-    load += ["--warmup", 0, "--duration", seconds, "--drain-timeout", PATIENCE_SECONDS, *pace]
+    load += ["--warmup", 0, "--duration", seconds, "--drain-timeout", 2 * PATIENCE_SECONDS, *pace]
     sent_before = {node: node.link("sent_bytes") for node in nodes}
 
     def start(node):

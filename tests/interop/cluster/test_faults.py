@@ -119,3 +119,12 @@ def test_a_node_cut_off_together_with_the_streams_leader_loses_nothing(lab):
     while leader(servers) is not remote:
         remote.insist(f"$JS.API.STREAM.LEADER.STEPDOWN.{STREAM}")
     ride_out_partition(lab, nodes)
+
+
+def test_a_node_leaves_a_server_that_answers_but_has_no_stream(lab, nats):
+    useless = lab.nats("accounts { no_jetstream { users: [{ user: all }] } }, no_auth_user: all")
+    nats.kill()
+    node = lab.node(urls([useless, nats]))
+    node.wait_for_line("cannot read the stream")
+    nats.start()
+    check_recovery([node, lab.node(nats.address)])
