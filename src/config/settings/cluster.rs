@@ -135,7 +135,7 @@ pub static SETTINGS: &[Setting] = &[
         shape: "HOST",
         live: true,
         help: "The address that cluster clients are told to use. Empty stands for the one that \
-               they connected to.",
+               they connected to, and on other nodes for the one from which this one reaches NATS.",
         set: |config, text| host(text).map(|v| config.cluster_announce_ip = v),
         get: |config| config.cluster_announce_ip.clone().unwrap_or_default(),
     },
