@@ -69,7 +69,7 @@ class Cable:
 
     def throttle(self, rate):
         for _ in self.at_each_end():
-            run(f"tc qdisc add dev {self.name} root tbf rate {rate} burst 128k latency 50ms")
+            run(f"tc qdisc replace dev {self.name} root tbf rate {rate} burst 128k latency 50ms")
 
 
 class Island:

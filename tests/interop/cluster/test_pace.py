@@ -2,11 +2,13 @@
 
 from cluster.checks import MB, NEWS, expect, noise
 from cluster.programs import wait_until_joined
+from processes import wait_until
 
 SIZE = 64 << 10
 # The backlog that holds no credit, a core's credit and a parcel, with room to spare.
 AHEAD_OF_THE_LINK = 9 * MB
-AHEAD_OF_A_PEER = 32 * MB + AHEAD_OF_THE_LINK + 4 * MB
+# The lead that is allowed, and a few parcels.
+AHEAD_OF_A_PEER = 36 * MB
 
 
 def near_and_far(lab, rate):
@@ -27,10 +29,12 @@ def test_a_slow_link_slows_the_publishers(lab):
 
 
 def test_a_slow_node_slows_the_publishers_on_the_others(lab):
-    sender, receiver = near_and_far(lab, "64mbit")
-    subscriber, payloads = receiver.subscribe(NEWS), noise(60, MB)
+    sender, receiver = near_and_far(lab, "24mbit")
+    subscriber, payloads = receiver.subscribe(NEWS), noise(48, MB)
     sender.publish(NEWS, payloads)
-    assert receiver.link("received_bytes") > 60 * MB - AHEAD_OF_A_PEER
+    wait_until(lambda: sender.link("sent_bytes") > 48 * MB, "NATS has stored the messages")
+    assert receiver.link("received_bytes") > 48 * MB - AHEAD_OF_A_PEER
+    lab.island.nats_cable.throttle("1gbit")
     expect(subscriber, payloads)
 
 
