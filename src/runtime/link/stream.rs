@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::pull::{self, BatchConfig};
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer};
+use async_nats::jetstream::context::CreateStreamErrorKind::JetStream;
 use async_nats::jetstream::stream::{self, Stream};
-use async_nats::jetstream::{self, Context};
+use async_nats::jetstream::{self, Context, ErrorCode};
 use async_nats::{Client, Message, Subscriber, datetime};
 use bytes::Bytes;
 use futures_lite::{FutureExt, StreamExt};
@@ -111,10 +112,15 @@ pub async fn find(node: &Node) -> Result<Stream, Stop> {
         max_age: MAX_AGE,
         ..Default::default()
     };
-    context(node)
-        .get_or_create_stream(wanted)
-        .await
-        .map_err(interrupted)
+    let (jetstream, name) = (context(node), wanted.name.clone());
+    let found = jetstream.get_or_create_stream(wanted).await;
+    match found.as_ref().map_err(|error| error.kind()) {
+        // Another node has just made it.
+        Err(JetStream(error)) if error.error_code() == ErrorCode::STREAM_NAME_EXIST => {
+            jetstream.get_stream(name).await.map_err(interrupted)
+        }
+        _ => found.map_err(interrupted),
+    }
 }
 
 fn context(node: &Node) -> Context {
