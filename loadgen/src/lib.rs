@@ -12,7 +12,7 @@ mod protocol;
 pub mod report;
 mod topology;
 
-pub use engine::{Progress, run};
+pub use engine::{Progress, Traffic, run};
 pub use options::{Endpoint, Target, TlsOptions, Workload, parse_duration};
 pub use protocol::Protocol;
 pub use report::Report;

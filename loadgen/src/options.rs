@@ -58,9 +58,9 @@ pub struct Target {
     )]
     pub password: Option<String>,
 
-    /// Report the CPU use of this local process
-    #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
-    pub server_pid: Option<i32>,
+    /// Report the CPU use of this local process; repeat it for the sum of several
+    #[arg(long = "server-pid", value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    pub server_pids: Vec<i32>,
 
     #[command(flatten)]
     pub tls: TlsOptions,
@@ -160,13 +160,29 @@ pub struct Workload {
     #[arg(long, value_name = "N", value_parser = count(10_000_000))]
     pub channels: Option<usize>,
 
-    /// Subscribe to N patterns instead of channels; each publish matches exactly one
+    /// Subscribe to N patterns instead of channels; each publish matches one of them
     #[arg(long, value_name = "N", value_parser = count(10_000_000))]
     pub patterns: Option<usize>,
 
     /// Subscribers per channel or pattern [default: as few as give everyone a subscription]
     #[arg(long, value_name = "N", value_parser = count(1_000_000))]
     pub fanout: Option<usize>,
+
+    /// Draw each channel's subscribers at random, so that each holds a different mix
+    #[arg(long, requires = "fanout")]
+    pub mix: bool,
+
+    /// Give each subscriber its own spelling of its patterns, so that a publish matches many
+    #[arg(long, requires = "patterns")]
+    pub overlap: bool,
+
+    /// Use SPUBLISH and SSUBSCRIBE
+    #[arg(long, conflicts_with = "patterns")]
+    pub sharded: bool,
+
+    /// Put each write's publishes between MULTI and EXEC
+    #[arg(long)]
+    pub multi: bool,
 
     /// Choose channels by Zipf's law with this exponent [default: uniformly]
     #[arg(long, value_name = "EXPONENT", value_parser = parse_exponent)]
@@ -175,6 +191,10 @@ pub struct Workload {
     /// Payload size, such as 64, 16KiB or 2MB
     #[arg(long = "payload", value_name = "SIZE", default_value = "64", value_parser = parse_payload)]
     pub payload_bytes: usize,
+
+    /// Fill every payload with fresh random bytes
+    #[arg(long)]
+    pub incompressible: bool,
 
     /// Most unanswered publishes per publisher
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = count(1_000_000))]
@@ -211,7 +231,7 @@ pub struct Workload {
     #[arg(long, value_name = "TEXT", default_value = "load", value_parser = parse_prefix)]
     pub prefix: String,
 
-    /// Seed for the choice of channels
+    /// Seed for every random choice
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
 }

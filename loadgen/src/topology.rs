@@ -4,22 +4,59 @@
 //! are each dealt round-robin into *audiences*, and a subscriber holds all of its audience's topics
 //! and no others. So one sequence per publisher and audience (a *stream*) is enough to show loss
 //! and order, across channels too.
+//!
+//! In a *mix*, each topic is an audience of its own, and a subscriber belongs to several.
 
 use anyhow::{Result, ensure};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
+
+use std::ops::Range;
 
 use crate::options::Workload;
 
-/// Bounds the memory for sequence numbers, of which a subscriber keeps one per publisher.
-const MAX_PAIRS: usize = 100_000_000;
+/// Bounds the memory for sequence numbers, of which a subscriber keeps one per stream.
+const MAX_SEQUENCES: usize = 100_000_000;
 
 pub struct Topology {
     pub publishers: usize,
     pub subscribers: usize,
     pub channels: usize,
     pub audiences: usize,
+    pub kind: TopicKind,
+    pub mix: Option<Mix>,
     topics: usize,
-    has_patterns: bool,
+    has_overlap: bool,
     prefix: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TopicKind {
+    Channel,
+    ShardChannel,
+    Pattern,
+}
+
+pub struct Mix {
+    pub fanout: usize,
+    /// For each subscriber, in ascending order.
+    audiences: Vec<Vec<usize>>,
+}
+
+impl Mix {
+    fn draw(workload: &Workload, topics: usize, fanout: usize) -> Self {
+        let mut random = SmallRng::seed_from_u64(workload.seed);
+        let mut everyone = Vec::from_iter(0..workload.subscribers);
+        let mut audiences = vec![Vec::new(); workload.subscribers];
+        for topic in 0..topics {
+            let (members, _) = everyone.partial_shuffle(&mut random, fanout);
+            for &member in &*members {
+                audiences[member].push(topic);
+            }
+        }
+        Self { fanout, audiences }
+    }
 }
 
 /// A topic as the server is told of it.
@@ -27,7 +64,7 @@ pub struct Subscription {
     pub name: String,
     /// Unique among a connection's subscriptions.
     pub id: String,
-    pub is_pattern: bool,
+    pub kind: TopicKind,
 }
 
 impl Topology {
@@ -39,12 +76,15 @@ impl Topology {
             channels >= topics,
             "--channels {channels} is too few to match each of --patterns {topics}"
         );
-        ensure!(
-            workload.publishers * subscribers <= MAX_PAIRS,
-            "--publishers times --subscribers must be at most {MAX_PAIRS}"
-        );
         let audiences = match workload.fanout {
             None => subscribers.min(topics),
+            Some(fanout) if workload.mix => {
+                ensure!(
+                    fanout <= subscribers,
+                    "--fanout {fanout} is more than --subscribers {subscribers}"
+                );
+                topics
+            }
             Some(fanout) => {
                 ensure!(
                     subscribers.is_multiple_of(fanout),
@@ -57,13 +97,29 @@ impl Topology {
             audiences <= topics,
             "--fanout leaves subscribers idle: it needs at least {audiences} channels or patterns"
         );
+        let (audiences_each, factor) = if workload.mix {
+            (audiences, " times the channels or patterns of a --mix")
+        } else {
+            (1, "")
+        };
+        ensure!(
+            workload.publishers * subscribers * audiences_each <= MAX_SEQUENCES,
+            "--publishers times --subscribers{factor} must be at most {MAX_SEQUENCES}"
+        );
+        let mixed_fanout = workload.fanout.filter(|_| workload.mix);
         Ok(Self {
             publishers: workload.publishers,
             subscribers,
             channels,
             audiences,
             topics,
-            has_patterns: workload.patterns.is_some(),
+            kind: match workload.patterns {
+                Some(_) => TopicKind::Pattern,
+                None if workload.sharded => TopicKind::ShardChannel,
+                None => TopicKind::Channel,
+            },
+            mix: mixed_fanout.map(|fanout| Mix::draw(workload, topics, fanout)),
+            has_overlap: workload.overlap,
             prefix: workload.prefix.clone(),
         })
     }
@@ -72,12 +128,19 @@ impl Topology {
         channel % self.topics % self.audiences
     }
 
-    pub fn audience_of_subscriber(&self, subscriber: usize) -> usize {
-        subscriber % self.audiences
+    /// In ascending order.
+    pub fn audiences_of_subscriber(&self, subscriber: usize) -> Vec<usize> {
+        match &self.mix {
+            Some(mix) => mix.audiences[subscriber].clone(),
+            None => vec![subscriber % self.audiences],
+        }
     }
 
     pub fn audience_size(&self, audience: usize) -> usize {
-        (self.subscribers - audience).div_ceil(self.audiences)
+        match &self.mix {
+            Some(mix) => mix.fanout,
+            None => (self.subscribers - audience).div_ceil(self.audiences),
+        }
     }
 
     /// Numbers the streams so that those of one audience are adjacent.
@@ -85,10 +148,23 @@ impl Topology {
         (audience * self.publishers + publisher) as u32
     }
 
+    /// In ascending order.
+    pub fn streams_of_subscriber(&self, subscriber: usize) -> Vec<u32> {
+        let audiences = self.audiences_of_subscriber(subscriber).into_iter();
+        audiences
+            .flat_map(|audience| self.streams(audience))
+            .collect()
+    }
+
+    fn streams(&self, audience: usize) -> Range<u32> {
+        self.stream(audience, 0)..self.stream(audience + 1, 0)
+    }
+
     pub fn subscriptions(&self, subscriber: usize) -> impl Iterator<Item = Subscription> {
-        (self.audience_of_subscriber(subscriber)..self.topics)
-            .step_by(self.audiences)
-            .map(|topic| self.subscription(topic))
+        let audiences = self.audiences_of_subscriber(subscriber).into_iter();
+        audiences
+            .flat_map(|audience| (audience..self.topics).step_by(self.audiences))
+            .map(move |topic| self.subscription(topic, subscriber))
     }
 
     /// All names have the same length, so all frames do.
@@ -99,23 +175,35 @@ impl Topology {
     /// Two subscriptions, each with a channel that it matches, that differ in every digit.
     pub fn opposite_names(&self) -> [(Subscription, String); 2] {
         let nines = |count| 10usize.pow(digits(count) as u32) - 1;
-        [(0, 0), (nines(self.topics), nines(self.leaves()))]
-            .map(|(topic, leaf)| (self.subscription(topic), self.spell_channel(topic, leaf)))
+        let last = [self.topics, self.leaves(), self.subscribers].map(nines);
+        [[0; 3], last].map(|[topic, leaf, subscriber]| {
+            (
+                self.subscription(topic, subscriber),
+                self.spell_channel(topic, leaf),
+            )
+        })
     }
 
-    fn subscription(&self, topic: usize) -> Subscription {
+    fn subscription(&self, topic: usize, subscriber: usize) -> Subscription {
         let id = padded(topic, self.topics);
-        let wildcard = if self.has_patterns { ".*" } else { "" };
+        let wildcard = match self.kind {
+            // The class holds every digit already, so the subscriber's change only the spelling.
+            TopicKind::Pattern if self.has_overlap => {
+                format!(".[0-9{}]*", padded(subscriber, self.subscribers))
+            }
+            TopicKind::Pattern => ".*".into(),
+            TopicKind::Channel | TopicKind::ShardChannel => String::new(),
+        };
         Subscription {
             name: format!("{}.{id}{wildcard}", self.prefix),
             id,
-            is_pattern: self.has_patterns,
+            kind: self.kind,
         }
     }
 
     fn spell_channel(&self, topic: usize, leaf: usize) -> String {
         let stem = format!("{}.{}", self.prefix, padded(topic, self.topics));
-        if self.has_patterns {
+        if self.kind == TopicKind::Pattern {
             format!("{stem}.{}", padded(leaf, self.leaves()))
         } else {
             stem
@@ -171,6 +259,23 @@ pub mod tests {
         let topology = topology("--subscribers 6 --channels 4 --fanout 3");
         assert_eq!(topology.audience_size(1), 3);
         assert_eq!(names(&topology, 5), ["load.1", "load.3"]);
+    }
+
+    #[test]
+    fn a_mix_gives_each_subscriber_other_channels_and_each_channel_its_fanout() {
+        let topology = topology("--subscribers 7 --channels 40 --fanout 3 --mix");
+        let mixes = std::collections::BTreeSet::from_iter((0..7).map(|s| names(&topology, s)));
+        assert_eq!(mixes.len(), 7);
+        for name in (0..40).map(|channel| topology.channel_name(channel)) {
+            assert_eq!(mixes.iter().filter(|mix| mix.contains(&name)).count(), 3);
+        }
+    }
+
+    #[test]
+    fn overlapping_patterns_differ_for_each_subscriber() {
+        let topology = topology("--subscribers 12 --patterns 1 --overlap");
+        assert_eq!(names(&topology, 3), ["load.0.[0-903]*"]);
+        assert_eq!(names(&topology, 11), ["load.0.[0-911]*"]);
     }
 
     #[test]

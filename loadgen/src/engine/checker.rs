@@ -1,17 +1,20 @@
 //! Checks one subscriber's deliveries against the sequences that the publishers sent.
 //!
-//! While all is well, the only state touched is one counter per publisher.
+//! While all is well, the only state touched is one counter per stream.
 
 use std::collections::BTreeMap;
 
 use super::stamp::Stamp;
 use crate::report::Faults;
 
+/// In place of a position, for a stream between the subscriber's own that is not one of them.
+const FOREIGN: u64 = u64::MAX;
+
 pub struct Checker {
     first_stream: u32,
-    /// For each publisher, one past the highest position received.
+    /// For each stream from the first, one past the highest position received.
     next: Box<[u64]>,
-    /// The positions that were skipped and have not turned up: (publisher, start) to end.
+    /// The positions that were skipped and have not turned up: (slot in `next`, start) to end.
     gaps: BTreeMap<(usize, u64), u64>,
     /// Distinct messages of this subscriber's own.
     received: u64,
@@ -20,10 +23,17 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn new(first_stream: u32, publishers: usize) -> Self {
+    /// Takes the subscriber's streams in ascending order.
+    pub fn new(streams: &[u32]) -> Self {
+        let first_stream = streams.first().copied().unwrap_or(0);
+        let mut next = Vec::new();
+        for stream in streams {
+            next.resize((stream - first_stream) as usize, FOREIGN);
+            next.push(0);
+        }
         Self {
             first_stream,
-            next: vec![0; publishers].into(),
+            next: next.into(),
             gaps: BTreeMap::new(),
             received: 0,
             faults: Faults::default(),
@@ -33,14 +43,14 @@ impl Checker {
     /// Returns whether this is the first arrival of a message meant for this subscriber.
     #[inline]
     pub fn check(&mut self, stamp: Stamp) -> bool {
-        let publisher = stamp.stream.wrapping_sub(self.first_stream) as usize;
-        match self.next.get_mut(publisher) {
-            Some(next) if *next as u32 == stamp.sequence => {
+        let slot = stamp.stream.wrapping_sub(self.first_stream) as usize;
+        match self.next.get_mut(slot) {
+            Some(next) if *next as u32 == stamp.sequence && *next != FOREIGN => {
                 *next += 1;
                 self.received += 1;
                 true
             }
-            _ => self.check_out_of_turn(publisher, stamp.sequence),
+            _ => self.check_out_of_turn(slot, stamp.sequence),
         }
     }
 
@@ -67,27 +77,31 @@ impl Checker {
         self.faults
     }
 
-    /// How many of the `sent` messages of a publisher come after the last that arrived.
-    pub fn missing_tail(&self, publisher: usize, sent: u64) -> u64 {
-        sent.saturating_sub(self.next[publisher])
+    /// How many of the `sent` messages of a stream come after the last that arrived.
+    pub fn missing_tail(&self, stream: u32, sent: u64) -> u64 {
+        sent.saturating_sub(self.next[(stream - self.first_stream) as usize])
     }
 
     #[cold]
-    fn check_out_of_turn(&mut self, publisher: usize, sequence: u32) -> bool {
+    fn check_out_of_turn(&mut self, slot: usize, sequence: u32) -> bool {
         // The stamp holds 32 bits of the position: take the nearest position that has them.
-        let located = self.next.get(publisher).and_then(|&next| {
-            let distance = sequence.wrapping_sub(next as u32) as i32;
-            Some((next, next.checked_add_signed(distance.into())?))
-        });
+        let located = self
+            .next
+            .get(slot)
+            .filter(|&&next| next != FOREIGN)
+            .and_then(|&next| {
+                let distance = sequence.wrapping_sub(next as u32) as i32;
+                Some((next, next.checked_add_signed(distance.into())?))
+            });
         let Some((next, position)) = located else {
             self.faults.misdelivered += 1;
             return false;
         };
         if position > next {
-            self.gaps.insert((publisher, next), position);
+            self.gaps.insert((slot, next), position);
             self.faults.lost += position - next;
-            self.next[publisher] = position + 1;
-        } else if self.fill_gap(publisher, position) {
+            self.next[slot] = position + 1;
+        } else if self.fill_gap(slot, position) {
             self.faults.lost -= 1;
             self.faults.reordered += 1;
         } else {
@@ -98,16 +112,16 @@ impl Checker {
         true
     }
 
-    fn fill_gap(&mut self, publisher: usize, position: u64) -> bool {
-        let mut earlier = self.gaps.range((publisher, 0)..=(publisher, position));
+    fn fill_gap(&mut self, slot: usize, position: u64) -> bool {
+        let mut earlier = self.gaps.range((slot, 0)..=(slot, position));
         let Some((&(_, start), &end)) = earlier.next_back().filter(|(_, end)| position < **end)
         else {
             return false;
         };
-        self.gaps.remove(&(publisher, start));
+        self.gaps.remove(&(slot, start));
         for (start, end) in [(start, position), (position + 1, end)] {
             if start < end {
-                self.gaps.insert((publisher, start), end);
+                self.gaps.insert((slot, start), end);
             }
         }
         true
@@ -138,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_late_message_is_reordered_and_no_longer_lost() {
-        let mut checker = Checker::new(0, 1);
+        let mut checker = Checker::new(&[0]);
         assert_eq!(feed(&mut checker, 0, &[0, 6]), [5, 0, 0, 0]);
         assert_eq!(feed(&mut checker, 0, &[3, 1, 5]), [2, 0, 3, 0]);
         assert_eq!(feed(&mut checker, 0, &[3, 6, 0]), [2, 3, 3, 0]);
@@ -148,21 +162,22 @@ mod tests {
 
     #[test]
     fn publishers_have_their_own_gaps() {
-        let mut checker = Checker::new(0, 2);
+        let mut checker = Checker::new(&[0, 1]);
         feed(&mut checker, 0, &[5]);
         assert_eq!(feed(&mut checker, 1, &[0, 1, 1]), [5, 1, 0, 0]);
     }
 
     #[test]
     fn streams_of_other_audiences_are_misdelivered() {
-        let mut checker = Checker::new(4, 2);
+        let mut checker = Checker::new(&[4, 7]);
+        feed(&mut checker, 5, &[0, u32::MAX]);
         feed(&mut checker, 3, &[0]);
-        assert_eq!(feed(&mut checker, 6, &[0]), [0, 0, 0, 2]);
+        assert_eq!(feed(&mut checker, 8, &[0]), [0, 0, 0, 4]);
     }
 
     #[test]
     fn sequences_may_wrap() {
-        let mut checker = Checker::new(0, 1);
+        let mut checker = Checker::new(&[0]);
         checker.next[0] = u64::from(u32::MAX) - 1;
         let sequences = [u32::MAX - 1, 0, u32::MAX, 1];
         assert_eq!(feed(&mut checker, 0, &sequences), [0, 0, 1, 0]);

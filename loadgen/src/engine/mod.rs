@@ -29,6 +29,7 @@ mod subscriber;
 mod supervisor;
 mod tally;
 mod tls;
+mod traffic;
 mod window;
 mod worker;
 
@@ -48,6 +49,7 @@ use self::shared::Shared;
 pub(crate) use self::stamp::STAMP_BYTES;
 use self::subscriber::Subscriber;
 pub use self::supervisor::Progress;
+pub use self::traffic::Traffic;
 use self::worker::Worker;
 use crate::cpu::CpuMeter;
 use crate::options::{Target, Workload};
@@ -69,7 +71,7 @@ pub fn run(
     );
     let plan = Plan::new(target.protocol, workload)?;
     // A wrong pid should fail now, not after the run.
-    target.server_pid.map(CpuMeter::of_process).transpose()?;
+    CpuMeter::of_processes(&target.server_pids)?;
     allow_open_files(&plan)?;
     let mut workers = connect(target, &plan)?;
     let wakers = workers.iter().map(Worker::waker);
@@ -82,7 +84,7 @@ pub fn run(
                 outcome.inspect_err(|error| shared.halt(error.to_string()))
             })
         }));
-        let server_cores = supervisor::supervise(&plan, shared, target.server_pid, on_progress);
+        let server_cores = supervisor::supervise(&plan, shared, &target.server_pids, on_progress);
         shared.finish();
         let outcomes = threads
             .into_iter()
@@ -120,11 +122,10 @@ fn connect<'a>(target: &Target, plan: &'a Plan) -> Result<Vec<Worker<'a>>> {
     for id in 0..topology.subscribers {
         let server = id % subscriber_dialers.len();
         let dialer = &mut subscriber_dialers[server];
-        let first_stream = topology.stream(topology.audience_of_subscriber(id), 0);
         let (_, receivers) = &mut hands[plan.worker_of_subscriber(id)];
         receivers.push(Receiver {
             id,
-            subscriber: Subscriber::new(Checker::new(first_stream, topology.publishers)),
+            subscriber: Subscriber::new(Checker::new(&topology.streams_of_subscriber(id))),
             connection: Some(dialer.open(topology.subscriptions(id))?),
         });
     }

@@ -32,6 +32,10 @@ impl Plan {
             !workload.drain_timeout.is_zero(),
             "--drain-timeout must be above 0"
         );
+        ensure!(
+            protocol != Protocol::Nats || !(workload.sharded || workload.multi || workload.overlap),
+            "--sharded, --multi and --overlap are for RESP servers only"
+        );
         let topology = Topology::new(workload)?;
         let connections = workload.publishers + workload.subscribers;
         Ok(Self {
@@ -49,6 +53,13 @@ impl Plan {
             warmup_end_ns: nanoseconds(workload.warmup),
             end_ns: nanoseconds(workload.warmup + workload.duration),
         })
+    }
+
+    /// A publish up to its payload, as the text before and after the channel's name.
+    pub fn publish_head(&self) -> [String; 2] {
+        let (name_bytes, payload_bytes) = (self.channels.name_bytes, self.workload.payload_bytes);
+        self.protocol
+            .publish_head(self.topology.kind, name_bytes, payload_bytes)
     }
 
     /// Connections are dealt round-robin to the workers, publishers first.

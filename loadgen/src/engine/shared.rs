@@ -38,7 +38,7 @@ impl Shared {
             delivered: AtomicU64::new(0),
         };
         Self {
-            window: Window::new(limit, topology.subscribers, topology.audiences),
+            window: Window::new(limit, topology),
             posts: wakers.into_iter().map(post).collect(),
             halt_reason: OnceLock::new(),
             finished: AtomicBool::new(false),

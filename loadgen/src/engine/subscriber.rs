@@ -170,7 +170,7 @@ mod tests {
                 frames.insert(3, delivery(protocol, 3, payload_bytes + 1));
                 let bytes = frames.concat();
                 for read_bytes in 1..=bytes.len() {
-                    let mut subscriber = Subscriber::new(Checker::new(0, 1));
+                    let mut subscriber = Subscriber::new(Checker::new(&[0]));
                     let mut recorder = Recorder::new(0);
                     let mut input = Vec::new();
                     for read in bytes.chunks(read_bytes) {

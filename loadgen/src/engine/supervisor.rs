@@ -26,11 +26,11 @@ pub struct Progress {
 pub fn supervise(
     plan: &Plan,
     shared: &Shared,
-    server_pid: Option<i32>,
+    server_pids: &[i32],
     mut on_progress: impl FnMut(Progress),
 ) -> Option<f64> {
     watch_until(plan.warmup_end_ns, shared, &mut on_progress);
-    let server_cpu = server_pid.and_then(|pid| CpuMeter::of_process(pid).ok());
+    let server_cpu = CpuMeter::of_processes(server_pids).ok();
     watch_until(plan.end_ns, shared, &mut on_progress);
     let server_cores = server_cpu.and_then(|meter| meter.cores());
     drain(shared, nanoseconds(plan.workload.drain_timeout));

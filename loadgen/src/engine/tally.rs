@@ -87,14 +87,23 @@ fn faults(plan: &Plan, workers: &[Worker]) -> Faults {
 /// know what reached the server, so its last messages are not called lost.
 fn final_faults(plan: &Plan, receiver: &Receiver, senders: &[&Sender]) -> Faults {
     let checker = &receiver.subscriber.checker;
-    let audience = plan.topology.audience_of_subscriber(receiver.id);
-    let sent = |sender: &&Sender| sender.publisher.sent[audience];
+    let audiences = plan.topology.audiences_of_subscriber(receiver.id);
+    let sent = |sender: &&Sender| -> u64 {
+        audiences
+            .iter()
+            .map(|&audience| sender.publisher.sent[audience])
+            .sum()
+    };
     let connected = senders.iter().filter(|s| s.connection.is_some());
     let mut faults = Faults::default();
     match plan.checking {
         Checking::Sequence => {
-            let tails = connected.map(|s| checker.missing_tail(s.publisher.id, sent(s)));
-            faults.lost = tails.sum();
+            for Sender { publisher, .. } in connected {
+                for &audience in &audiences {
+                    let stream = plan.topology.stream(audience, publisher.id);
+                    faults.lost += checker.missing_tail(stream, publisher.sent[audience]);
+                }
+            }
         }
         Checking::CountOnly => {
             let least: u64 = connected.map(sent).sum();

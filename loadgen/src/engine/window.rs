@@ -1,10 +1,13 @@
 //! Bounds the messages that are published but not yet delivered, over all threads.
 //!
 //! A message leaves the window once the slowest subscriber of its audience has passed it. So no
-//! subscriber's backlog outgrows the window, however far ahead the others are.
+//! subscriber's backlog outgrows the window, however far ahead the others are. In a mix, a
+//! subscriber's count covers several audiences, so the window bounds the mean backlog instead.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+
+use crate::topology::Topology;
 
 /// A window that is full for this long may be waiting for a lost message, and admits one more.
 const PATIENCE_NS: u64 = 500_000_000;
@@ -12,6 +15,7 @@ const PATIENCE_NS: u64 = 500_000_000;
 pub struct Window {
     limit: u64,
     audiences: usize,
+    mixed_fanout: Option<u64>,
     /// For each subscriber, the messages that it has received or seen a gap in place of.
     passed: Box<[AtomicU64]>,
     ledger: Mutex<Ledger>,
@@ -29,11 +33,14 @@ struct Ledger {
 }
 
 impl Window {
-    pub fn new(limit: usize, subscribers: usize, audiences: usize) -> Self {
+    pub fn new(limit: usize, topology: &Topology) -> Self {
         Self {
             limit: limit as u64,
-            audiences,
-            passed: (0..subscribers).map(|_| AtomicU64::new(0)).collect(),
+            audiences: topology.audiences,
+            mixed_fanout: topology.mix.as_ref().map(|mix| mix.fanout as u64),
+            passed: (0..topology.subscribers)
+                .map(|_| AtomicU64::new(0))
+                .collect(),
             ledger: Mutex::default(),
         }
     }
@@ -92,7 +99,10 @@ impl Window {
             let members = self.passed[audience..].iter().step_by(self.audiences);
             members.map(|passed| passed.load(Relaxed)).min()
         };
-        let settled: u64 = (0..self.audiences).filter_map(slowest).sum();
+        let settled = match self.mixed_fanout {
+            Some(fanout) => self.passed.iter().map(|p| p.load(Relaxed)).sum::<u64>() / fanout,
+            None => (0..self.audiences).filter_map(slowest).sum(),
+        };
         ledger.settled = settled.min(ledger.admitted);
         ledger.presumed_lost = ledger.presumed_lost.min(ledger.admitted - ledger.settled);
     }
@@ -105,10 +115,11 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::topology::tests::topology;
 
     #[test]
     fn the_slowest_subscriber_holds_the_window() {
-        let window = Window::new(10, 2, 1);
+        let window = Window::new(10, &topology("--subscribers 2"));
         assert_eq!(window.admit(0, 25), 10);
         window.advance(0, 10);
         assert_eq!(window.admit(7, 25), 0);
@@ -121,7 +132,7 @@ mod tests {
 
     #[test]
     fn relief_after_a_loss_does_not_widen_the_window() {
-        let window = Window::new(1, 1, 1);
+        let window = Window::new(1, &topology(""));
         assert_eq!([window.admit(0, 5), window.admit(0, 5)], [1, 0]);
         assert!(!window.relieve(0));
         assert!(!window.relieve(PATIENCE_NS - 1));

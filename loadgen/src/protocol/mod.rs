@@ -5,7 +5,8 @@ mod resp;
 
 use serde::Serialize;
 
-use crate::topology::Subscription;
+pub use self::resp::{EXEC, MULTI};
+use crate::topology::{Subscription, TopicKind};
 
 /// Ends every line and every payload, in both protocols.
 pub const CRLF: &[u8] = b"\r\n";
@@ -95,9 +96,14 @@ impl Protocol {
     }
 
     /// A publish up to its payload, as the text before and after the channel's name.
-    pub(crate) fn publish_head(self, name_bytes: usize, payload_bytes: usize) -> [String; 2] {
+    pub(crate) fn publish_head(
+        self,
+        kind: TopicKind,
+        name_bytes: usize,
+        payload_bytes: usize,
+    ) -> [String; 2] {
         match self {
-            Self::Resp2 | Self::Resp3 => resp::publish_head(name_bytes, payload_bytes),
+            Self::Resp2 | Self::Resp3 => resp::publish_head(kind, name_bytes, payload_bytes),
             Self::Nats => nats::publish_head(payload_bytes),
         }
     }

@@ -1,7 +1,10 @@
 //! RESP2 and RESP3, as far as a Pub/Sub client needs them.
 
 use super::{CRLF, Frame, Parsed, ProtocolError, Request, parse_length, split_line};
-use crate::topology::Subscription;
+use crate::topology::{Subscription, TopicKind};
+
+pub const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+pub const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 
 /// Authenticates if there is a password, and then sends the `opening` command.
 pub fn greeting(opening: &[&str], user: Option<&str>, password: Option<&str>) -> Request {
@@ -16,19 +19,23 @@ pub fn greeting(opening: &[&str], user: Option<&str>, password: Option<&str>) ->
 
 pub fn subscribe(subscriptions: &[Subscription]) -> Request {
     let commands = subscriptions.iter().map(|subscription| {
-        let verb = if subscription.is_pattern {
-            "PSUBSCRIBE"
-        } else {
-            "SUBSCRIBE"
+        let verb = match subscription.kind {
+            TopicKind::Channel => "SUBSCRIBE",
+            TopicKind::ShardChannel => "SSUBSCRIBE",
+            TopicKind::Pattern => "PSUBSCRIBE",
         };
         command(&[verb, &subscription.name])
     });
     request(&Vec::from_iter(commands))
 }
 
-pub fn publish_head(name_bytes: usize, payload_bytes: usize) -> [String; 2] {
+pub fn publish_head(kind: TopicKind, name_bytes: usize, payload_bytes: usize) -> [String; 2] {
+    let verb = match kind {
+        TopicKind::ShardChannel => "SPUBLISH",
+        TopicKind::Channel | TopicKind::Pattern => "PUBLISH",
+    };
     [
-        format!("*3\r\n$7\r\nPUBLISH\r\n${name_bytes}\r\n"),
+        format!("*3\r\n{}${name_bytes}\r\n", bulks(&[verb])),
         format!("\r\n${payload_bytes}\r\n"),
     ]
 }
@@ -39,10 +46,10 @@ pub fn delivery_head(
     channel: &str,
     payload_bytes: usize,
 ) -> String {
-    let words: &[&str] = if subscription.is_pattern {
-        &["pmessage", &subscription.name, channel]
-    } else {
-        &["message", channel]
+    let words: &[&str] = match subscription.kind {
+        TopicKind::Channel => &["message", channel],
+        TopicKind::ShardChannel => &["smessage", channel],
+        TopicKind::Pattern => &["pmessage", &subscription.name, channel],
     };
     let elements = words.len() + 1;
     format!("{marker}{elements}\r\n{}${payload_bytes}\r\n", bulks(words))
@@ -91,7 +98,8 @@ pub fn parse(input: &[u8]) -> Parsed {
                 else {
                     return Ok(None);
                 };
-                is_delivery |= position == 1 && matches!(bulk, b"message\r\n" | b"pmessage\r\n");
+                is_delivery |= position == 1
+                    && matches!(bulk, b"message\r\n" | b"pmessage\r\n" | b"smessage\r\n");
                 rest = after;
             }
             _ => return Err(ProtocolError::unexpected(line)),

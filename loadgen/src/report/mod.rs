@@ -16,7 +16,7 @@ use crate::options::Workload;
 use crate::protocol::Protocol;
 
 /// A thread that is busier than this may be what limits the result.
-const SATURATED_CORES: f64 = 0.9;
+pub const SATURATED_CORES: f64 = 0.9;
 /// Over less time than this, as when a run ends at once, a busy thread proves nothing.
 const TELLING_SECONDS: f64 = 0.05;
 /// The resolution of a latency curve: its points per halving of the distance to 100%.
