@@ -63,7 +63,7 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
     let mut y = top + GROUP_HEAD + BAR_PITCH / 4.0;
     let first_y = y;
     for entry in &line.entries {
-        let (bar_colour, text_colour) = if entry.server.is_corecast() {
+        let (bar_colour, text_colour) = if entry.contender.is_subject {
             (CORECAST_COLOUR, CORECAST_COLOUR)
         } else {
             (PEER_COLOUR, MUTED)
@@ -71,7 +71,7 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
         let value = entry.median().map(|median| median.value);
         let size = (BAR_WIDTH * value.unwrap_or(0.0) / longest, BAR_HEIGHT);
         let figure = value.map_or("failed".into(), |value| metric.format(value));
-        let name = entry.server.kind.name();
+        let name = &entry.contender.name;
         canvas.text((origin - 8.0, y), Anchor::End, text_colour, name);
         canvas.rectangle((origin, y - BAR_HEIGHT / 2.0), size, bar_colour);
         canvas.text((figures, y), Anchor::End, text_colour, &figure);
@@ -79,7 +79,7 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
             let marks = median.limits.marks();
             canvas.text((figures + 2.0, y), Anchor::Start, text_colour, marks);
         }
-        if let Some(ratio) = line.ratio().filter(|_| entry.server.is_corecast()) {
+        if let Some(ratio) = line.ratio().filter(|_| entry.contender.is_subject) {
             let verdict = format!(
                 "{ratio:.2}x ({})",
                 line.trial.goal.describe(line.trial.metric)

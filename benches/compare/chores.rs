@@ -1,20 +1,25 @@
 //! Work other than publishing: churn, new connections, queries, and holding subscriptions.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::ops::Range;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use corecast::resp::{Protocol, Writer};
+use anyhow::{Context, Result};
+use corecast_loadgen::cpu::CpuMeter;
 
-use crate::servers::Running;
+use crate::client::{ACK_LINES, Client, request};
+use crate::deployment::Deployment;
+use crate::pace::Pace;
+use crate::results::Sample;
 
 /// The channels, and the patterns, that another client holds during a timed chore.
 const BACKGROUND: usize = 10_000;
-const ACK_LINES: usize = 6;
 const SUBSCRIBED_PONG_LINES: usize = 5;
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Beside a flood, this many names are joined and left in each period.
+const CHURN_NAMES: usize = 100;
+const CHURN_PERIOD: Duration = Duration::from_millis(10);
 /// Redis trims the buffers of idle clients, and its allocator returns pages, this late.
 const SETTLE: Duration = Duration::from_secs(12);
 
@@ -23,6 +28,12 @@ pub enum Chore {
     /// Joins and leaves this many names per round trip. The text is `""` or `"P"`.
     Churn(&'static str, usize),
     Connect,
+    /// This many clients connect and subscribe at once, and then all leave.
+    Storm(usize),
+    /// `CLIENT LIST` with this many more subscribers.
+    ListClients(usize),
+    /// `PUBSUB CHANNELS` with this many channels in all.
+    ListChannels(usize),
     /// A command, and the lines in its answer.
     Query(&'static str, usize),
     HoldConnections(usize),
@@ -58,48 +69,59 @@ pub const TIMED: [(&str, Chore); 9] = [
 
 impl Chore {
     /// Gives operations per second, or for the two that hold, resident bytes for each.
-    pub fn run(self, server: &Running, warmup: Duration, duration: Duration) -> Result<f64> {
-        let mut holder = Client::connect(server)?;
-        let mut client = Client::connect(server)?;
+    pub fn run(self, server: &Deployment, pace: Pace) -> Result<Sample> {
+        let port = server.port;
+        let mut holder = Client::connect(port)?;
+        let mut client = Client::connect(port)?;
         // A server listens before it has finished starting, and that growth is not the clients'.
-        let ping = request("PING");
+        let [ping, quit] = ["PING", "QUIT"].map(request);
         holder.call(&ping, 1)?;
         client.call(&ping, 1)?;
         let before_bytes = resident_bytes(server)?;
         let bytes_each = |count, subscribers: &mut [Client]| {
-            std::thread::sleep(SETTLE);
+            thread::sleep(SETTLE);
             let grown_bytes = resident_bytes(server)? - before_bytes;
             // A server that had dropped its subscribers would look small.
             for subscriber in subscribers {
                 subscriber.call(&ping, SUBSCRIBED_PONG_LINES)?;
             }
-            Ok(grown_bytes / count as f64)
+            Ok(Sample {
+                value: grown_bytes / count as f64,
+                ..Sample::default()
+            })
         };
         let mut timed = |operations: usize, round: &mut dyn FnMut() -> Result<()>| {
             holder.hold("SUBSCRIBE", "", 0..BACKGROUND)?;
             holder.hold("PSUBSCRIBE", ".*", 0..BACKGROUND)?;
-            rounds_per_second(warmup, round)?;
-            Ok(operations as f64 * rounds_per_second(duration, round)?)
+            pace.time(server.pids(), &[], || round().map(|()| operations as f64))
         };
         match self {
             Self::Churn(family, names) => {
-                let [join, leave] = ["SUBSCRIBE", "UNSUBSCRIBE"].map(|verb| {
-                    let command = |name| request(&format!("{family}{verb} churn.{name}.*"));
-                    (0..names).flat_map(command).collect::<Vec<_>>()
-                });
-                timed(names, &mut || {
-                    client.call(&join, names * ACK_LINES)?;
-                    client.call(&leave, names * ACK_LINES)
-                })
+                let churn = Churn::new(family, names);
+                timed(names, &mut || churn.round(&mut client))
             }
-            Self::Connect => {
-                let quit = request("QUIT");
-                timed(1, &mut || {
-                    let mut visitor = Client::connect(server)?;
-                    visitor.call(&ping, 1)?;
-                    visitor.call(&quit, 1)?;
-                    visitor.await_close()
-                })
+            Self::Connect => timed(1, &mut || {
+                let mut visitor = Client::connect(port)?;
+                visitor.call(&ping, 1)?;
+                visitor.call(&quit, 1)?;
+                visitor.await_close()
+            }),
+            Self::Storm(count) => {
+                let join = |number| request(&format!("SUBSCRIBE storm.{number}"));
+                let joins = Vec::from_iter((0..count).map(join));
+                timed(count, &mut || storm(port, &joins, &quit))
+            }
+            Self::ListClients(count) => {
+                let _subscribers = subscribers(port, 0..count)?;
+                let command = request("CLIENT LIST");
+                // Also the holder, the client, and the bulk string's first and last lines.
+                timed(1, &mut || client.call(&command, count + 4))
+            }
+            Self::ListChannels(count) => {
+                let mut second_holder = Client::connect(port)?;
+                second_holder.hold("SUBSCRIBE", "", BACKGROUND..count)?;
+                let command = request("PUBSUB CHANNELS");
+                timed(1, &mut || client.call(&command, 1 + 2 * count))
             }
             Self::Query(command, lines) => {
                 let command = request(command);
@@ -108,12 +130,7 @@ impl Chore {
             Self::HoldConnections(count) => {
                 // Redis admits 10,000 clients by default.
                 drop((holder, client));
-                let subscribers = (0..count).map(|number| {
-                    let mut subscriber = Client::connect(server)?;
-                    subscriber.hold("SUBSCRIBE", "", number..number + 1)?;
-                    Ok(subscriber)
-                });
-                bytes_each(count, &mut subscribers.collect::<Result<Vec<_>>>()?)
+                bytes_each(count, &mut subscribers(port, 0..count)?)
             }
             Self::HoldSubscriptions(count) => {
                 client.hold("SUBSCRIBE", "", 0..count)?;
@@ -123,77 +140,88 @@ impl Chore {
     }
 }
 
-fn rounds_per_second(duration: Duration, round: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
-    let (started, mut rounds) = (Instant::now(), 0.0);
-    while started.elapsed() < duration {
-        round()?;
-        rounds += 1.0;
-    }
-    Ok(rounds / started.elapsed().as_secs_f64())
-}
-
-struct Client {
-    /// Its buffer is not zeroed, a cost that would count against every new connection.
-    reader: BufReader<TcpStream>,
-}
-
-impl Client {
-    fn connect(server: &Running) -> Result<Self> {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, server.port))?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        let reader = BufReader::with_capacity(64 << 10, stream);
-        Ok(Self { reader })
-    }
-
-    /// Sends requests and waits for exactly this many lines, none of them an error.
-    fn call(&mut self, requests: &[u8], lines: usize) -> Result<()> {
-        self.reader.get_mut().write_all(requests)?;
-        let mut seen = 0;
-        while seen < lines {
-            let reply = self.reader.fill_buf().context("no answer")?;
-            let count = reply.len();
-            ensure!(count > 0, "the server closed the connection");
-            ensure!(
-                memchr::memchr(b'-', reply).is_none(),
-                "{}",
-                reply.escape_ascii()
-            );
-            seen += memchr::memchr_iter(b'\n', reply).count();
-            self.reader.consume(count);
+/// Runs `flood` while another thread churns. The churn is paced, so that a faster server is not
+/// given more of it.
+pub fn churn_during(
+    family: &str,
+    server: &Deployment,
+    flood: impl FnOnce() -> Result<Sample>,
+) -> Result<Sample> {
+    let churn = Churn::new(family, CHURN_NAMES);
+    let mut client = Client::connect(server.port)?;
+    let (flooding, flood_end) = mpsc::channel::<()>();
+    let churner = thread::spawn(move || -> Result<f64> {
+        let meter = CpuMeter::of_this_thread()?;
+        let mut due = Instant::now();
+        while flood_end.recv_timeout(due.saturating_duration_since(Instant::now()))
+            == Err(RecvTimeoutError::Timeout)
+        {
+            churn.round(&mut client)?;
+            due += CHURN_PERIOD;
         }
-        ensure!(seen == lines, "the answer has {seen} lines, not {lines}");
-        Ok(())
+        meter.cores().context("cannot read a thread's CPU time")
+    });
+    let sample = flood();
+    drop(flooding);
+    let churn_cores = churner.join().expect("churning does not panic");
+    let mut sample = sample?;
+    sample.load_cores += churn_cores?;
+    Ok(sample)
+}
+
+struct Churn {
+    names: usize,
+    /// To join, and to leave.
+    requests: [Vec<u8>; 2],
+}
+
+impl Churn {
+    fn new(family: &str, names: usize) -> Self {
+        let requests = ["SUBSCRIBE", "UNSUBSCRIBE"].map(|verb| {
+            let command = |name| request(&format!("{family}{verb} churn.{name}.*"));
+            (0..names).flat_map(command).collect()
+        });
+        Self { names, requests }
     }
 
-    /// Closing first would leave this port in TIME_WAIT, and a fast server would then be slowed by
-    /// the kernel's search for a free one.
-    fn await_close(mut self) -> Result<()> {
-        let rest = self.reader.fill_buf().context("the server did not close")?;
-        ensure!(rest.is_empty(), "{}", rest.escape_ascii());
-        Ok(())
-    }
-
-    fn hold(&mut self, verb: &str, suffix: &str, numbers: std::ops::Range<usize>) -> Result<()> {
-        let names: Vec<_> = numbers.map(|n| format!("held.{n:07}{suffix}")).collect();
-        names.chunks(1000).try_for_each(|names| {
-            let command = request(&format!("{verb} {}", names.join(" ")));
-            self.call(&command, names.len() * ACK_LINES)
-        })
+    fn round(&self, client: &mut Client) -> Result<()> {
+        let call = |requests: &Vec<u8>| client.call(requests, self.names * ACK_LINES);
+        self.requests.iter().try_for_each(call)
     }
 }
 
-fn request(command: &str) -> Vec<u8> {
-    let mut request = Vec::new();
-    let mut writer = Writer::new(&mut request, Protocol::Resp2);
-    writer.array(command.split(' ').count());
-    command.split(' ').fold(&mut writer, Writer::bulk);
-    request
+/// No visitor waits for an answer until all have asked.
+fn storm(port: u16, joins: &[Vec<u8>], quit: &[u8]) -> Result<()> {
+    let mut visitors = Vec::with_capacity(joins.len());
+    for join in joins {
+        let mut visitor = Client::connect(port)?;
+        visitor.send(join)?;
+        visitors.push(visitor);
+    }
+    visitors
+        .iter_mut()
+        .try_for_each(|visitor| visitor.expect(ACK_LINES))?;
+    visitors
+        .iter_mut()
+        .try_for_each(|visitor| visitor.send(quit))?;
+    visitors.into_iter().try_for_each(|mut visitor| {
+        visitor.expect(1)?;
+        visitor.await_close()
+    })
 }
 
-fn resident_bytes(server: &Running) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", server.pid()))?;
+/// Each holds the channel of its number.
+fn subscribers(port: u16, numbers: Range<usize>) -> Result<Vec<Client>> {
+    let subscriber = |number| {
+        let mut subscriber = Client::connect(port)?;
+        subscriber.hold("SUBSCRIBE", "", number..number + 1)?;
+        Ok(subscriber)
+    };
+    numbers.map(subscriber).collect()
+}
+
+fn resident_bytes(server: &Deployment) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", server.pids()[0]))?;
     let mut words = status
         .split_whitespace()
         .skip_while(|&word| word != "VmRSS:");

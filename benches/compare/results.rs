@@ -1,6 +1,6 @@
 //! What was measured, reduced to medians and held against the targets.
 
-use crate::servers::Server;
+use crate::contender::Contender;
 use crate::workloads::{Goal, Metric, Trial};
 
 /// Of the two CPUs that column B shares.
@@ -12,17 +12,19 @@ pub struct Section<'a> {
     /// How to read this table's figures.
     pub note: &'static str,
     pub lines: Vec<Line<'a>>,
+    /// Lays the lines out.
+    pub table: fn(&[Line]) -> String,
 }
 
-/// One trial on every server.
+/// One trial on every contender.
 pub struct Line<'a> {
     pub trial: Trial,
     pub entries: Vec<Entry<'a>>,
 }
 
-/// One trial on one server, over all rounds.
+/// One trial on one contender, over all rounds.
 pub struct Entry<'a> {
-    pub server: &'a Server,
+    pub contender: Contender<'a>,
     pub samples: Vec<Sample>,
     pub faults: Vec<String>,
 }
@@ -33,6 +35,7 @@ pub struct Sample {
     /// In the trial's metric.
     pub value: f64,
     pub publishes_per_second: f64,
+    pub p50_us: f64,
     pub server_cores: f64,
     pub load_cores: f64,
     pub limits: Limits,
@@ -64,11 +67,13 @@ impl Section<'_> {
 
 impl<'a> Line<'a> {
     /// `None` if a peer failed every round: it might have been the best.
-    pub fn best_peer(&self) -> Option<(&'a Server, Sample)> {
+    pub fn best_peer(&self) -> Option<(&Contender<'a>, Sample)> {
         if self.entries.iter().any(|entry| entry.samples.is_empty()) {
             return None;
         }
-        let peers = self.medians().filter(|(server, _)| !server.is_corecast());
+        let peers = self
+            .medians()
+            .filter(|(contender, _)| !contender.is_subject);
         let by_value = |a: &(_, Sample), b: &(_, Sample)| a.1.value.total_cmp(&b.1.value);
         match self.trial.metric {
             Metric::DeliveriesPerSecond | Metric::OperationsPerSecond => peers.max_by(by_value),
@@ -78,9 +83,9 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// corecast's median over the best peer's.
+    /// The subject's median over the best peer's.
     pub fn ratio(&self) -> Option<f64> {
-        let ratio = self.corecast()? / self.best_peer()?.1.value;
+        let ratio = self.subject()? / self.best_peer()?.1.value;
         ratio.is_finite().then_some(ratio)
     }
 
@@ -94,9 +99,9 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// `None` without corecast, or without the best peer that the target refers to.
+    /// `None` without the subject, or without the best peer that the target refers to.
     pub fn is_met(&self) -> Option<bool> {
-        let (value, target) = (self.corecast()?, self.target_value()?);
+        let (value, target) = (self.subject()?, self.target_value()?);
         Some(match self.trial.goal {
             Goal::AtLeast(_) => value >= target,
             Goal::AtMost(_) => value <= target,
@@ -104,21 +109,21 @@ impl<'a> Line<'a> {
         })
     }
 
-    pub fn medians(&self) -> impl Iterator<Item = (&'a Server, Sample)> {
+    pub fn medians(&self) -> impl Iterator<Item = (&Contender<'a>, Sample)> {
         let entries = self.entries.iter();
-        entries.filter_map(|entry| Some((entry.server, entry.median()?)))
+        entries.filter_map(|entry| Some((&entry.contender, entry.median()?)))
     }
 
-    fn corecast(&self) -> Option<f64> {
-        let (_, median) = self.medians().find(|(server, _)| server.is_corecast())?;
+    fn subject(&self) -> Option<f64> {
+        let (_, median) = self.medians().find(|(contender, _)| contender.is_subject)?;
         Some(median.value)
     }
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(server: &'a Server) -> Self {
+    pub fn new(contender: Contender<'a>) -> Self {
         Self {
-            server,
+            contender,
             samples: Vec::new(),
             faults: Vec::new(),
         }
@@ -135,6 +140,7 @@ impl<'a> Entry<'a> {
         Some(Sample {
             value: median(|sample| sample.value)?,
             publishes_per_second: median(|sample| sample.publishes_per_second)?,
+            p50_us: median(|sample| sample.p50_us)?,
             server_cores: median(|sample| sample.server_cores)?,
             load_cores: median(|sample| sample.load_cores)?,
             limits: Limits {

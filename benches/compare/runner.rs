@@ -1,4 +1,4 @@
-//! Measures one trial: each round gives every server a fresh process and the same load.
+//! Measures one trial: each round gives every contender fresh processes and the same load.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -6,29 +6,50 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Parser;
+use clap::{Args, Parser};
 use corecast_loadgen::cpu::CpuMeter;
 use corecast_loadgen::report::text::{cpu, printable};
-use corecast_loadgen::{Report, Target, Workload};
+use corecast_loadgen::{Report, Workload, parse_duration};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::Options;
-use crate::machine::{Cpus, Side};
+use crate::contender::{Contender, System};
+use crate::deployment::Deployment;
+use crate::machine::{self, Cpus, Side};
+use crate::pace::Pace;
 use crate::results::{Entry, Limits, Line, SHARED_CPUS_FULL_CORES, Sample};
-use crate::servers::{Running, Server};
 use crate::workloads::{Column, Load, Metric, Trial};
+use crate::{bare, chores};
+
+#[derive(Args, Clone)]
+pub struct Method {
+    /// Runs of each server on each workload
+    #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    pub rounds: u16,
+
+    /// Length of each run's measurement; a fifth as much warms up first
+    #[arg(long, global = true, default_value = "1.5", value_parser = parse_duration)]
+    pub seconds: Duration,
+
+    /// Load generator threads [default: one for each CPU that the load may use]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    load_threads: Option<u16>,
+
+    /// Listen on the free ports from this one up; 0 leaves them to the kernel
+    #[arg(long, global = true, value_name = "PORT", default_value_t = 0)]
+    first_port: u16,
+}
 
 pub struct Runner {
+    pub method: Method,
+    pub hardware: String,
     cpus: Cpus,
-    rounds: usize,
-    duration: Duration,
-    load_threads: Option<u16>,
     interrupted: Arc<AtomicBool>,
 }
 
 impl Runner {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(method: &Method) -> Result<Self> {
+        ensure!(!method.seconds.is_zero(), "--seconds must be above 0");
         // Dying at once would leave a server behind, so a signal takes effect between runs.
         let interrupted = Arc::new(AtomicBool::new(false));
         for signal in [SIGHUP, SIGINT, SIGTERM] {
@@ -38,29 +59,28 @@ impl Runner {
         setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
         Ok(Self {
             cpus: Cpus::choose()?,
-            rounds: options.rounds.into(),
-            duration: options.seconds,
-            load_threads: options.load_threads,
+            method: method.clone(),
+            hardware: machine::describe()?,
             interrupted,
         })
     }
 
     /// A failed run of corecast's is an error. A peer's is noted in its entry, and that run is left out.
-    pub fn measure<'a>(&self, trial: Trial, servers: &[&'a Server]) -> Result<Line<'a>> {
+    pub fn measure<'a>(&self, trial: Trial, contenders: &[Contender<'a>]) -> Result<Line<'a>> {
         eprintln!("[{:?}] {}", trial.column, trial.name);
-        let mut entries = Vec::from_iter(servers.iter().copied().map(Entry::new));
+        let mut entries = Vec::from_iter(contenders.iter().cloned().map(Entry::new));
         // Memory is slow to measure, and does not vary with the machine's noise.
         let rounds = if trial.metric == Metric::BytesEach {
             1
         } else {
-            self.rounds
+            self.method.rounds.into()
         };
         for round in 0..rounds {
-            // Another server leads each round, so that no drift favours the same one.
-            for turn in 0..servers.len() {
-                let entry = &mut entries[(round + turn) % servers.len()];
-                let name = entry.server.kind.name();
-                let outcome = self.sample(&trial, entry.server);
+            // Another contender leads each round, so that no drift favours the same one.
+            for turn in 0..contenders.len() {
+                let entry = &mut entries[(round + turn) % contenders.len()];
+                let name = &entry.contender.name;
+                let outcome = self.sample(&trial, entry.contender.system);
                 ensure!(!self.interrupted.load(Relaxed), "interrupted");
                 match outcome {
                     Ok(sample) => {
@@ -72,7 +92,7 @@ impl Runner {
                         );
                         entry.samples.push(sample);
                     }
-                    Err(error) if entry.server.is_corecast() => {
+                    Err(error) if entry.contender.is_corecast() => {
                         bail!("corecast failed on \"{}\": {error:#}", trial.name)
                     }
                     Err(error) => {
@@ -86,53 +106,68 @@ impl Runner {
         Ok(Line { trial, entries })
     }
 
-    fn sample(&self, trial: &Trial, server: &Server) -> Result<Sample> {
-        self.cpus.confine(Side::Server, trial.column)?;
-        let mut running = server.start(trial.column)?;
-        self.cpus.confine(Side::Load, trial.column)?;
-        let sample = match &trial.load {
-            Load::Idle => self.leave_idle(&running),
-            Load::Chore(chore) => {
-                let value = chore.run(&running, self.warmup(), self.duration);
-                value.map(|value| Sample {
-                    value,
-                    ..Sample::default()
-                })
+    fn sample(&self, trial: &Trial, system: System) -> Result<Sample> {
+        let (column, first_port) = (trial.column, self.method.first_port);
+        let mut sample = match (system, &trial.load) {
+            (System::Server(server, setup), _) => {
+                self.cpus.confine(Side::Server, column)?;
+                let mut deployment = Deployment::start(server, setup, column, first_port)?;
+                self.cpus.confine(Side::Load, column)?;
+                let sample = self.apply_load(trial, &deployment);
+                deployment.check_alive()?;
+                sample?
             }
-            Load::Messages(load) => {
-                let target = Target {
-                    host: "127.0.0.1".into(),
-                    port: Some(running.port),
-                    socket: None,
-                    subscriber_addresses: Vec::new(),
-                    tls: Default::default(),
-                    protocol: server.kind.protocol(),
-                    user: None,
-                    password: None,
-                    server_pid: Some(running.pid()),
-                };
-                let report = corecast_loadgen::run(&target, &self.workload(trial, load)?, |_| {});
-                report.and_then(|report| sample_of(&report, trial))
+            (System::Bare { write_bytes }, Load::Messages(load)) => {
+                self.cpus.confine(Side::Server, column)?;
+                let exchange =
+                    bare::Exchange::start(&self.workload(trial, load)?, write_bytes, first_port)?;
+                self.cpus.confine(Side::Load, column)?;
+                exchange.measure(trial.metric, self.pace())?
             }
+            (System::Bare { .. }, _) => bail!("a bare sender takes only messages"),
         };
-        running.check_alive()?;
-        sample
+        sample.limits.shared_cpus =
+            column == Column::B && sample.server_cores + sample.load_cores > SHARED_CPUS_FULL_CORES;
+        Ok(sample)
+    }
+
+    fn apply_load(&self, trial: &Trial, server: &Deployment) -> Result<Sample> {
+        let flood = |load| {
+            let workload = self.workload(trial, load)?;
+            sample_of(
+                &corecast_loadgen::run(&server.target, &workload, |_| {})?,
+                trial.metric,
+            )
+        };
+        match &trial.load {
+            Load::Idle => self.leave_idle(server),
+            Load::Messages(load) => flood(load),
+            Load::MessagesAndChurn(load, family) => {
+                chores::churn_during(family, server, || flood(load))
+            }
+            Load::Chore(chore) => chore.run(server, self.pace()),
+            Load::Program(program, executable) => program.run(executable, server, self.pace()),
+        }
     }
 
     fn workload(&self, trial: &Trial, load: &str) -> Result<Workload> {
         let words = ["corecast-loadgen"].into_iter().chain(load.split(' '));
         Ok(Workload {
-            duration: self.duration,
-            warmup: self.warmup(),
-            threads: self.load_threads.unwrap_or(trial.column.cpus()).into(),
+            duration: self.pace().duration,
+            warmup: self.pace().warmup,
+            threads: self
+                .method
+                .load_threads
+                .unwrap_or(trial.column.cpus())
+                .into(),
             ..Workload::try_parse_from(words)?
         })
     }
 
-    fn leave_idle(&self, running: &Running) -> Result<Sample> {
-        sleep(self.warmup());
-        let meter = CpuMeter::of_process(running.pid())?;
-        sleep(self.duration);
+    fn leave_idle(&self, server: &Deployment) -> Result<Sample> {
+        sleep(self.pace().warmup);
+        let meter = CpuMeter::of_processes(server.pids())?;
+        sleep(self.pace().duration);
         let server_cores = meter.cores().context("the server has gone")?;
         Ok(Sample {
             value: server_cores,
@@ -141,36 +176,40 @@ impl Runner {
         })
     }
 
-    fn warmup(&self) -> Duration {
-        self.duration / 5
+    fn pace(&self) -> Pace {
+        let duration = self.method.seconds;
+        Pace {
+            warmup: duration / 5,
+            duration,
+        }
     }
 }
 
-fn sample_of(report: &Report, trial: &Trial) -> Result<Sample> {
+fn sample_of(report: &Report, metric: Metric) -> Result<Sample> {
     if let Some(reason) = &report.ended_early {
         bail!("{} ({reason})", report.faults);
     }
     if let Some(failure) = report.failure() {
         bail!(failure);
     }
-    let latency = report.latency.as_ref().context("nothing was timed")?;
+    let latency = report.latency.as_ref();
     let server_cores = report.cpu.server_cores.context("the server has gone")?;
     Ok(Sample {
-        value: match trial.metric {
+        value: match metric {
             Metric::DeliveriesPerSecond | Metric::OperationsPerSecond => {
                 report.deliveries_per_second
             }
-            Metric::P99Microseconds => latency.p99_us,
+            Metric::P99Microseconds => latency.context("nothing was timed")?.p99_us,
             Metric::ServerCores => server_cores,
             Metric::BytesEach => bail!("the load generator does not measure memory"),
         },
         publishes_per_second: report.publishes_per_second,
+        p50_us: latency.map_or(0.0, |latency| latency.p50_us),
         server_cores,
         load_cores: report.cpu.loadgen_cores,
         limits: Limits {
             load_thread: report.cpu.loadgen_saturated,
-            shared_cpus: trial.column == Column::B
-                && server_cores + report.cpu.loadgen_cores > SHARED_CPUS_FULL_CORES,
+            shared_cpus: false,
         },
     })
 }

@@ -1,21 +1,14 @@
-//! Finds the servers, and starts and stops them. Each runs with its defaults, less persistence.
+//! The kinds of server, and where their programs are.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use corecast_loadgen::Protocol;
 use corecast_loadgen::report::text::printable;
-use tempfile::TempDir;
 
 use crate::workloads::Column;
-
-const START_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
@@ -41,14 +34,7 @@ impl Kind {
         }
     }
 
-    pub fn protocol(self) -> Protocol {
-        match self {
-            Self::Nats => Protocol::Nats,
-            _ => Protocol::Resp2,
-        }
-    }
-
-    fn has_io_threads(self) -> bool {
+    pub fn has_io_threads(self) -> bool {
         matches!(self, Self::RedisIo | Self::ValkeyIo)
     }
 
@@ -60,20 +46,6 @@ impl Kind {
             Self::Valkey | Self::ValkeyIo => ("valkey-server", "Valkey"),
             Self::Nats => ("nats-server", "nats-server"),
         }
-    }
-
-    fn arguments(self, port: u16, column: Column) -> Vec<String> {
-        let port = port.to_string();
-        let shards = column.cpus().to_string();
-        let mut arguments = match self {
-            Self::Corecast => vec!["--bind", "127.0.0.1", "--port", &port, "--shards", &shards],
-            Self::Nats => vec!["--addr", "127.0.0.1", "--port", &port],
-            _ => vec!["--bind", "127.0.0.1", "--port", &port, "--save", ""],
-        };
-        if self.has_io_threads() {
-            arguments.extend(["--io-threads", "2"]);
-        }
-        arguments.into_iter().map(String::from).collect()
     }
 }
 
@@ -101,6 +73,23 @@ impl Roster {
         Ok(Self { servers, missing })
     }
 
+    /// For a comparison that means nothing without each of these.
+    pub fn require(kinds: &[Kind]) -> Result<Self> {
+        let find = |&kind: &Kind| {
+            let (name, program) = (kind.name(), kind.program().0);
+            Server::find(kind).with_context(|| format!("this needs {name}: put {program} on PATH"))
+        };
+        Ok(Self {
+            servers: kinds.iter().map(find).collect::<Result<_>>()?,
+            missing: Vec::new(),
+        })
+    }
+
+    pub fn get(&self, kind: Kind) -> Result<&Server> {
+        let found = self.servers.iter().find(|server| server.kind == kind);
+        found.with_context(|| format!("{} is not in the roster", kind.name()))
+    }
+
     pub fn in_column(&self, column: Column) -> Vec<&Server> {
         let fits = |server: &&Server| column == Column::B || !server.kind.has_io_threads();
         self.servers.iter().filter(fits).collect()
@@ -110,58 +99,33 @@ impl Roster {
 pub struct Server {
     pub kind: Kind,
     pub version: String,
-    program: PathBuf,
+    pub program: PathBuf,
 }
 
 impl Server {
     /// Goes by the version as well as the name, because Valkey installs a `redis-server` too.
     fn find(kind: Kind) -> Option<Self> {
         let (name, signature) = kind.program();
-        let search_path = env::var_os("PATH").unwrap_or_default();
-        env::split_paths(&search_path).find_map(|folder| {
-            let program = std::path::absolute(folder.join(name)).ok()?;
-            let version = version_of(&program).filter(|text| text.starts_with(signature))?;
-            Some(Self {
-                kind,
-                version,
-                program,
-            })
+        let (program, version) = find_program(name, signature)?;
+        Some(Self {
+            kind,
+            version,
+            program,
         })
     }
 
     pub fn is_corecast(&self) -> bool {
         self.kind == Kind::Corecast
     }
+}
 
-    /// Starts a fresh process in an empty folder, and waits until it listens.
-    pub fn start(&self, column: Column) -> Result<Running> {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-            .local_addr()?
-            .port();
-        let folder = tempfile::tempdir()?;
-        let log = File::create(folder.path().join(Running::LOG))?;
-        let child = Command::new(&self.program)
-            .args(self.kind.arguments(port, column))
-            .current_dir(&folder)
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()
-            .with_context(|| format!("cannot start {}", self.program.display()))?;
-        let mut running = Running {
-            port,
-            child,
-            folder,
-        };
-        let started = Instant::now();
-        while TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err() {
-            running.check_alive()?;
-            let is_late = started.elapsed() > START_TIMEOUT;
-            ensure!(!is_late, "not listening after {START_TIMEOUT:?}");
-            thread::sleep(Duration::from_millis(5));
-        }
-        Ok(running)
-    }
+/// The first program of this name on `PATH` whose `--version` starts so, and that version.
+pub fn find_program(name: &str, signature: &str) -> Option<(PathBuf, String)> {
+    env::split_paths(&env::var_os("PATH")?).find_map(|folder| {
+        let program = std::path::absolute(folder.join(name)).ok()?;
+        let version = version_of(&program).filter(|text| text.starts_with(signature))?;
+        Some((program, version))
+    })
 }
 
 fn version_of(program: &Path) -> Option<String> {
@@ -169,39 +133,4 @@ fn version_of(program: &Path) -> Option<String> {
     let text = String::from_utf8_lossy(&output.stdout);
     let first_line = text.lines().next().filter(|_| output.status.success())?;
     Some(printable(first_line))
-}
-
-/// A server's process, which ends when this is dropped.
-pub struct Running {
-    pub port: u16,
-    child: Child,
-    folder: TempDir,
-}
-
-impl Running {
-    const LOG: &str = "server.log";
-
-    pub fn pid(&self) -> i32 {
-        self.child.id().cast_signed()
-    }
-
-    /// If the process has ended, the error holds the last lines of its log.
-    pub fn check_alive(&mut self) -> Result<()> {
-        let Some(status) = self.child.try_wait()? else {
-            return Ok(());
-        };
-        let log = fs::read(self.folder.path().join(Self::LOG))?;
-        let log = String::from_utf8_lossy(&log);
-        let lines = Vec::from_iter(log.lines());
-        let last_words = lines[lines.len().saturating_sub(3)..].join(" / ");
-        bail!("the server ended ({status}): {last_words}")
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        // These fail only if the process has gone already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
 }

@@ -1,29 +1,32 @@
 //! The results as Markdown.
 
-use clap::ValueEnum;
 use corecast_loadgen::report::text::counted;
+use itertools::Itertools;
 
-use crate::Options;
 use crate::results::{Line, SHARED_CPUS_FULL_CORES, Section};
-use crate::servers::{Kind, Roster};
+use crate::runner::Runner;
+use crate::servers::Roster;
 use crate::workloads::Metric;
 
-const NOTHING: &str = "–";
+pub const NOTHING: &str = "–";
 
-pub fn render(sections: &[Section], roster: &Roster, hardware: &str, options: &Options) -> String {
+pub fn render(title: &str, sections: &[Section], roster: &Roster, runner: &Runner) -> String {
+    let Runner {
+        hardware, method, ..
+    } = runner;
     let mut blocks = vec![
-        "# corecast and its peers".into(),
+        format!("# {title}"),
         format!(
             "Measured over loopback, on {hardware}.\n\
              Except for memory, each figure is the median of {} of {:?}.\n\
              The ratio is corecast's figure over that of the table's best peer, which is bold. If a \
              peer failed every round, there is no best peer, and no verdict on a target that is a \
              multiple.",
-            counted(options.rounds.into(), "round"),
-            options.seconds,
+            counted(method.rounds.into(), "round"),
+            method.seconds,
         ),
         format!(
-            "Throughput and latency are followed, in brackets, by the CPU use of the server and of \
+            "Rates and latencies are followed, in brackets, by the CPU use of the server and of \
              the load generator, in percent of a core. A mark says that in at least one round the \
              server may have been held back:\n\n\
              - † A thread of the load generator was saturated.\n\
@@ -35,7 +38,7 @@ pub fn render(sections: &[Section], roster: &Roster, hardware: &str, options: &O
     for section in sections {
         blocks.push(format!("## {}", section.title));
         blocks.push(if section.has_entries() {
-            format!("{}\n\n{}", section.note, table(section))
+            format!("{}\n\n{}", section.note, (section.table)(&section.lines))
         } else {
             "Not measured: this run lacks the servers, rows, column or best peer that it needs."
                 .into()
@@ -51,21 +54,13 @@ pub fn render(sections: &[Section], roster: &Roster, hardware: &str, options: &O
     blocks.join("\n\n") + "\n"
 }
 
-fn table(section: &Section) -> String {
-    let entries = || section.lines.iter().flat_map(|line| &line.entries);
-    let mut kinds = Kind::value_variants().to_vec();
-    kinds.retain(|&kind| entries().any(|entry| entry.server.kind == kind));
-
-    let mut header = vec!["Workload"];
-    header.extend(kinds.iter().map(|kind| kind.name()));
-    header.extend(["Ratio", "Target", "Met"]);
-    let mut rows = vec![
-        header.join(" | "),
-        format!("---{}", " | --:".repeat(header.len() - 1)),
-    ];
-    for line in &section.lines {
+/// A column for each contender, and then the ratio and its target.
+pub fn ratios(lines: &[Line]) -> String {
+    let entries = lines.iter().flat_map(|line| &line.entries);
+    let names = Vec::from_iter(entries.map(|entry| &*entry.contender.name).unique());
+    let rows = lines.iter().map(|line| {
         let mut cells = vec![line.trial.name.clone()];
-        cells.extend(kinds.iter().map(|&kind| cell(line, kind)));
+        cells.extend(names.iter().map(|name| cell(line, name)));
         cells.push(line.ratio().map_or(NOTHING.into(), |r| format!("{r:.2}x")));
         cells.push(line.trial.goal.describe(line.trial.metric));
         cells.push(match line.is_met() {
@@ -73,26 +68,38 @@ fn table(section: &Section) -> String {
             Some(false) => "**no**".into(),
             None => NOTHING.into(),
         });
-        rows.push(cells.join(" | "));
-    }
-    format!("| {} |", rows.join(" |\n| "))
+        cells
+    });
+    grid(
+        &[&["Workload"], &names[..], &["Ratio", "Target", "Met"]].concat(),
+        rows,
+    )
 }
 
-fn cell(line: &Line, kind: Kind) -> String {
-    let Some(entry) = line.entries.iter().find(|entry| entry.server.kind == kind) else {
+/// The first column is aligned left, and the others right.
+pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rule = format!("---{}", " | --:".repeat(header.len() - 1));
+    let rows = rows.map(|cells| cells.join(" | "));
+    let mut all = [header.join(" | "), rule].into_iter().chain(rows);
+    format!("| {} |", all.join(" |\n| "))
+}
+
+fn cell(line: &Line, name: &str) -> String {
+    let Some(entry) = line
+        .entries
+        .iter()
+        .find(|entry| entry.contender.name == name)
+    else {
         return NOTHING.into();
     };
     let Some(median) = entry.median() else {
         return "failed".into();
     };
     let mut cell = line.trial.metric.format(median.value);
-    if line.best_peer().is_some_and(|(best, _)| best.kind == kind) {
+    if line.best_peer().is_some_and(|(best, _)| best.name == name) {
         cell = format!("**{cell}**");
     }
-    if matches!(
-        line.trial.metric,
-        Metric::DeliveriesPerSecond | Metric::P99Microseconds
-    ) {
+    if !matches!(line.trial.metric, Metric::ServerCores | Metric::BytesEach) {
         let (server, load) = (median.server_cores * 100.0, median.load_cores * 100.0);
         cell += &format!(" ({server:.0}, {load:.0})");
     }
@@ -107,7 +114,7 @@ fn faults(sections: &[Section]) -> Vec<String> {
     let mut items = Vec::new();
     for Line { trial, entries } in sections.iter().flat_map(|section| &section.lines) {
         for entry in entries {
-            let (name, column) = (entry.server.kind.name(), trial.column);
+            let (name, column) = (&entry.contender.name, trial.column);
             let place = format!("{name}, column {column:?}, \"{}\"", trial.name);
             items.extend(entry.faults.iter().map(|fault| item(&place, fault)));
         }

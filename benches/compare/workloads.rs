@@ -1,9 +1,13 @@
 //! What is measured, and the target for each measurement. Every server takes the same loads.
 
+use std::path::PathBuf;
+
+use clap::builder::RangedI64ValueParser;
 use corecast_loadgen::report::text::{grouped, quantity, time};
 
 use self::Goal::{AtLeast, AtMost};
 use crate::chores::{self, Chore};
+use crate::programs::Program;
 
 /// How the two CPUs are shared.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -83,12 +87,16 @@ pub struct Trial {
     pub goal: Goal,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Load {
     Idle,
     /// Options of `corecast-loadgen`.
     Messages(String),
+    /// Those, while another client joins and leaves names. The text is `""` or `"P"`.
+    MessagesAndChurn(String, &'static str),
     Chore(Chore),
+    /// With its executable.
+    Program(Program, PathBuf),
 }
 
 pub struct Row {
@@ -160,6 +168,10 @@ pub static ROWS: [Row; 8] = [
 ];
 
 impl Row {
+    pub fn number_parser() -> RangedI64ValueParser<u8> {
+        clap::value_parser!(u8).range(1..=ROWS.len() as i64)
+    }
+
     pub fn at_full_speed(&self, column: Column) -> Trial {
         Trial {
             name: format!("Row {}: {}", self.number, self.name),

@@ -1,0 +1,152 @@
+//! A load's bytes over a load's sockets, with nothing parsed, matched, copied or checked.
+//!
+//! Both sides know the size of every frame, so they count bytes, and send the same ones again and
+//! again. `sender` stands in for the server, on a thread of its own, and `clients` for the load.
+
+mod clients;
+mod sender;
+
+use std::io::{self, ErrorKind, Read};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use corecast_loadgen::{Traffic, Workload};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use smallvec::SmallVec;
+
+use self::clients::Clients;
+use self::sender::Sender;
+use crate::deployment::listeners;
+use crate::pace::Pace;
+use crate::results::Sample;
+use crate::workloads::Metric;
+
+const READ_BYTES: usize = 256 << 10;
+const EVENTS_PER_TURN: usize = 256;
+
+pub struct Exchange {
+    clients: Clients,
+    /// Dropping this stops the sender.
+    running: mpsc::Sender<()>,
+    sender: JoinHandle<io::Result<()>>,
+}
+
+impl Exchange {
+    /// The sender's thread inherits the caller's CPU affinity.
+    pub fn start(workload: &Workload, write_bytes: usize, first_port: u16) -> Result<Self> {
+        let listener = listeners(first_port).next().context("no port is free")?;
+        let connect = |_| -> io::Result<_> {
+            let near = TcpStream::connect(listener.local_addr()?)?;
+            let (far, _) = listener.accept()?;
+            near.set_nodelay(true)?;
+            far.set_nodelay(true)?;
+            Ok((near, far))
+        };
+        let ends = |count| {
+            (0..count)
+                .map(connect)
+                .collect::<io::Result<(Vec<_>, Vec<_>)>>()
+        };
+        let (publishers, from_publishers) = ends(workload.publishers)?;
+        let (subscribers, to_subscribers) = ends(workload.subscribers)?;
+        let traffic = Traffic::of(workload)?;
+        let clients = Clients::new(publishers, subscribers, traffic, workload.pipeline)?;
+        let mut sender = Sender::new(from_publishers, to_subscribers, traffic, write_bytes)?;
+        let (running, stop) = mpsc::channel();
+        let sender = thread::spawn(move || {
+            let is_running = || stop.try_recv() == Err(mpsc::TryRecvError::Empty);
+            while is_running() {
+                // In the end, the clients hang up on whatever it is doing.
+                if let Err(error) = sender.turn()
+                    && is_running()
+                {
+                    return Err(error);
+                }
+            }
+            Ok(())
+        });
+        Ok(Self {
+            clients,
+            running,
+            sender,
+        })
+    }
+
+    pub fn measure(self, metric: Metric, pace: Pace) -> Result<Sample> {
+        let Self {
+            mut clients,
+            running,
+            sender,
+        } = self;
+        let mut latencies_us = Vec::new();
+        let is_timing = metric == Metric::P99Microseconds;
+        let measured_from = Instant::now() + pace.warmup;
+        let this_process = [std::process::id().cast_signed()];
+        let sample = pace.time(&this_process, &[], || {
+            if !is_timing {
+                return clients.turn();
+            }
+            clients.await_answers()?;
+            let started = Instant::now();
+            let deliveries = clients.round_trip()?;
+            if started >= measured_from {
+                latencies_us.push(started.elapsed().as_secs_f64() * 1e6);
+            }
+            Ok(deliveries)
+        });
+        drop((running, clients));
+        sender.join().expect("the sender does not panic")?;
+        let mut sample = sample?;
+        // Both sides are threads of this process.
+        sample.server_cores -= sample.load_cores;
+        if is_timing {
+            latencies_us.sort_by(f64::total_cmp);
+            let p99 = latencies_us.get(latencies_us.len() * 99 / 100);
+            sample.value = *p99.context("nothing was timed")?;
+        }
+        ensure!(sample.value > 0.0, "nothing was delivered");
+        Ok(sample)
+    }
+}
+
+/// Makes the sockets non-blocking and watches them, with their positions as tokens.
+fn watch<'a>(
+    sockets: impl IntoIterator<Item = &'a TcpStream>,
+    interest: Interest,
+) -> io::Result<Poll> {
+    let poll = Poll::new()?;
+    for (position, socket) in sockets.into_iter().enumerate() {
+        socket.set_nonblocking(true)?;
+        poll.registry().register(
+            &mut SourceFd(&socket.as_raw_fd()),
+            Token(position),
+            interest,
+        )?;
+    }
+    Ok(poll)
+}
+
+/// The positions of the sockets that have something to read.
+fn readable(events: &Events) -> SmallVec<[usize; EVENTS_PER_TURN]> {
+    let events = events.iter().filter(|event| event.is_readable());
+    events.map(|event| event.token().0).collect()
+}
+
+/// Empties a socket, and returns how many bytes it held. A short read needs no second call.
+fn drain(mut socket: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut total = 0;
+    loop {
+        match socket.read(buffer) {
+            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Ok(bytes) if bytes < buffer.len() => return Ok(total + bytes),
+            Ok(bytes) => total += bytes,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(total),
+            Err(error) => return Err(error),
+        }
+    }
+}

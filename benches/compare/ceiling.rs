@@ -1,0 +1,59 @@
+//! The headline's rows beside a bare sender, to show how much of what the kernel allows is used.
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::contender::{Contender, Setup, System};
+use crate::results::Section;
+use crate::runner::Runner;
+use crate::servers::{Kind, Roster};
+use crate::workloads::{Column, Goal, Metric, ROWS, Row, Trial};
+use crate::{Output, is_chosen, table};
+
+/// Larger writes save calls and smaller ones stay in cache, so the best size depends on the row.
+const WRITE_KIB: [usize; 3] = [16, 128, 1024];
+const TARGET_SHARE: f64 = 0.8;
+
+#[derive(Args)]
+pub struct Options {
+    /// Workloads to run, by number [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = Row::number_parser())]
+    rows: Vec<u8>,
+}
+
+pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
+    let roster = Roster::require(&[Kind::Corecast])?;
+    let mut contenders = vec![Contender::new(
+        roster.get(Kind::Corecast)?,
+        Setup::default(),
+    )];
+    contenders.extend(WRITE_KIB.map(|kib| Contender {
+        name: format!("Bare, {kib} KiB"),
+        is_subject: false,
+        system: System::Bare {
+            write_bytes: kib << 10,
+        },
+    }));
+    let rows = ROWS
+        .iter()
+        .filter(|row| is_chosen(&options.rows, row.number));
+    let lines = rows.map(|row| {
+        let trial = row.at_full_speed(Column::A);
+        let goal = match trial.metric {
+            Metric::P99Microseconds => Goal::AtMost(1.0 / TARGET_SHARE),
+            _ => Goal::AtLeast(TARGET_SHARE),
+        };
+        runner.measure(Trial { goal, ..trial }, &contenders)
+    });
+    let section = Section {
+        title: Column::A.title().into(),
+        note: "A bare sender and a bare client move the row's bytes over the same sockets, and \
+               only count them. The sender answers every read at once, gathers deliveries into \
+               writes of up to the size in the heading, and never sleeps. The ratio is corecast's \
+               share of the best of them; for latency, the share is its inverse.",
+        lines: lines.collect::<Result<_>>()?,
+        table: table::ratios,
+    };
+    let page = table::render("What the kernel allows", &[section], &roster, runner);
+    Ok(vec![("ceiling.md", page)])
+}

@@ -1,0 +1,90 @@
+//! Who takes part in a trial, and how a server is set up and reached for it.
+
+use crate::servers::Server;
+
+#[derive(Clone)]
+pub struct Contender<'a> {
+    /// The heading of its column.
+    pub name: String,
+    /// Whether it is the one that the ratio is about. The others are its peers.
+    pub is_subject: bool,
+    pub system: System<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum System<'a> {
+    Server(&'a Server, Setup<'a>),
+    /// No server, but a sender that gathers this much for each write to a subscriber.
+    Bare {
+        write_bytes: usize,
+    },
+}
+
+impl<'a> Contender<'a> {
+    pub fn new(server: &'a Server, setup: Setup<'a>) -> Self {
+        Self {
+            name: server.kind.name().into(),
+            is_subject: server.is_corecast(),
+            system: System::Server(server, setup),
+        }
+    }
+
+    /// Two setups of one server: the subject, and what it is held against.
+    pub fn pair(server: &'a Server, sides: [(&str, Setup<'a>); 2]) -> [Self; 2] {
+        let mut pair = sides.map(|(name, setup)| Self {
+            name: name.into(),
+            is_subject: false,
+            system: System::Server(server, setup),
+        });
+        pair[0].is_subject = true;
+        pair
+    }
+
+    pub fn is_corecast(&self) -> bool {
+        matches!(self.system, System::Server(server, _) if server.is_corecast())
+    }
+}
+
+/// The default is one node with its default settings, reached in RESP2 over TCP.
+#[derive(Clone, Copy, Default)]
+pub struct Setup<'a> {
+    pub transport: Transport,
+    pub speaks_resp3: bool,
+    /// Unless it is 0, clients log in as a user with this many prefix rules. Only the last fits.
+    pub channel_rules: usize,
+    /// Of corecast, instead of one for each CPU.
+    pub shards: Option<u16>,
+    /// Keeps Redis from disconnecting a subscriber for its backlog.
+    pub has_unlimited_backlog: bool,
+    pub nodes: Nodes<'a>,
+}
+
+impl Setup<'_> {
+    /// For loads that Redis's default limits were not made for.
+    pub fn unlimited() -> Self {
+        Self {
+            has_unlimited_backlog: true,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Transport {
+    #[default]
+    Tcp,
+    Unix,
+    Tls,
+}
+
+/// With two nodes, publishers use the first and subscribers the second.
+#[derive(Clone, Copy, Default)]
+pub enum Nodes<'a> {
+    #[default]
+    One,
+    TwoOverNats {
+        nats: &'a Server,
+        nats_servers: usize,
+    },
+    TwoInRedisCluster,
+}

@@ -1,0 +1,113 @@
+//! Messages from a publisher on one node to a subscriber on another, beside a Redis Cluster.
+
+use anyhow::Result;
+use corecast_loadgen::report::text::time;
+
+use crate::contender::{Contender, Nodes, Setup};
+use crate::results::{Entry, Line, Sample, Section};
+use crate::runner::Runner;
+use crate::servers::{Kind, Roster};
+use crate::workloads::{Column, Goal, Load, Metric, Trial};
+use crate::{Output, table};
+
+/// The link between corecast's nodes compresses, which a repetitive payload would flatter.
+const MESSAGES: &str = "--payload 64 --incompressible";
+
+pub fn compare(runner: &Runner) -> Result<Output> {
+    let roster = Roster::require(&[Kind::Corecast, Kind::Redis, Kind::Nats])?;
+    let (corecast, redis) = (roster.get(Kind::Corecast)?, roster.get(Kind::Redis)?);
+    let nats = roster.get(Kind::Nats)?;
+    let setup = |nodes| Setup {
+        nodes,
+        shards: Some(1),
+        ..Setup::unlimited()
+    };
+    let [one_nats, three_nats] =
+        [1, 3].map(|nats_servers| Nodes::TwoOverNats { nats, nats_servers });
+    let linked = [
+        ("corecast over one NATS server", corecast, one_nats),
+        ("corecast over three NATS servers", corecast, three_nats),
+    ];
+    let redis_cluster = ("Redis Cluster", redis, Nodes::TwoInRedisCluster);
+
+    let throughput = linked.iter().map(|&(name, server, nodes)| {
+        let pair = [(server, nodes), (redis, Nodes::TwoInRedisCluster)]
+            .map(|(server, nodes)| Contender::new(server, setup(nodes)));
+        runner.measure(
+            trial(
+                name,
+                "--pipeline 1024",
+                Metric::DeliveriesPerSecond,
+                Goal::AtLeast(2.0),
+            ),
+            &pair,
+        )
+    });
+    let latency = linked
+        .iter()
+        .chain([&redis_cluster])
+        .map(|&(name, server, nodes)| {
+            let sides = [("Two nodes", setup(nodes)), ("One node", setup(Nodes::One))];
+            let trial = trial(
+                name,
+                "--rate 1000",
+                Metric::P99Microseconds,
+                Goal::Under(f64::INFINITY),
+            );
+            runner.measure(trial, &Contender::pair(server, sides))
+        });
+    let sections = [
+        Section {
+            title: "Throughput between two nodes, against a Redis Cluster".into(),
+            note: "Random payloads of 64 B, pipeline 1,024. All processes share two CPUs, and a \
+                   node of corecast has one shard. The server's CPU use is that of both nodes and \
+                   of NATS.",
+            lines: throughput.collect::<Result<_>>()?,
+            table: table::ratios,
+        },
+        Section {
+            title: "Latency at 1,000 messages a second".into(),
+            note: "Latency runs from the time that a message was due.",
+            lines: latency.collect::<Result<_>>()?,
+            table: added_latency,
+        },
+    ];
+    Ok(vec![(
+        "nodes.md",
+        table::render("Across nodes", &sections, &roster, runner),
+    )])
+}
+
+fn trial(name: &str, pace: &str, metric: Metric, goal: Goal) -> Trial {
+    Trial {
+        name: name.into(),
+        load: Load::Messages(format!("{MESSAGES} {pace}")),
+        column: Column::B,
+        metric,
+        goal,
+    }
+}
+
+fn added_latency(lines: &[Line]) -> String {
+    let header = [
+        "",
+        "p50, one node",
+        "Two nodes",
+        "Added",
+        "p99, one node",
+        "Two nodes",
+        "Added",
+    ];
+    let percentiles: [fn(Sample) -> f64; 2] = [|sample| sample.p50_us, |sample| sample.value];
+    let rows = lines.iter().map(|line| {
+        let [two_nodes, one_node] =
+            [0, 1].map(|side| line.entries.get(side).and_then(Entry::median));
+        let figures = percentiles.into_iter().flat_map(|percentile| {
+            let (near, far) = (one_node.map(percentile), two_nodes.map(percentile));
+            [near, far, far.zip(near).map(|(far, near)| far - near)]
+        });
+        let cells = figures.map(|figure| figure.map_or(table::NOTHING.into(), time));
+        [line.trial.name.clone()].into_iter().chain(cells).collect()
+    });
+    table::grid(&header, rows)
+}

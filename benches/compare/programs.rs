@@ -1,0 +1,70 @@
+//! Other people's clients as the load. Each publishes until it is ended, and the rate is that at
+//! which a subscriber of the bench's own hears the messages.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::client::{ACK_LINES, Client, request};
+use crate::deployment::Deployment;
+use crate::pace::Pace;
+use crate::process::{Process, words};
+use crate::results::Sample;
+use crate::servers::find_program;
+
+const CHANNEL: &str = "load.0";
+const PAYLOAD_BYTES: usize = 48;
+const MESSAGE_LINES: f64 = 7.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Program {
+    RedisBenchmark { clients: usize, pipeline: usize },
+    RedisPy { pipeline: usize },
+}
+
+impl Program {
+    pub fn locate(self, python: &Path) -> Result<PathBuf> {
+        match self {
+            Self::RedisBenchmark { .. } => {
+                let found = find_program("redis-benchmark", "redis-benchmark");
+                Ok(found.context("redis-benchmark is not on PATH")?.0)
+            }
+            Self::RedisPy { .. } => {
+                // It will run in another folder.
+                let python = std::path::absolute(python)?;
+                let import = Command::new(&python).args(["-c", "import redis"]).output();
+                ensure!(
+                    import.is_ok_and(|output| output.status.success()),
+                    "{} has no redis-py: run tests/interop/install, or give --python",
+                    python.display()
+                );
+                Ok(python)
+            }
+        }
+    }
+
+    pub fn run(self, executable: &Path, server: &Deployment, pace: Pace) -> Result<Sample> {
+        let mut listener = Client::connect(server.port)?;
+        listener.call(&request(&format!("SUBSCRIBE {CHANNEL}")), ACK_LINES)?;
+        let mut process = Process::start(executable, &self.arguments(server.port))?;
+        let mut hear = || Ok(listener.read_lines()? as f64 / MESSAGE_LINES);
+        // The clock starts with the first message, however long the program takes to load.
+        let sample = hear().and_then(|_| pace.time(server.pids(), &[process.pid()], hear));
+        process.check_alive()?;
+        sample
+    }
+
+    fn arguments(self, port: u16) -> Vec<String> {
+        let message = format!("{CHANNEL} {}", "x".repeat(PAYLOAD_BYTES));
+        match self {
+            Self::RedisBenchmark { clients, pipeline } => words(&format!(
+                "-h 127.0.0.1 -p {port} -c {clients} -P {pipeline} -n 1000000000 -l -q PUBLISH {message}"
+            )),
+            Self::RedisPy { pipeline } => {
+                let script = vec!["-c".into(), include_str!("redis_py.py").into()];
+                [script, words(&format!("{port} {message} {pipeline}"))].concat()
+            }
+        }
+    }
+}
