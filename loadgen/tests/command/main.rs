@@ -5,6 +5,7 @@ mod healthy;
 mod interface;
 mod mock;
 mod relay;
+mod shapes;
 mod transports;
 
 use std::process::{Command, Output};
