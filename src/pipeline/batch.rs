@@ -135,6 +135,14 @@ pub struct Answers {
     pub destinations: CoreSet,
 }
 
+impl Answers {
+    #[inline]
+    pub fn add(&mut self, target: Target) {
+        self.destinations.insert(target.core);
+        self.targets.push(target);
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     /// [`REFUSED`] for a publish that was not made.

@@ -88,6 +88,7 @@ impl Cohorts {
     }
 
     /// Returns the bytes that this has copied.
+    #[inline(never)]
     pub fn push(&mut self, framing: Framing, target: Target, outboxes: &mut Outboxes) -> usize {
         let list = &self.lists[self.groups[&target].list.clone()];
         let mut sharing = Sharing::new(framing);

@@ -16,7 +16,7 @@ const MAX_SUBSCRIBER_COST: usize = 2 << 20;
 const MAX_PUBLISHER_COST: usize = 512 << 20;
 const UNSAMPLED_PUBLISHES: usize = 256;
 /// So much comes to about as much memory as the message takes in its batch anyway.
-const FREE_COST: usize = 1 << 10;
+pub const FREE_COST: usize = 1 << 10;
 /// A longer name multiplies the cost so much that its publisher answers for it.
 const LONG_NAME_BYTES: usize = 1 << 10;
 const MAX_LONG_NAME_COST: usize = 16 * MAX_SUBSCRIBER_COST;
@@ -41,6 +41,11 @@ impl Tab {
     }
 
     #[inline]
+    pub fn may_refuse(&self, channel: &[u8]) -> bool {
+        self.cost > MAX_PUBLISHER_COST || channel.len() > LONG_NAME_BYTES
+    }
+
+    #[cold]
     pub fn admits(&self, publisher: ClientId, kind: Kind, channel: &[u8], routes: &Routes) -> bool {
         let is_too_long = channel.len() > LONG_NAME_BYTES
             && kind == Kind::Channel
@@ -65,9 +70,6 @@ impl Tab {
         messages: u64,
         cost: usize,
     ) -> bool {
-        if cost <= FREE_COST {
-            return false;
-        }
         if self.publisher.replace(publisher) != Some(publisher) {
             (self.cost, self.costliest) = (0, 0);
         }

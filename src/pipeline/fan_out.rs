@@ -137,9 +137,15 @@ impl FanOut {
         self.made.deliveries += (run.messages() * members.len()) as u64;
         if self.cohorts.are_formed() {
             self.made.bytes += self.cohorts.push(framing, target, outboxes);
-        } else if !framing.is_short()
-            || matches!(members, Members::Many(_)) && outboxes.has_laggards()
-        {
+        } else if let (Members::Few(Some(client)), true) = (&members, framing.is_short()) {
+            self.made.bytes += framing.copied_bytes();
+            outboxes.append(
+                *client,
+                Lane::Pushes,
+                #[inline(always)]
+                |outbox| framing.copy_to(outbox),
+            );
+        } else if !framing.is_short() || outboxes.has_laggards() {
             self.made.bytes += framing.copied_bytes() + members.len() * size_of::<Chunk>();
             share(framing, members, outboxes);
         } else {

@@ -1,8 +1,9 @@
 //! The match stage: runs one shard's jobs against tables that no other thread touches.
 
 use super::batch::{Answers, Batch, Job, Outcome, REFUSED};
-use super::costly_patterns::{Tab, eviction_survey};
+use super::costly_patterns::{FREE_COST, Tab, eviction_survey};
 use super::survey::{Clients, CoreView, Survey};
+use crate::client::ClientId;
 use crate::resp::Span;
 use crate::routing::{CoreId, Routes};
 use crate::telemetry::Counters;
@@ -31,7 +32,7 @@ impl Shard {
 
     pub fn answer(&mut self, batch: &Batch, counters: &mut Counters, clients: &mut dyn Clients) {
         let part = &batch.plan.parts[self.id.index()];
-        let (input, text): (&[u8], &[u8]) = (&batch.input, &batch.plan.text);
+        let input: &[u8] = &batch.input;
         let mut answers = Answers {
             outcomes: Vec::with_capacity(part.jobs.len()),
             targets: Vec::with_capacity(part.jobs.len()),
@@ -45,51 +46,81 @@ impl Shard {
         let mut tab = Tab::new(batch.is_remote());
         for job in &part.jobs {
             let first_target = answers.targets.len();
-            let mut count = 0;
-            match *job {
-                Job::Route(kind, _, name, _, publisher)
-                    if !tab.admits(publisher, kind, name.of(input), &self.routes) =>
-                {
-                    count = REFUSED
-                }
+            let count = match *job {
                 Job::Route(kind, hash, name, traffic, publisher) => {
                     let channel = name.of(input);
-                    let cost;
-                    (count, cost) = self.routes.route(kind, hash, channel, traffic, |target| {
-                        answers.destinations.insert(target.core);
-                        answers.targets.push(target);
-                    });
-                    if tab.charge(publisher, channel, traffic.messages, cost) {
-                        self.costly_channel = Some(channel.into());
-                    }
-                    if tab.is_overdrawn(publisher) {
-                        answers.targets.truncate(first_target);
-                        count = REFUSED;
+                    if tab.may_refuse(channel)
+                        && !tab.admits(publisher, kind, channel, &self.routes)
+                    {
+                        REFUSED
                     } else {
-                        counters.publishes += traffic.messages;
-                        counters.deliveries += traffic.messages * count;
+                        let (count, cost) =
+                            self.routes
+                                .route(kind, hash, channel, traffic, |target| answers.add(target));
+                        if cost > FREE_COST
+                            && !self.charge(&mut tab, publisher, channel, traffic.messages, cost)
+                        {
+                            answers.targets.truncate(first_target);
+                            REFUSED
+                        } else {
+                            counters.publishes += traffic.messages;
+                            counters.deliveries += traffic.messages * count;
+                            count
+                        }
                     }
                 }
-                Job::Join(target, hash, name) => self.routes.join(hash, name.of(text), target),
-                Job::Leave(target, hash, name) => self.routes.leave(hash, name.of(text), target),
-                Job::CountSubscribers(kind, hash, channel) => {
-                    count = self.routes.subscribers(kind, hash, channel.of(text));
-                }
-                Job::CountPatterns => count = self.routes.pattern_count() as u64,
-                Job::Survey(index) => batch.plan.surveys[index].ask(CoreView {
-                    id: self.id,
-                    routes: &self.routes,
-                    counters,
-                    clients,
-                }),
-            }
+                _ => self.run_other(job, batch, counters, clients),
+            };
             let targets = Span::new(first_target, answers.targets.len());
             answers.outcomes.push(Outcome { count, targets });
         }
-
         assert!(
             part.answers.set(answers).is_ok(),
             "a shard sees a batch once"
         );
+    }
+
+    /// Returns whether the publish stands.
+    #[cold]
+    fn charge(
+        &mut self,
+        tab: &mut Tab,
+        publisher: ClientId,
+        channel: &[u8],
+        messages: u64,
+        cost: usize,
+    ) -> bool {
+        if tab.charge(publisher, channel, messages, cost) {
+            self.costly_channel = Some(channel.into());
+        }
+        !tab.is_overdrawn(publisher)
+    }
+
+    /// Kept out of the loop over publishes, which then fits its registers.
+    #[inline(never)]
+    fn run_other(
+        &mut self,
+        job: &Job,
+        batch: &Batch,
+        counters: &mut Counters,
+        clients: &mut dyn Clients,
+    ) -> u64 {
+        let (routes, text) = (&mut self.routes, &*batch.plan.text);
+        match *job {
+            Job::Route(..) => unreachable!("publishes are routed by the caller"),
+            Job::Join(target, hash, name) => routes.join(hash, name.of(text), target),
+            Job::Leave(target, hash, name) => routes.leave(hash, name.of(text), target),
+            Job::CountSubscribers(kind, hash, channel) => {
+                return routes.subscribers(kind, hash, channel.of(text));
+            }
+            Job::CountPatterns => return routes.pattern_count() as u64,
+            Job::Survey(index) => batch.plan.surveys[index].ask(CoreView {
+                id: self.id,
+                routes,
+                counters,
+                clients,
+            }),
+        }
+        0
     }
 }

@@ -118,18 +118,18 @@ impl<V> Default for NameTable<V> {
 impl<V> NameTable<V> {
     #[inline(always)]
     pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<u32> {
-        let found = self.buckets.find(
-            widen(hash.0 as u32),
-            #[inline(always)]
-            |bucket| same_name(self.name(bucket.key), name),
-        );
-        found.map(|bucket| bucket.key)
+        for bucket in self.buckets.candidates(widen(hash.0 as u32)) {
+            if same_name(self.name(bucket.key), name) {
+                return Some(bucket.key);
+            }
+        }
+        None
     }
 
     /// Starts loading the entry that [`find`](Self::find) will most likely want.
     #[inline]
     pub fn warm(&self, hash: NameHash) {
-        if let Some(bucket) = self.buckets.first_candidate(widen(hash.0 as u32)) {
+        if let Some(bucket) = self.buckets.candidates(widen(hash.0 as u32)).next() {
             black_box(self.entries.get(bucket.key).is_some());
         }
     }

@@ -35,6 +35,12 @@ impl<T> Default for SplitTable<T> {
 }
 
 impl<T: Hashed> SplitTable<T> {
+    /// The entries that may have this hash. None is read until the caller does.
+    #[inline(always)]
+    pub fn candidates(&self, hash: u64) -> impl Iterator<Item = &T> {
+        self.parts[self.part_of(hash)].iter_hash(hash)
+    }
+
     #[inline(always)]
     pub fn find(&self, hash: u64, is_wanted: impl FnMut(&T) -> bool) -> Option<&T> {
         self.parts[self.part_of(hash)].find(hash, is_wanted)
@@ -43,12 +49,6 @@ impl<T: Hashed> SplitTable<T> {
     pub fn find_mut(&mut self, hash: u64, is_wanted: impl FnMut(&T) -> bool) -> Option<&mut T> {
         let part = self.part_of(hash);
         self.parts[part].find_mut(hash, is_wanted)
-    }
-
-    /// The entry that [`find`](Self::find) would look at first, which this does not read.
-    #[inline]
-    pub fn first_candidate(&self, hash: u64) -> Option<&T> {
-        self.parts[self.part_of(hash)].iter_hash(hash).next()
     }
 
     /// Adds an entry that is not in the table.
@@ -90,6 +90,9 @@ impl<T: Hashed> SplitTable<T> {
 
     #[inline(always)]
     fn part_of(&self, hash: u64) -> usize {
+        if self.mask == 0 {
+            return 0;
+        }
         // Mixed again, or the entries of a part would agree in bits that the part itself uses.
         let part = (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & self.mask;
         select_unpredictable(part < self.parts.len(), part, part & self.mask >> 1)

@@ -176,7 +176,7 @@ impl<V> PatternIndex<V> {
                 }
             }
             for (path, channel) in paths.drain(..) {
-                if let Some(node) = self.nodes.first_candidate(path.0)
+                if let Some(node) = self.nodes.candidates(path.0).next()
                     && node.warm()
                 {
                     parents.push((node, channel));
