@@ -1,5 +1,8 @@
 //! CLIENT and its subcommands.
 
+use std::fmt::Write;
+use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::client_filter::Filter;
@@ -75,25 +78,49 @@ pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 
 pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let filter = Filter::for_list(arguments)?;
-    let describe = |client: ClientView| (client.session.identity.id, client.to_string());
+
     // The caller is described now, before the rest of its pipeline changes it.
     let own_id = cx.session.identity.id;
-    let own_line = Some(own_view(cx))
-        .filter(|own| filter.admits(own))
-        .map(describe);
+    let own_line = Lines::of(iter::once(own_view(cx)).filter(|own| filter.admits(own)));
     cx.survey(
         move |core| {
             let others = core.clients.iter().map(|(_, client)| client);
-            let wanted = others.filter(|c| c.session.identity.id != own_id && filter.admits(c));
-            wanted.map(describe).collect::<Vec<_>>()
+            Lines::of(others.filter(|c| c.session.identity.id != own_id && filter.admits(c)))
         },
         move |cores, out| {
-            let mut lines: Vec<_> = cores.iter().flatten().chain(&own_line).collect();
-            lines.sort_unstable_by_key(|(id, _)| id);
-            out.verbatim(&lines.iter().map(|(_, line)| &**line).collect::<String>());
+            let mut lines: Vec<_> = cores
+                .iter()
+                .chain([&own_line])
+                .flat_map(Lines::iter)
+                .collect();
+            lines.sort_unstable_by_key(|&(id, _)| id);
+            let lines: Vec<_> = lines.into_iter().map(|(_, line)| line).collect();
+            out.verbatim(&lines.concat());
         },
     );
     Ok(())
+}
+
+/// Clients' descriptions in one buffer, and each one's id and place in it.
+#[derive(Default)]
+struct Lines(String, Vec<(u64, Range<usize>)>);
+
+impl Lines {
+    fn of<'a>(clients: impl Iterator<Item = ClientView<'a>>) -> Self {
+        let Self(mut text, mut places) = Self::default();
+        for client in clients {
+            let start = text.len();
+            write!(text, "{client}").expect("a string takes any text");
+            places.push((client.session.identity.id, start..text.len()));
+        }
+        Self(text, places)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (u64, &str)> {
+        self.1
+            .iter()
+            .map(|(id, place)| (*id, &self.0[place.clone()]))
+    }
 }
 
 /// A CLIENT KILL whose victims are being disconnected. Its reply is sequenced

@@ -25,13 +25,12 @@ impl Spinner {
         }
         let deadline = Instant::now() + SPIN;
         while !find_work()? {
-            // The work may have to come from a thread that wants this CPU. If that
-            // thread keeps it, we miss the deadline, and do better asleep.
-            thread::yield_now();
             if Instant::now() > deadline {
                 self.record_miss();
                 return Ok(false);
             }
+            // The work may have to come from a thread that wants this CPU.
+            thread::yield_now();
         }
         self.record_hit();
         Ok(true)
