@@ -16,6 +16,8 @@ use crate::telemetry::Eviction;
 
 /// A shorter stretch cannot repay its cohorts.
 const LEAST_STRETCH_STEPS: usize = 4;
+/// About one read. A pause ends a stretch, and the next must not look through all of a huge EXEC.
+const MOST_STRETCH_STEPS: usize = 8192;
 const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for this message, \
     or for those sent together with it\r\n";
 
@@ -136,7 +138,11 @@ impl Delivery {
             Step::EndExec => true,
             _ => is_foreign,
         };
-        let length = batch.plan.steps[start..].iter().take_while(fits).count();
+        let length = batch.plan.steps[start..]
+            .iter()
+            .take(MOST_STRETCH_STEPS)
+            .take_while(fits)
+            .count();
         if length >= LEAST_STRETCH_STEPS {
             let runs = batch.plan.steps[start..][..length]
                 .iter()
