@@ -134,11 +134,7 @@ impl<S: Socket> Connection<S> {
             }
             State::ReadingLarge(large) => {
                 let (request, progress) = &mut **large;
-                if request.len() == request.capacity() {
-                    let room = large_capacity(request.len(), progress.total_bytes(request));
-                    request.reserve_exact(room - request.len());
-                }
-                let supply = receive(request);
+                let supply = buffer.extend(request, progress.total_bytes(request), receive);
                 let limits = match self.session.login.user() {
                     Some(_) => core.limits,
                     None => SizeLimits::UNAUTHENTICATED,
@@ -181,7 +177,8 @@ impl<S: Socket> Connection<S> {
                 } else {
                     let mut progress = Progress::default();
                     progress.is_decided(&input[rest..end], core.limits);
-                    let room = large_capacity(end - rest, progress.total_bytes(&input[rest..end]));
+                    let total_bytes = progress.total_bytes(&input[rest..end]);
+                    let room = total_bytes.map_or(0, |total| large_capacity(end - rest, total));
                     State::ReadingLarge(Box::new((
                         carry(input, rest, end, Vec::with_capacity(room)),
                         progress,

@@ -50,6 +50,27 @@ impl ReadBuffer {
             && (!self.is_standard() || self.len() + CARRY_BYTES + MIN_READ_BYTES > READ_BYTES)
     }
 
+    /// Reads more of a long request, and never more than one read's worth of what follows it:
+    /// that is copied again whenever its connection is held. The batch must have no input yet.
+    pub fn extend<T>(
+        &mut self,
+        request: &mut Vec<u8>,
+        total_bytes: Option<usize>,
+        receive: impl FnOnce(&mut Vec<u8>) -> T,
+    ) -> T {
+        if let Some(total_bytes) = total_bytes {
+            if request.len() == request.capacity() {
+                request.reserve_exact(large_capacity(request.len(), total_bytes) - request.len());
+            }
+            if request.capacity() <= total_bytes + READ_BYTES {
+                return receive(request);
+            }
+        }
+        let outcome = receive(self.bytes());
+        request.append(&mut self.bytes);
+        outcome
+    }
+
     /// Makes a connection's own buffer the batch's input, without copying it.
     pub fn replace(&mut self, input: Vec<u8>) {
         if self.is_standard() {
@@ -78,6 +99,6 @@ impl ReadBuffer {
 
 /// For a long request of which so much has arrived. Memory follows the bytes that arrive, not
 /// the length that was declared. Stopping at the request's end saves copying the next one out.
-pub fn large_capacity(arrived_bytes: usize, total_bytes: Option<usize>) -> usize {
-    total_bytes.map_or(2 * arrived_bytes, |total| total.min(8 * arrived_bytes))
+pub fn large_capacity(arrived_bytes: usize, total_bytes: usize) -> usize {
+    total_bytes.min(8 * arrived_bytes)
 }

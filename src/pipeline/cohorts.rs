@@ -73,7 +73,7 @@ impl Cohorts {
         let (copies, memberships) = sizes.fold((0, 0), |(copies, all), (runs, size)| {
             (copies + runs * size, all + size)
         });
-        if LEAST_SAVING * memberships <= copies {
+        if copies > 0 && LEAST_SAVING * memberships <= copies {
             self.refine(groups, outboxes);
             let gathers: usize = self
                 .groups
@@ -179,5 +179,23 @@ impl Cohorts {
             .drain(..)
             .for_each(|client| self.cohort_of[client.index()] = 0);
         (self.groups, self.lists, self.cohorts) = Default::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::task::Waker;
+
+    use super::*;
+    use crate::pipeline::{Doorbell, Ledger};
+
+    #[test]
+    fn a_stretch_that_reaches_nobody_leaves_nothing() {
+        let doorbell = Arc::new(Doorbell::new(Waker::noop().clone()));
+        let ledger = Ledger::for_each_core(&[doorbell]).next().unwrap();
+        let mut cohorts = Cohorts::default();
+        cohorts.form([].into_iter(), &Groups::default(), &Outboxes::new(ledger));
+        assert!(cohorts.cohorts.is_empty());
     }
 }

@@ -5,21 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Ledger;
-use super::batch::{Batch, REFUSED, Step};
+use super::batch::{Batch, Step};
 use super::fan_out::{FanOut, Tally};
 use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
-use crate::client::ClientId;
-use crate::resp::{Protocol, Writer};
+use super::replies::Replies;
 use crate::routing::CoreId;
-use crate::telemetry::Eviction;
 
 /// A shorter stretch cannot repay its cohorts.
 const LEAST_STRETCH_STEPS: usize = 4;
 /// About one read. A pause ends a stretch, and the next must not look through all of a huge EXEC.
 const MOST_STRETCH_STEPS: usize = 8192;
-const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for this message, \
-    or for those sent together with it\r\n";
 
 pub struct Delivery {
     core: CoreId,
@@ -160,16 +156,20 @@ impl Delivery {
             let step = &steps[index];
             if is_own && index >= cursor.next_unanswered {
                 cursor.next_unanswered = index + 1;
+                let mut replies = Replies {
+                    outboxes: &mut self.outboxes,
+                    lane: self.reply_lane,
+                };
                 if let Step::BeginExec(_) = step {
                     let exec = steps[index + 1..]
                         .iter()
                         .take_while(|step| !matches!(step, Step::EndExec));
                     for step in exec {
-                        self.answer(batch, step);
+                        replies.answer(batch, step);
                         cursor.next_unanswered += 1;
                     }
                 } else {
-                    self.answer(batch, step);
+                    replies.answer(batch, step);
                 }
             }
             match step {
@@ -180,27 +180,6 @@ impl Delivery {
             index += usize::from(!self.fan_out.is_inside_run());
         }
         cursor.next_step = index;
-    }
-
-    #[inline(always)]
-    fn answer(&mut self, batch: &Batch, step: &Step) {
-        match *step {
-            Step::Publish(run) if run.is_answered => {
-                self.count(run.client, batch.outcome(run.job).0, run.messages)
-            }
-            // It has asked for no errors, and must not take its messages for delivered.
-            Step::Publish(run) if batch.outcome(run.job).0 == REFUSED => {
-                self.outboxes.evict(run.client, Eviction::Patterns)
-            }
-            Step::Count(client, job) => self.count(client, batch.outcome(job).0, 1),
-            Step::Reply(client, text) => self.reply(client, |out| {
-                out.extend_from_slice(text.of(&batch.plan.text));
-            }),
-            Step::Survey(client, protocol, index) => self.reply(client, |out| {
-                batch.plan.surveys[index].answer(&mut Writer::new(out, protocol));
-            }),
-            _ => {}
-        }
     }
 
     fn change_connection(&mut self, batch: &Batch, step: &Step) {
@@ -220,37 +199,5 @@ impl Delivery {
             Step::Retire(client) => self.outboxes.retire(client),
             _ => {}
         }
-    }
-
-    #[inline(always)]
-    fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
-        self.outboxes.append(
-            client,
-            self.reply_lane,
-            #[inline(always)]
-            |outbox| write(outbox.tail()),
-        );
-    }
-
-    #[inline(always)]
-    fn count(&mut self, client: ClientId, count: u64, times: u32) {
-        self.reply(
-            client,
-            #[inline(always)]
-            |out| {
-                let start = out.len();
-                match count {
-                    REFUSED => out.extend_from_slice(REFUSAL),
-                    _ => _ = Writer::new(out, Protocol::Resp2).integer(count),
-                }
-                let total_bytes = (out.len() - start) * times as usize;
-                while out.len() - start < total_bytes {
-                    let written_bytes = out.len() - start;
-                    out.extend_from_within(
-                        start..start + written_bytes.min(total_bytes - written_bytes),
-                    );
-                }
-            },
-        );
     }
 }

@@ -28,6 +28,7 @@ mod hold;
 mod laggards;
 mod outbox;
 mod outboxes;
+mod replies;
 mod sequencer;
 mod shard;
 mod survey;
