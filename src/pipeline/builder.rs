@@ -14,6 +14,8 @@ use crate::routing::{
     CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target, Traffic, same_name,
 };
 
+const FORESEEN_STEPS: usize = 1024;
+
 /// Who publishes, and how that is to be answered.
 #[derive(Clone, Copy)]
 pub struct Publisher {
@@ -81,8 +83,14 @@ impl BatchBuilder {
 
     pub fn take(&mut self, now: Duration) -> Plan {
         self.plan.made_at = now;
-        let shards = self.plan.parts.len();
-        mem::replace(&mut self.plan, empty_plan(shards))
+        // The next batch is likely to be about as large, and growing copies.
+        let mut next = empty_plan(self.plan.parts.len());
+        next.steps
+            .reserve(self.plan.steps.len().min(FORESEEN_STEPS));
+        for (part, previous) in next.parts.iter_mut().zip(&self.plan.parts) {
+            part.jobs.reserve(previous.jobs.len().min(FORESEEN_STEPS));
+        }
+        mem::replace(&mut self.plan, next)
     }
 
     pub fn reply(&mut self, client: ClientId, protocol: Protocol, write: impl FnOnce(&mut Writer)) {

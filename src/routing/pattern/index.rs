@@ -186,6 +186,7 @@ impl<V> PatternIndex<V> {
     }
 
     /// Visits, once each, every pattern that matches `channel` and a few that do not.
+    #[inline(always)]
     fn for_each_candidate(&self, channel: &[u8], mut visit: impl FnMut(&Glob, &V)) {
         let lookup = self.lookup_count.get() + 1;
         self.lookup_count.set(lookup);
