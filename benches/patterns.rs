@@ -81,7 +81,7 @@ fn insert_and_remove<const COUNT: usize>(bencher: Bencher, shape: &Shape) {
     let bencher = bencher.with_inputs(|| shape.1(COUNT + fastrand::usize(..COUNT)));
     bencher.bench_local_refs(|pattern| {
         index.get_or_insert_with(pattern.as_bytes(), || 0);
-        index.remove(pattern.as_bytes())
+        index.remove_if(pattern.as_bytes(), |_| true)
     });
 }
 

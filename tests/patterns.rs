@@ -156,8 +156,12 @@ fn index_agrees_with_a_plain_scan_as_patterns_come_and_go() {
             } else {
                 let known = model.keys().nth(rng.usize(..=model.len()));
                 let gone = known.cloned().unwrap_or(fresh);
-                assert_eq!(index.get_mut(&gone), model.get_mut(&gone), "seed {seed}");
-                assert_eq!(index.remove(&gone), model.remove(&gone), "seed {seed}");
+                assert_eq!(index.remove_if(&gone, |_| false), None, "seed {seed}");
+                assert_eq!(
+                    index.remove_if(&gone, |_| true),
+                    model.remove(&gone),
+                    "seed {seed}"
+                );
             }
             assert_eq!(index.len(), model.len(), "seed {seed}");
 

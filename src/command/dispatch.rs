@@ -62,7 +62,9 @@ pub fn run_requests(
     received: Span,
     words: &mut Vec<Span>,
 ) -> Stop {
-    try_run_requests(cx, input, received, words).unwrap_or_else(|error| {
+    let outcome = try_run_requests(cx, input, received, words);
+    cx.time(None);
+    outcome.unwrap_or_else(|error| {
         cx.core.counters.oversized_requests += u64::from(error == ProtocolError::TooLarge);
         cx.reply_error(&Error::Protocol(error));
         Stop::Close
@@ -142,11 +144,12 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             Ok(command) => {
                 let first_argument = words.len() - arguments.len();
                 stays_open = !matches!(command.action, Action::Quit);
+                cx.time(Some(command));
                 if let Err(error) = run(cx, command, input, request, words, first_argument) {
                     cx.core.counters.command(command.index()).failed += 1;
                     cx.reply_error(&error);
                 }
-                cx.count_calls(command, 1);
+                cx.core.counters.command(command.index()).calls += 1;
             }
             Err(_) if is_http(name) => stays_open = false,
             Err(error) => transaction::refuse(cx, name, error),

@@ -27,7 +27,7 @@ mod transaction;
 
 use std::sync::Arc;
 use std::time::Duration;
-use std::vec;
+use std::{mem, vec};
 
 use rustc_hash::FxHashSet;
 
@@ -88,8 +88,10 @@ pub struct Context<'a> {
     client: ClientId,
     session: &'a mut Session,
     backlog_bytes: usize,
-    /// When the previous command ended.
+    /// When the clock was last read.
     now: Duration,
+    /// The index of the command that has been running since then.
+    timed: Option<usize>,
     cost: usize,
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
@@ -114,6 +116,7 @@ impl<'a> Context<'a> {
             session,
             backlog_bytes,
             now,
+            timed: None,
             cost: 0,
             wait: None,
             queued_inquiries: vec::IntoIter::default(),
@@ -151,11 +154,16 @@ impl<'a> Context<'a> {
         self.reply(|out| out.error(&error.to_bytes()));
     }
 
-    fn count_calls(&mut self, command: &Command, calls: u64) {
-        let now = self.core.server.host.uptime();
-        let counters = self.core.counters.command(command.index());
-        counters.calls += calls;
-        counters.time += now - std::mem::replace(&mut self.now, now);
+    /// Books the time so far, unless the same command goes on: a pipeline reads the clock once.
+    #[inline]
+    fn time(&mut self, command: Option<&Command>) {
+        let next = command.map(Command::index);
+        if let Some(previous) = mem::replace(&mut self.timed, next)
+            && next != Some(previous)
+        {
+            let now = self.core.server.host.uptime();
+            self.core.counters.command(previous).time += now - mem::replace(&mut self.now, now);
+        }
     }
 
     fn hold(&self) -> Arc<Hold> {

@@ -3,7 +3,7 @@
 use super::table::{PUBLISH, SPUBLISH};
 use super::{ALLOWANCE, Context, Error, MAX_CHANNEL_BYTES, Workspace};
 use crate::access::Channels;
-use crate::pipeline::Publisher;
+use crate::pipeline::{Publisher, Requests};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
 use crate::routing::Kind;
 
@@ -19,12 +19,16 @@ pub fn one(
         return Err(Error::ChannelTooLong);
     }
     let publisher = publisher(cx);
-    cx.cost += plan(cx.core, publisher, kind, input, request, words);
+    cx.cost += price(cx.core, kind, words[0].of(input));
+    cx.core
+        .batch
+        .publish(publisher, input, Requests::new(kind, request.start, words));
     Ok(())
 }
 
 /// Runs publishes for as long as they come and are allowed, and returns where they end.
 /// Nothing but the user's rules may be able to refuse one, and nothing to queue or mute it.
+/// The publisher must have no subscriptions, or each of its messages would follow its own reply.
 #[inline]
 pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     match input.get(start..).unwrap_or_default() {
@@ -36,6 +40,7 @@ pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
 
 fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     let command = if IS_SHARDED { SPUBLISH } else { PUBLISH };
+    cx.time(Some(command));
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;
     };
@@ -48,7 +53,7 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     };
     if calls > 0 {
         cx.session.set_last_command(command.name);
-        cx.count_calls(command, calls);
+        cx.core.counters.command(command.index()).calls += calls;
     }
     end
 }
@@ -70,32 +75,27 @@ fn run_while<const IS_SHARDED: bool>(
     };
     let mut calls = 0;
     while let Some([channel, payload]) = resp::parse_publish(head, input, start)
-        && channel.len() <= MAX_CHANNEL_BYTES
         && *cost < ALLOWANCE
         && is_allowed(input, channel)
     {
-        let request = Span::new(start, payload.end + 2);
-        *cost += plan(core, publisher, kind, input, request, [channel, payload]);
-        (start, calls) = (request.end, calls + 1);
+        let mut requests = Requests::new(kind, start, [channel, payload]);
+        loop {
+            *cost += price(core, kind, channel.of(input));
+            if *cost >= ALLOWANCE || !requests.extend(input) {
+                break;
+            }
+        }
+        (start, calls) = (requests.frames.end, calls + requests.traffic.messages);
+        core.batch.publish(publisher, input, requests);
     }
     (start, calls)
 }
 
-/// Returns what patterns will add to the cost.
+/// What patterns will add to the cost of one message.
 #[inline(always)]
-fn plan(
-    core: &mut Workspace,
-    publisher: Publisher,
-    kind: Kind,
-    input: &mut [u8],
-    request: Span,
-    words: [Span; 2],
-) -> usize {
-    core.batch.publish(publisher, kind, input, request, words);
+fn price(core: &mut Workspace, kind: Kind, channel: &[u8]) -> usize {
     match kind {
-        Kind::Channel => core
-            .pattern_meter
-            .price(&core.shard.routes, words[0].of(input)),
+        Kind::Channel => core.pattern_meter.price(&core.shard.routes, channel),
         _ => 0,
     }
 }
@@ -105,6 +105,5 @@ fn publisher(cx: &Context) -> Publisher {
     Publisher {
         client: cx.client,
         is_answered: cx.is_answered(),
-        is_subscribed: !cx.session.subscriptions.is_empty(),
     }
 }

@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::read_buffer::ReadBuffer;
 use crate::client::{ClientId, Session};
 use crate::command::Workspace;
-use crate::pipeline::{Batch, Funds, Hold, Ledger, Outboxes, Rings};
+use crate::pipeline::{Funds, Hold, Ledger, Loan, Outboxes, Rings};
 
 /// At this size a batch takes no further connection, because every later batch
 /// of every core waits for it.
@@ -32,7 +32,7 @@ pub struct Intake<S> {
     revokers: Vec<Arc<Hold>>,
     buffer: ReadBuffer,
     /// This core's latest batches, of which the last has the number `last_batch`.
-    in_flight: VecDeque<Weak<Batch>>,
+    in_flight: VecDeque<Weak<Loan>>,
     last_batch: u64,
 }
 

@@ -30,7 +30,8 @@ pub struct Batch {
     pub plan: Plan,
     /// Counts down to the shard that releases the batch.
     pub unfinished_shards: AtomicUsize,
-    pub _loan: Loan,
+    /// May outlive the batch.
+    pub loan: Arc<Loan>,
 }
 
 /// What is to be done with the input.
@@ -64,13 +65,24 @@ pub struct Part {
 /// Work for the match stage. Each job gets one [`Outcome`].
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
-    /// The channel is in the batch's input; the other jobs' names are in its text.
-    Route(Kind, NameHash, Span, Traffic, ClientId),
+    Route(Route),
+    /// This name and the next two are in the batch's text.
     Join(Target, NameHash, Span),
     Leave(Target, NameHash, Span),
     CountSubscribers(Kind, NameHash, Span),
     CountPatterns,
     Survey(usize),
+}
+
+/// Finds the subscribers for a [`Publish`].
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub kind: Kind,
+    pub hash: NameHash,
+    /// In the batch's input.
+    pub channel: Span,
+    pub traffic: Traffic,
+    pub publisher: ClientId,
 }
 
 /// Where a job, and later its outcome, is found.
@@ -130,7 +142,8 @@ pub struct Publish {
 pub struct Answers {
     pub outcomes: Vec<Outcome>,
     pub targets: Vec<Target>,
-
+    /// The members of `targets`, added up.
+    pub subscribers: u64,
     /// The cores in `targets`.
     pub destinations: CoreSet,
 }

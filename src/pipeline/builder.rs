@@ -4,15 +4,13 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Hold;
-use super::batch::{Job, JobId, Part, Plan, Publish, Step};
+use super::batch::{Job, JobId, Part, Plan, Publish, Route, Step};
 use super::frames::relabel;
 use super::survey::Survey;
+use super::{Hold, Requests};
 use crate::client::ClientId;
 use crate::resp::{Protocol, Span, Writer};
-use crate::routing::{
-    CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target, Traffic, same_name,
-};
+use crate::routing::{CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target};
 
 const FORESEEN_STEPS: usize = 1024;
 
@@ -21,8 +19,6 @@ const FORESEEN_STEPS: usize = 1024;
 pub struct Publisher {
     pub client: ClientId,
     pub is_answered: bool,
-    /// It may then receive its own messages, and each must follow its own reply.
-    pub is_subscribed: bool,
 }
 
 pub struct BatchBuilder {
@@ -35,9 +31,6 @@ pub struct BatchBuilder {
     groups: PerKind<NameTable<u32>>,
     plan: Plan,
     has_published: bool,
-
-    /// The channel of the latest publish, in the input.
-    last_channel: (Kind, Span),
 }
 
 impl BatchBuilder {
@@ -49,8 +42,6 @@ impl BatchBuilder {
             groups: PerKind::default(),
             plan: empty_plan(shards),
             has_published: false,
-
-            last_channel: (Kind::Channel, Span::default()),
         }
     }
 
@@ -103,53 +94,36 @@ impl BatchBuilder {
         }
     }
 
-    /// Publishes the request at `frame`, which becomes the message.
+    /// Publishes requests, which become the messages.
     #[inline(always)]
-    pub fn publish(
-        &mut self,
-        publisher: Publisher,
-        kind: Kind,
-        input: &mut [u8],
-        frame: Span,
-        [channel, payload]: [Span; 2],
-    ) {
-        relabel(&mut input[frame.start..], kind);
+    pub fn publish(&mut self, publisher: Publisher, input: &mut [u8], requests: Requests) {
+        let Requests {
+            kind,
+            frames,
+            channel,
+            traffic,
+        } = requests;
         let Publisher {
             client,
             is_answered,
-            ..
         } = publisher;
-        let name = channel.of(input);
-        let traffic = Traffic {
-            messages: 1,
-            bytes: payload.len() as u64,
-        };
-        let (last_kind, last_name) = mem::replace(&mut self.last_channel, (kind, channel));
-        if let Some(Step::Publish(run)) = self.plan.steps.last_mut()
-            && run.frames.end == frame.start
-            && same_name(last_name.of(input), name)
-            && (run.client, run.is_answered, last_kind) == (client, is_answered, kind)
-            && !publisher.is_subscribed
-            && let Some(Job::Route(.., total, _)) =
-                self.plan.parts[run.job.shard.index()].jobs.last_mut()
-        {
-            run.frames.end = frame.end;
-            run.messages += 1;
-            *total += traffic;
-            return;
-        }
+        let hash = self.hasher.hash(channel.of(input));
+        relabel(&mut input[frames.start..], kind);
         self.has_published = true;
         self.plan.gate = self.gate;
-        let hash = self.hasher.hash(name);
-        let job = self.job(
-            self.owner(hash),
-            Job::Route(kind, hash, channel, traffic, client),
-        );
+        let route = Route {
+            kind,
+            hash,
+            channel,
+            traffic,
+            publisher: client,
+        };
+        let job = self.job(self.owner(hash), Job::Route(route));
         self.step(Step::Publish(Publish {
             client,
             is_answered,
-            frames: frame,
-            messages: 1,
+            frames,
+            messages: traffic.messages as u32,
             job,
         }));
     }

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::batch::Batch;
 use super::block::Chunk;
 use super::frames::{Framing, SHARE_BYTES, Sharing};
 use super::groups::Groups;
@@ -19,6 +20,13 @@ use crate::routing::Target;
 
 /// Cohorts must save all but one in this many copies, or they are not worth finding.
 const LEAST_SAVING: usize = 3;
+
+/// Whether the average group that a batch reaches is large enough for such a saving.
+pub fn is_wide(batch: &Batch) -> bool {
+    let groups: usize = batch.answers().map(|answers| answers.targets.len()).sum();
+    let members: u64 = batch.answers().map(|answers| answers.subscribers).sum();
+    groups > 1 && members >= (LEAST_SAVING * groups) as u64
+}
 
 #[derive(Default)]
 pub struct Cohorts {

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Ledger;
 use super::batch::{Batch, Step};
 use super::fan_out::{FanOut, Tally};
 use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
 use super::replies::Replies;
+use super::{Hold, Ledger, Loan, cohorts};
 use crate::routing::CoreId;
 
 /// A shorter stretch cannot repay its cohorts.
@@ -31,8 +31,11 @@ pub struct Delivery {
     unflushed: VecDeque<Unflushed>,
 }
 
+/// What is kept of a batch. Its buffers are free for the next one while they are in the cache.
 struct Unflushed {
-    batch: Arc<Batch>,
+    _loan: Arc<Loan>,
+    _holds: Vec<Arc<Hold>>,
+    made_at: Duration,
     mark: u64,
     tally: Tally,
 }
@@ -41,7 +44,7 @@ struct Cursor {
     batch: Arc<Batch>,
     is_wide: bool,
     next_step: usize,
-    /// The steps of an EXEC are answered before any of them takes effect.
+    /// Several steps may be answered before the first of them takes effect.
     next_unanswered: usize,
 }
 
@@ -72,12 +75,14 @@ impl Delivery {
     /// Applies as much as there is room for of a batch that it wanted, or of the paused one.
     /// Returns whether it did anything.
     pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
-        let fresh = next_batch.map(|batch| Cursor {
-            is_wide: self.fan_out.warm(&batch),
-            batch,
-            next_step: 0,
-            next_unanswered: 0,
-        });
+        let fresh = next_batch
+            .inspect(|batch| self.fan_out.warm(batch))
+            .map(|batch| Cursor {
+                is_wide: cohorts::is_wide(&batch),
+                batch,
+                next_step: 0,
+                next_unanswered: 0,
+            });
         let Some(mut cursor) = fresh.or_else(|| self.paused.take_if(|_| self.fan_out.has_room()))
         else {
             return false;
@@ -102,8 +107,14 @@ impl Delivery {
         }
         let tally = self.fan_out.made;
         if has_long_replies || tally.deliveries > before.deliveries {
-            let (batch, mark) = (Arc::clone(&cursor.batch), self.outboxes.mark());
-            self.unflushed.push_back(Unflushed { batch, mark, tally });
+            let Batch { loan, plan, .. } = &*cursor.batch;
+            self.unflushed.push_back(Unflushed {
+                _loan: Arc::clone(loan),
+                _holds: plan.holds.clone(),
+                made_at: plan.made_at,
+                mark: self.outboxes.mark(),
+                tally,
+            });
         }
         self.paused = (cursor.next_step < steps).then_some(cursor);
         true
@@ -115,9 +126,9 @@ impl Delivery {
         if !self.outboxes.has_flushed(self.unflushed.front()?.mark) {
             return None;
         }
-        let Unflushed { batch, tally, .. } = self.unflushed.pop_front()?;
+        let Unflushed { made_at, tally, .. } = self.unflushed.pop_front()?;
         let before = std::mem::replace(&mut self.fan_out.flushed, tally);
-        Some((batch.plan.made_at, tally.deliveries - before.deliveries))
+        Some((made_at, tally.deliveries - before.deliveries))
     }
 
     /// A *stretch* is steps that give subscribers nothing but short runs. Returns where the one
@@ -148,29 +159,19 @@ impl Delivery {
         start + length.max(1)
     }
 
-    /// A command's reply precedes the messages that it causes, and an EXEC is one command.
+    /// A command's reply precedes the messages that it causes.
     fn apply_steps(&mut self, cursor: &mut Cursor, end: usize) {
         let (batch, mut index) = (&*cursor.batch, cursor.next_step);
         let (steps, is_own) = (&*batch.plan.steps, batch.origin == self.core);
         while index < end && self.fan_out.has_room() {
             let step = &steps[index];
             if is_own && index >= cursor.next_unanswered {
-                cursor.next_unanswered = index + 1;
-                let mut replies = Replies {
+                let replies = Replies {
                     outboxes: &mut self.outboxes,
                     lane: self.reply_lane,
+                    batch,
                 };
-                if let Step::BeginExec(_) = step {
-                    let exec = steps[index + 1..]
-                        .iter()
-                        .take_while(|step| !matches!(step, Step::EndExec));
-                    for step in exec {
-                        replies.answer(batch, step);
-                        cursor.next_unanswered += 1;
-                    }
-                } else {
-                    replies.answer(batch, step);
-                }
+                cursor.next_unanswered = index + replies.answer(&steps[index..]);
             }
             match step {
                 Step::Publish(run) => self.fan_out.publish(batch, run, &mut self.outboxes),

@@ -8,12 +8,10 @@ use super::cohorts::Cohorts;
 use super::frames::{Framing, Run, Sharing};
 use super::groups::{Groups, Members};
 use super::outboxes::{Lane, Outboxes};
-use crate::routing::{CoreId, Target};
+use crate::routing::{CACHED_NAMES, CoreId, Target};
 
 /// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
 const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
-/// With fewer members to the average group, no cohort would save much.
-const WIDE_MEMBERS: usize = 3;
 
 pub struct FanOut {
     core: CoreId,
@@ -56,18 +54,12 @@ impl FanOut {
         self.pushes_made > 0
     }
 
-    /// Loads the groups that a batch reaches, so that their cache misses overlap. Returns
-    /// whether they may be large enough for cohorts.
-    pub fn warm(&self, batch: &Batch) -> bool {
-        let (mut groups, mut members) = (0, 0);
-        for answers in batch.answers() {
-            for &target in &answers.targets {
-                let is_local = usize::from(target.core == self.core);
-                groups += is_local;
-                members += is_local * self.groups.warm(target);
-            }
+    /// Loads the groups that a batch reaches, so that their cache misses overlap.
+    pub fn warm(&self, batch: &Batch) {
+        if self.groups.len() > CACHED_NAMES {
+            let targets = batch.answers().flat_map(|answers| &answers.targets);
+            targets.for_each(|&target| self.groups.warm(target));
         }
-        groups > 1 && members >= WIDE_MEMBERS * groups
     }
 
     /// Nothing else may be written to a subscriber, and no group may change, before

@@ -43,11 +43,11 @@ pub fn kind_of(frame: &[u8]) -> Option<Kind> {
         .find_map(|(head, kind)| frame.starts_with(head).then_some(kind))
 }
 
-pub fn pmessage_head(pattern: &[u8]) -> Box<[u8]> {
+pub fn pmessage_head(pattern: &[u8]) -> Vec<u8> {
     let mut head = Vec::with_capacity(pattern.len() + 32);
     let mut writer = Writer::new(&mut head, Protocol::Resp2);
     writer.push(4).bulk("pmessage").bulk(pattern);
-    head.into()
+    head
 }
 
 /// Adjacent RESP2 messages to one channel.
@@ -182,11 +182,14 @@ impl<'a> Framing<'a> {
     /// Starts a frame, and returns how many bytes of the RESP2 message that replaces.
     #[inline(always)]
     fn write_head(&self, protocol: Protocol, out: &mut Vec<u8>) -> usize {
-        out.push(protocol.push_marker());
-        self.pmessage_head.map_or(1, |head| {
-            out.extend_from_slice(&head[1..]);
-            MESSAGE_HEAD.len()
-        })
+        let Some(head) = self.pmessage_head else {
+            out.push(protocol.push_marker());
+            return 1;
+        };
+        let start = out.len();
+        out.extend_from_slice(head);
+        out[start] = protocol.push_marker();
+        MESSAGE_HEAD.len()
     }
 }
 

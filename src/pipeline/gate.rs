@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::batch::{Batch, REFUSED, Step};
 use super::frames::kind_of;
 use super::survey::Survey;
-use super::{BatchBuilder, Block, Funds, Port, Publisher, Rings};
+use super::{BatchBuilder, Block, Funds, Port, Publisher, Requests, Rings};
 use crate::client::ClientId;
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer};
 use crate::routing::NameHasher;
@@ -18,7 +18,6 @@ const BATCH_BYTES: usize = 256 << 10;
 const REMOTE: Publisher = Publisher {
     client: ClientId(0),
     is_answered: false,
-    is_subscribed: false,
 };
 
 pub struct Gate {
@@ -81,11 +80,11 @@ impl Gate {
         while length < BATCH_BYTES && self.batch.size() < BATCH_RUNS {
             let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
             match (parsed, kind_of(&frames[length..]), &*self.words) {
-                (Ok(Parsed::Array { end }), Some(kind), &[_, channel, payload]) => {
-                    let frame = Span::new(length, end);
-                    self.batch
-                        .publish(REMOTE, kind, frames, frame, [channel, payload]);
-                    length = end;
+                (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
+                    let mut requests = Requests::new(kind, length, [channel, payload]);
+                    while requests.frames.end < BATCH_BYTES && requests.extend(frames) {}
+                    length = requests.frames.end;
+                    self.batch.publish(REMOTE, frames, requests);
                 }
                 (Ok(Parsed::Incomplete), ..) => break,
                 _ if length > 0 => break,

@@ -4,10 +4,14 @@ use std::hint::black_box;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::frames::pmessage_head;
 use crate::client::ClientId;
 use crate::routing::{GroupId, Kind, PerKind, Slots, Target};
+
+/// Enough for a pattern of 23 bytes.
+const INLINE_HEAD_BYTES: usize = 48;
 
 /// Most groups have one member, and then need no allocation.
 enum Group {
@@ -74,7 +78,8 @@ impl Iterator for Members<'_> {
 pub struct Groups {
     members: PerKind<Slots<Group>>,
     /// For each pattern's group, the bytes with which its messages start.
-    pmessage_heads: Slots<Box<[u8]>>,
+    pmessage_heads: Slots<SmallVec<[u8; INLINE_HEAD_BYTES]>>,
+    len: usize,
 }
 
 impl Groups {
@@ -84,32 +89,35 @@ impl Groups {
             return groups[group.0].insert(client);
         }
         assert_eq!(GroupId(groups.insert(Group::One(client))), group);
+        self.len += 1;
         if kind == Kind::Pattern {
-            self.pmessage_heads.insert(pmessage_head(name));
+            self.pmessage_heads
+                .insert(SmallVec::from_slice(&pmessage_head(name)));
         }
     }
 
     pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
         if !self.members[kind][group.0].remove(client) {
             self.members[kind].remove(group.0);
+            self.len -= 1;
             if kind == Kind::Pattern {
                 self.pmessage_heads.remove(group.0);
             }
         }
     }
 
-    /// Loads a group, and returns its size. Another core's target costs a needless load, which
-    /// is cheaper than a branch.
+    /// Another core's target costs a needless load, which is cheaper than a branch.
     #[inline]
-    pub fn warm(&self, target: Target) -> usize {
+    pub fn warm(&self, target: Target) {
         if target.kind == Kind::Pattern {
             let head = self.pmessage_heads.get(target.group.0);
             black_box(head.and_then(|head| head.last().copied()));
         }
-        match self.members[target.kind].get(target.group.0) {
-            Some(Group::Many(clients)) => clients.len(),
-            _ => 1,
-        }
+        black_box(self.members[target.kind].get(target.group.0).is_some());
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     #[inline]

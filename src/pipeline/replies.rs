@@ -6,26 +6,51 @@ use crate::client::ClientId;
 use crate::resp::{Protocol, Writer};
 use crate::telemetry::Eviction;
 
+/// An outbox's limits are checked between appends.
+const RUNS_AT_ONCE: usize = 1024;
 const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for this message, \
     or for those sent together with it\r\n";
 
 pub struct Replies<'a> {
     pub outboxes: &'a mut Outboxes,
     pub lane: Lane,
+    pub batch: &'a Batch,
 }
 
 impl Replies<'_> {
-    #[inline(always)]
-    pub fn answer(&mut self, batch: &Batch, step: &Step) {
-        match *step {
+    /// Answers the first step and those that go with it, and returns their number.
+    #[inline(never)]
+    pub fn answer(mut self, steps: &[Step]) -> usize {
+        match steps[0] {
+            // It is one command, so no message may come between its parts.
+            Step::BeginExec(_) => {
+                let mut answered = 1;
+                while !matches!(steps[answered], Step::EndExec) {
+                    answered += self.answer_alike(&steps[answered..]);
+                }
+                answered
+            }
+            // It may receive its own message, which must precede its next reply.
+            Step::Publish(run) if self.outboxes.is_subscribed(run.client) => {
+                self.answer_alike(&steps[..1])
+            }
+            _ => self.answer_alike(steps),
+        }
+    }
+
+    fn answer_alike(&mut self, steps: &[Step]) -> usize {
+        let batch = self.batch;
+        match steps[0] {
             Step::Publish(run) if run.is_answered => {
-                self.count(run.client, batch.outcome(run.job).0, run.messages)
+                return self.answer_publishes(run.client, steps);
             }
             // It has asked for no errors, and must not take its messages for delivered.
             Step::Publish(run) if batch.outcome(run.job).0 == REFUSED => {
                 self.outboxes.evict(run.client, Eviction::Patterns)
             }
-            Step::Count(client, job) => self.count(client, batch.outcome(job).0, 1),
+            Step::Count(client, job) => {
+                self.reply(client, |out| write_counts(out, batch.outcome(job).0, 1))
+            }
             Step::Reply(client, text) => self.reply(client, |out| {
                 out.extend_from_slice(text.of(&batch.plan.text));
             }),
@@ -34,37 +59,40 @@ impl Replies<'_> {
             }),
             _ => {}
         }
+        1
+    }
+
+    fn answer_publishes(&mut self, client: ClientId, steps: &[Step]) -> usize {
+        let (batch, mut answered) = (self.batch, 0);
+        let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_publish);
+        self.reply(client, |out| {
+            for run in runs.take_while(|run| run.client == client && run.is_answered) {
+                write_counts(out, batch.outcome(run.job).0, run.messages);
+                answered += 1;
+            }
+        });
+        // A sealed client takes no bytes, but its step is dealt with.
+        answered.max(1)
     }
 
     #[inline(always)]
     fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
-        self.outboxes.append(
-            client,
-            self.lane,
-            #[inline(always)]
-            |outbox| write(outbox.tail()),
-        );
+        self.outboxes
+            .append(client, self.lane, |outbox| write(outbox.tail()));
     }
+}
 
-    #[inline(always)]
-    fn count(&mut self, client: ClientId, count: u64, times: u32) {
-        self.reply(
-            client,
-            #[inline(always)]
-            |out| {
-                let start = out.len();
-                match count {
-                    REFUSED => out.extend_from_slice(REFUSAL),
-                    _ => _ = Writer::new(out, Protocol::Resp2).integer(count),
-                }
-                let total_bytes = (out.len() - start) * times as usize;
-                while out.len() - start < total_bytes {
-                    let written_bytes = out.len() - start;
-                    out.extend_from_within(
-                        start..start + written_bytes.min(total_bytes - written_bytes),
-                    );
-                }
-            },
-        );
+#[inline(always)]
+fn write_counts(out: &mut Vec<u8>, count: u64, times: u32) {
+    let start = out.len();
+    match count {
+        REFUSED => out.extend_from_slice(REFUSAL),
+        _ => _ = Writer::new(out, Protocol::Resp2).integer(count),
+    }
+    if times > 1 {
+        let end = start + (out.len() - start) * times as usize;
+        while out.len() < end {
+            out.extend_from_within(start..out.len().min(start + end - out.len()));
+        }
     }
 }

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 
 use super::batch::{Batch, Plan, Ticket};
 use super::core_set::CoreSet;
-use super::credit::{Credit, Funds};
+use super::credit::{Credit, Funds, Loan};
 use super::sync::crossbeam_channel::{self, Receiver, Sender};
 use super::sync::{AtomicUsize, Mutex, MutexGuard, Ordering};
 use super::{Block, Doorbell, Holds, Ledger, Limits, MAX_CORES};
@@ -121,11 +121,11 @@ impl Rings {
     }
 
     /// Gives a batch its ticket and sends it to the shards. The core must have credit.
-    pub fn submit(&self, input: Arc<Block>, plan: Plan) -> Weak<Batch> {
+    pub fn submit(&self, input: Arc<Block>, plan: Plan) -> Weak<Loan> {
         let mut batch = Arc::new(Batch {
             ticket: Ticket::default(),
             origin: self.core,
-            _loan: self.credit.borrow(input.len() + plan.text.len()),
+            loan: Arc::new(self.credit.borrow(input.len() + plan.text.len())),
             input,
             plan,
             unfinished_shards: AtomicUsize::new(0),
@@ -141,7 +141,7 @@ impl Rings {
                 push(&self.sequencer.cores[shard.index()].to_match, &batch);
             }
         }
-        let in_flight = Arc::downgrade(&batch);
+        let in_flight = Arc::downgrade(&batch.loan);
         if shards.count() == 0 {
             self.release(batch);
         }

@@ -1,6 +1,6 @@
 //! The match stage: runs one shard's jobs against tables that no other thread touches.
 
-use super::batch::{Answers, Batch, Job, Outcome, REFUSED};
+use super::batch::{Answers, Batch, Job, Outcome, REFUSED, Route};
 use super::costly_patterns::{FREE_COST, Tab, eviction_survey};
 use super::survey::{Clients, CoreView, Survey};
 use crate::client::ClientId;
@@ -40,35 +40,22 @@ impl Shard {
         };
         self.routes
             .warm(part.jobs.iter().filter_map(|job| match *job {
-                Job::Route(kind, hash, channel, ..) => Some((kind, hash, channel.of(input))),
+                Job::Route(route) => Some((route.kind, route.hash, route.channel.of(input))),
                 _ => None,
             }));
         let mut tab = Tab::new(batch.is_remote());
         for job in &part.jobs {
             let first_target = answers.targets.len();
             let count = match *job {
-                Job::Route(kind, hash, name, traffic, publisher) => {
-                    let channel = name.of(input);
-                    if tab.may_refuse(channel)
-                        && !tab.admits(publisher, kind, channel, &self.routes)
-                    {
-                        REFUSED
-                    } else {
-                        let (count, cost) =
-                            self.routes
-                                .route(kind, hash, channel, traffic, |target| answers.add(target));
-                        if cost > FREE_COST
-                            && !self.charge(&mut tab, publisher, channel, traffic.messages, cost)
-                        {
-                            answers.targets.truncate(first_target);
-                            REFUSED
-                        } else {
-                            counters.publishes += traffic.messages;
-                            counters.deliveries += traffic.messages * count;
-                            count
-                        }
+                Job::Route(route) => match self.route(route, input, &mut tab, &mut answers) {
+                    Some(count) => {
+                        counters.publishes += route.traffic.messages;
+                        counters.deliveries += route.traffic.messages * count;
+                        answers.subscribers += count;
+                        count
                     }
-                }
+                    None => REFUSED,
+                },
                 _ => self.run_other(job, batch, counters, clients),
             };
             let targets = Span::new(first_target, answers.targets.len());
@@ -78,6 +65,36 @@ impl Shard {
             part.answers.set(answers).is_ok(),
             "a shard sees a batch once"
         );
+    }
+
+    /// Adds a publish's targets and counts its subscribers, unless it is refused.
+    #[inline(always)]
+    fn route(
+        &mut self,
+        route: Route,
+        input: &[u8],
+        tab: &mut Tab,
+        answers: &mut Answers,
+    ) -> Option<u64> {
+        let Route {
+            kind,
+            hash,
+            traffic,
+            publisher,
+            ..
+        } = route;
+        let (channel, first_target) = (route.channel.of(input), answers.targets.len());
+        if tab.may_refuse(channel) && !tab.admits(publisher, kind, channel, &self.routes) {
+            return None;
+        }
+        let (count, cost) = self
+            .routes
+            .route(kind, hash, channel, traffic, |target| answers.add(target));
+        if cost > FREE_COST && !self.charge(tab, publisher, channel, traffic.messages, cost) {
+            answers.targets.truncate(first_target);
+            return None;
+        }
+        Some(count)
     }
 
     /// Returns whether the publish stands.

@@ -84,7 +84,7 @@ pub const PUBLISH_HEAD: &[u8] = b"*3\r\n$7\r\npublish\r\n";
 pub const SPUBLISH_HEAD: &[u8] = b"*3\r\n$8\r\nspublish\r\n";
 
 /// A short cut. Gives the channel and the payload, if `input[start..]` starts with a whole,
-/// valid request that has this head and is too small for any size limit to refuse.
+/// valid request that has this head, a channel of under 10,000 bytes, and is too small for any size limit to refuse.
 #[inline(always)]
 pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<[Span; 2]> {
     let (word, rest) = input
@@ -97,9 +97,15 @@ pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<
     if u128::from_ne_bytes(*word) | case_bits != wanted || rest != wanted_rest {
         return None;
     }
-    let channel = parse_bulk(input, start + head.len(), LEAST_LIMIT_BYTES / 4).ok()??;
-    let payload = parse_bulk(input, channel.end + 2, LEAST_LIMIT_BYTES / 2).ok()??;
-    Some([channel, payload])
+    let (length, contents) = short_header(input, start + head.len(), b'$')?;
+    let channel = end_bulk(input, contents, length).ok()??;
+    Some([channel, parse_payload(input, channel.end + 2)?])
+}
+
+/// The last argument of a request that takes the short cut.
+#[inline(always)]
+pub fn parse_payload(input: &[u8], start: usize) -> Option<Span> {
+    parse_bulk(input, start, LEAST_LIMIT_BYTES / 2).ok()?
 }
 
 /// How much of a request has been checked, so that a long one is not
@@ -179,13 +185,17 @@ pub fn parse_bulk(
     start: usize,
     limit_bytes: usize,
 ) -> Result<Option<Span>, ProtocolError> {
-    let header = match short_header(input, start, b'$') {
-        Some(header) => Some(header),
-        None => parse_length(input, start, limit_bytes)?,
-    };
-    let Some((length, contents)) = header else {
-        return Ok(None);
-    };
+    if let Some((length, contents)) = short_header(input, start, b'$') {
+        return end_bulk(input, contents, length);
+    }
+    match parse_length(input, start, limit_bytes)? {
+        Some((length, contents)) => end_bulk(input, contents, length),
+        None => Ok(None),
+    }
+}
+
+#[inline(always)]
+fn end_bulk(input: &[u8], contents: usize, length: usize) -> Result<Option<Span>, ProtocolError> {
     let end = contents + length;
     match input.get(end..end + 2) {
         Some(b"\r\n") => Ok(Some(Span::new(contents, end))),
@@ -200,26 +210,22 @@ type Header<T> = Option<(T, usize)>;
 /// Reads the usual header, a number below 10,000, without searching for its end.
 #[inline(always)]
 fn short_header(input: &[u8], start: usize, marker: u8) -> Header<usize> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    let [first, line @ ..] = *input.get(start..)?.first_chunk::<7>()?;
-    if first != marker {
+    let line = input.get(start..)?.first_chunk::<7>()?;
+    if line[0] != marker {
         return None;
     }
-    match line {
-        [a @ b'0'..=b'9', b'\r', b'\n', ..] => Some((digit(a), start + 4)),
-        [a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] => {
-            let tens = digit(a) * 10 + digit(b);
-            match rest {
-                [b'\r', b'\n', ..] => Some((tens, start + 5)),
-                [c @ b'0'..=b'9', b'\r', b'\n', _] => Some((tens * 10 + digit(c), start + 6)),
-                [c @ b'0'..=b'9', d @ b'0'..=b'9', b'\r', b'\n'] => {
-                    Some((tens * 100 + digit(c) * 10 + digit(d), start + 7))
-                }
-                _ => None,
-            }
+    let mut number = 0;
+    for digits in 1..=4 {
+        let digit = usize::from(line[digits]).wrapping_sub(b'0'.into());
+        if digit > 9 || (digits == 2 && number == 0) {
+            return None;
         }
-        _ => None,
+        number = 10 * number + digit;
+        if [line[digits + 1], line[digits + 2]] == *b"\r\n" {
+            return Some((number, start + digits + 3));
+        }
     }
+    None
 }
 
 #[inline(always)]

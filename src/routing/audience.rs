@@ -21,6 +21,16 @@ pub struct Traffic {
     pub bytes: u64,
 }
 
+impl Traffic {
+    #[inline]
+    pub fn of_one(payload_bytes: usize) -> Self {
+        Self {
+            messages: 1,
+            bytes: payload_bytes as u64,
+        }
+    }
+}
+
 impl AddAssign for Traffic {
     #[inline]
     fn add_assign(&mut self, other: Self) {

@@ -15,7 +15,7 @@ use std::ops::{Index, IndexMut};
 pub use audience::{Target, Traffic};
 pub use name_table::{NameHash, NameHasher, NameTable, same_name};
 pub use pattern::{Glob, PatternIndex};
-pub use routes::Routes;
+pub use routes::{CACHED_NAMES, Routes};
 pub(crate) use slots::Slots;
 
 /// A core, and also the shard of the channel space that it owns.

@@ -48,6 +48,7 @@ pub fn same_name(a: &[u8], b: &[u8]) -> bool {
             4..8 => same_ends::<4>(a, b),
             8..16 => same_ends::<8>(a, b),
             16..=32 => same_ends::<16>(a, b),
+            33..=64 => same_ends::<32>(a, b),
             _ => a == b,
         }
 }
@@ -188,7 +189,7 @@ mod tests {
 
     #[test]
     fn names_that_differ_in_any_byte_are_not_the_same() {
-        for length in 0..40 {
+        for length in 0..70 {
             let name = vec![b'a'; length];
             assert!(same_name(&name, &name.clone()));
             assert!(!same_name(&name, &vec![b'a'; length + 1]));

@@ -4,7 +4,7 @@ use super::audience::Audience;
 use super::{Kind, NameHash, NameTable, PatternIndex, Target, Traffic};
 
 /// Up to this many channels or patterns stay in the cache by themselves.
-const CACHED_NAMES: usize = 8192;
+pub const CACHED_NAMES: usize = 8192;
 
 #[derive(Default)]
 pub struct Routes {
@@ -41,19 +41,16 @@ impl Routes {
 
     /// Undoes one [`join`](Self::join). A name with no subscriber left is forgotten.
     pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) {
-        const JOINED: &str = "a leave follows its join";
-        if target.kind == Kind::Pattern {
-            let audience = self.patterns.get_mut(name).expect(JOINED);
+        let is_last = |audience: &mut Audience| {
             audience.remove(target);
-            if audience.is_empty() {
-                self.patterns.remove(name);
-            }
+            audience.is_empty()
+        };
+        if target.kind == Kind::Pattern {
+            self.patterns.remove_if(name, is_last);
         } else {
             let table = self.table_mut(target.kind);
-            let key = table.find(hash, name).expect(JOINED);
-            let audience = &mut table.value_mut(key).audience;
-            audience.remove(target);
-            if audience.is_empty() {
+            let key = table.find(hash, name).expect("a leave follows its join");
+            if is_last(&mut table.value_mut(key).audience) {
                 table.remove(hash, key);
             }
         }

@@ -18,12 +18,13 @@
 //! node, which adds candidates and loses none.
 
 use std::cell::Cell;
+use std::mem;
 
 use ahash::RandomState;
 use smallvec::SmallVec;
 
 use super::glob::Glob;
-use super::key::keys;
+use super::key::{Key, keys};
 use super::node::{Node, Path};
 use crate::routing::split_table::SplitTable;
 
@@ -53,11 +54,11 @@ pub struct PatternIndex<V> {
     lookup_count: Cell<u64>,
 }
 
-/// Where a pattern lives.
-struct Address {
-    path: Path,
-    /// How many of the pattern's keys lead there.
-    depth: usize,
+/// The way to the node where a pattern lives, or would.
+struct Trail {
+    /// The nodes on the way, each with the key that leads on.
+    edges: SmallVec<[(Path, Key); 2]>,
+    end: Path,
 }
 
 impl<V> Default for PatternIndex<V> {
@@ -91,39 +92,48 @@ impl<V> PatternIndex<V> {
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
     pub fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
-        let path = match self.locate(pattern) {
-            Some(address) => address.path,
-            None => self.insert(pattern, make()),
-        };
-        let value = self.node_mut(path).and_then(|node| node.get_mut(pattern));
-        value.expect("the pattern was just found or put there")
+        let Trail { edges, end } = self.follow(pattern);
+        if !self.node(end).is_some_and(|node| node.contains(pattern)) {
+            for (path, key) in &edges {
+                self.node_mut(*path).probes.get_or_insert_default().add(key);
+            }
+            if self.node(end).is_none() {
+                self.nodes.insert(Node::new(end));
+            }
+            self.node_mut(end).insert(pattern, make());
+            self.total_cost += Glob::cost(pattern);
+            self.len += 1;
+        }
+        self.node_mut(end)
+            .get_mut(pattern)
+            .expect("it was just found or put there")
     }
 
-    /// The value of exactly this pattern.
-    pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
-        let Address { path, .. } = self.locate(pattern)?;
-        self.node_mut(path)?.get_mut(pattern)
-    }
-
-    /// Removes exactly this pattern and returns its value.
-    pub fn remove(&mut self, pattern: &[u8]) -> Option<V> {
-        let address = self.locate(pattern)?;
-        let value = self.node_mut(address.path)?.remove(pattern);
+    /// Shows `is_spent` the value of exactly this pattern, and removes the two if it says so.
+    pub fn remove_if(
+        &mut self,
+        pattern: &[u8],
+        is_spent: impl FnOnce(&mut V) -> bool,
+    ) -> Option<V> {
+        let Trail { edges, end } = self.follow(pattern);
+        self.node(end)?;
+        let node = self.node_mut(end);
+        if !is_spent(node.get_mut(pattern)?) {
+            return None;
+        }
+        let value = node.remove(pattern);
         self.total_cost -= Glob::cost(pattern);
         self.len -= 1;
-
-        let mut path = Path::ROOT;
-        for key in keys(pattern).take(address.depth) {
-            if let Some(ancestor) = self.node_mut(path) {
-                ancestor.probes.take_if(|probes| {
-                    probes.remove(&key);
-                    probes.is_empty()
-                });
-            }
-            self.discard_if_unused(path);
-            path = path.child(&self.seed, key.anchor, &key.bytes);
+        for (path, key) in &edges {
+            self.node_mut(*path).probes.take_if(|probes| {
+                probes.remove(key);
+                probes.is_empty()
+            });
         }
-        self.discard_if_unused(path);
+        for path in edges.iter().map(|(path, _)| *path).chain([end]) {
+            self.nodes
+                .remove(path.0, |node| node.path == path && node.is_unused());
+        }
         value
     }
 
@@ -216,54 +226,40 @@ impl<V> PatternIndex<V> {
         }
     }
 
-    /// Follows the keys of `pattern` until it turns up or the trail ends.
-    fn locate(&mut self, pattern: &[u8]) -> Option<Address> {
-        let mut keys = keys(pattern);
-        let (mut path, mut depth) = (Path::ROOT, 0);
-        loop {
-            let node = self.node_mut(path)?;
-            if node.get_mut(pattern).is_some() {
-                return Some(Address { path, depth });
-            }
-            let key = node.probes.as_ref().and_then(|_| keys.next())?;
-            path = path.child(&self.seed, key.anchor, &key.bytes);
-            depth += 1;
+    /// Follows the keys of `pattern` until it turns up, they run out, or there is no node.
+    #[inline]
+    fn follow(&self, pattern: &[u8]) -> Trail {
+        let mut trail = Trail {
+            edges: SmallVec::new(),
+            end: Path::ROOT,
+        };
+        let is_end = |path| self.node(path).is_none_or(|node| node.contains(pattern));
+        if !is_end(Path::ROOT) {
+            // `any` drives the nested iterators from inside, which is much faster than `for`.
+            keys(pattern).any(|key| {
+                let child = trail.end.child(&self.seed, key.anchor, &key.bytes);
+                trail.edges.push((mem::replace(&mut trail.end, child), key));
+                is_end(child)
+            });
+        }
+        trail
+    }
+
+    fn node(&self, path: Path) -> Option<&Node<V>> {
+        match path {
+            Path::ROOT => Some(&self.root),
+            _ => self.nodes.find(path.0, is_at(path)),
         }
     }
 
-    /// Adds a pattern that is not in the index, and returns where it now lives.
-    fn insert(&mut self, pattern: &[u8], value: V) -> Path {
-        self.len += 1;
-        let mut node = &mut self.root;
-        for key in keys(pattern) {
-            node.probes.get_or_insert_default().add(&key);
-            let path = node.path.child(&self.seed, key.anchor, &key.bytes);
-            if self.nodes.find(path.0, is_at(path)).is_none() {
-                self.nodes.insert(Node::new(path));
-            }
-            node = self
+    fn node_mut(&mut self, path: Path) -> &mut Node<V> {
+        match path {
+            Path::ROOT => &mut self.root,
+            _ => self
                 .nodes
                 .find_mut(path.0, is_at(path))
-                .expect("it is there");
-            if node.is_unused() {
-                break;
-            }
+                .expect("the node exists"),
         }
-        node.insert(pattern, value);
-        self.total_cost += Glob::cost(pattern);
-        node.path
-    }
-
-    fn node_mut(&mut self, path: Path) -> Option<&mut Node<V>> {
-        match path {
-            Path::ROOT => Some(&mut self.root),
-            _ => self.nodes.find_mut(path.0, is_at(path)),
-        }
-    }
-
-    fn discard_if_unused(&mut self, path: Path) {
-        self.nodes
-            .remove(path.0, |node| node.path == path && node.is_unused());
     }
 }
 
@@ -337,7 +333,11 @@ mod tests {
             add_family(&mut index, family);
             index.for_each_match(b"org:1:room:1:", |()| ());
             for number in 0..PATTERNS_PER_FAMILY {
-                assert!(index.remove(pattern(family, number).as_bytes()).is_some());
+                assert!(
+                    index
+                        .remove_if(pattern(family, number).as_bytes(), |()| true)
+                        .is_some()
+                );
             }
             assert_eq!(index.nodes.allocation_size(), 0);
             assert!(index.root.is_unused(), "{family}");

@@ -83,6 +83,17 @@ impl<V> Node<V> {
         self.probes.is_some()
     }
 
+    #[inline]
+    pub fn contains(&self, pattern: &[u8]) -> bool {
+        self.resident
+            .as_ref()
+            .is_some_and(|entry| entry.glob.source() == pattern)
+            || self
+                .overflow
+                .as_ref()
+                .is_some_and(|overflow| overflow.contains_key(pattern))
+    }
+
     pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
         match &mut self.resident {
             Some(entry) if entry.glob.source() == pattern => Some(&mut entry.value),

@@ -27,15 +27,15 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             [b'-', choice] if !model.is_empty() => {
                 let known = model.keys().nth(usize::from(*choice) % model.len());
                 let pattern = *known.expect("an index below the length");
-                assert_eq!(index.remove(pattern), model.remove(pattern));
+                assert_eq!(index.remove_if(pattern, |_| true), model.remove(pattern));
             }
-            [b'-', pattern @ ..] => assert_eq!(index.remove(pattern), model.remove(pattern)),
+            [b'-', pattern @ ..] => assert_eq!(index.remove_if(pattern, |_| true), model.remove(pattern)),
             channel => check_matches(&mut index, &model, channel),
         }
         assert_eq!(index.len(), model.len());
     }
     for (pattern, value) in model {
-        assert_eq!(index.remove(pattern), Some(value));
+        assert_eq!(index.remove_if(pattern, |_| true), Some(value));
     }
     assert!(index.is_empty());
 });

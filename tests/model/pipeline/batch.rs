@@ -19,7 +19,7 @@ pub struct Batch {
     pub input: Arc<Block>,
     pub plan: Plan,
     pub unfinished_shards: AtomicUsize,
-    pub _loan: Loan,
+    pub loan: Arc<Loan>,
 }
 
 pub struct Plan {
