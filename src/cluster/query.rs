@@ -47,10 +47,11 @@ impl Query {
                 findings.subscribers = channels.iter().map(count).collect();
             }
             Self::Channels(kind, glob) => {
-                let glob = glob.as_deref().map(Glob::new);
-                let names = core.routes.table(*kind).iter().map(|(name, _)| name);
-                let wanted =
-                    names.filter(|name| glob.as_ref().is_none_or(|glob| glob.matches(name)));
+                let is_wanted = Glob::filter(glob.as_deref());
+                let wanted = core
+                    .routes
+                    .channel_names(*kind)
+                    .filter(|name| is_wanted(name));
                 findings.channels = wanted.map(Bytes::copy_from_slice).collect();
             }
         }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use super::{Arguments, Context, Error};
 use crate::client::Address;
 use crate::cluster::{Member, NodeId};
+use crate::resp::Writer;
 
 const SLOTS: u64 = 16_384;
 static CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
@@ -70,72 +71,50 @@ pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 }
 
 pub fn slots(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let nodes = live_nodes(cx);
-    cx.reply(|out| out.array(nodes.len()));
-    for Node {
-        id,
-        host,
-        port,
-        slots,
-    } in nodes
-    {
-        cx.reply(|out| {
-            out.array(3).integer(*slots.start()).integer(*slots.end());
-            out.array(4)
-                .bulk(host)
-                .integer(port)
-                .bulk(id.to_string())
-                .map(0)
-        });
-    }
+    list_nodes(cx, |node, out| {
+        out.array(3)
+            .integer(*node.slots.start())
+            .integer(*node.slots.end());
+        out.array(4).bulk(&node.host).integer(node.port);
+        out.bulk(node.id.to_string()).map(0);
+    });
     Ok(())
 }
 
 pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let nodes = live_nodes(cx);
-    cx.reply(|out| out.array(nodes.len()));
-    for Node {
-        id,
-        host,
-        port,
-        slots,
-    } in nodes
-    {
-        cx.reply(|out| {
-            out.map(2);
-            out.bulk("slots")
-                .array(2)
-                .integer(*slots.start())
-                .integer(*slots.end());
-            out.bulk("nodes").array(1).map(7);
-            out.bulk("id").bulk(id.to_string());
-            out.bulk("port").integer(port);
-            out.bulk("ip").bulk(&host);
-            out.bulk("endpoint").bulk(&host);
-            out.bulk("role").bulk("master");
-            out.bulk("replication-offset").integer(0);
-            out.bulk("health").bulk("online")
-        });
-    }
+    list_nodes(cx, |node, out| {
+        out.map(2).bulk("slots").array(2);
+        out.integer(*node.slots.start()).integer(*node.slots.end());
+        out.bulk("nodes").array(1).map(7);
+        out.bulk("id").bulk(node.id.to_string());
+        out.bulk("port").integer(node.port);
+        out.bulk("ip").bulk(&node.host);
+        out.bulk("endpoint").bulk(&node.host);
+        out.bulk("role").bulk("master");
+        out.bulk("replication-offset").integer(0);
+        out.bulk("health").bulk("online");
+    });
     Ok(())
 }
 
+fn list_nodes(cx: &mut Context, describe: fn(&Node, &mut Writer)) {
+    let nodes = live_nodes(cx);
+    cx.reply(|out| {
+        out.array(nodes.len());
+        nodes.iter().for_each(|node| describe(node, out));
+        out
+    });
+}
+
 pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let line = |Node {
-                    id,
-                    host,
-                    port,
-                    slots,
-                }| {
-        let myself = if id == cx.core.server.run_id {
-            "myself,"
-        } else {
-            ""
-        };
-        let (first, last) = slots.into_inner();
-        format!("{id} {host}:{port}@0 {myself}master - 0 0 1 connected {first}-{last}\n")
+    let line = |node: &Node| {
+        let Node { id, host, port, .. } = node;
+        let is_myself = *id == cx.core.server.run_id;
+        let flags = if is_myself { "myself,master" } else { "master" };
+        let (first, last) = (node.slots.start(), node.slots.end());
+        format!("{id} {host}:{port}@0 {flags} - 0 0 1 connected {first}-{last}\n")
     };
-    let text: String = live_nodes(cx).into_iter().map(line).collect();
+    let text: String = live_nodes(cx).iter().map(line).collect();
     cx.reply(|out| out.verbatim(&text));
     Ok(())
 }

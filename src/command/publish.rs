@@ -44,18 +44,32 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;
     };
-    let (publisher, core, cost) = (publisher(cx), &mut *cx.core, &mut cx.cost);
-    let (end, calls) = match user.channels() {
-        Channels::All => run_while::<IS_SHARDED>(|_, _| true, publisher, core, cost, input, start),
+    // A transaction cannot be paused.
+    let allowance = match cx.session.transaction.is_executing() {
+        true => usize::MAX,
+        false => ALLOWANCE.saturating_sub(cx.cost),
+    };
+    let (publisher, core) = (publisher(cx), &mut *cx.core);
+    let Taken { end, calls, cost } = match user.channels() {
+        Channels::All => {
+            run_while::<IS_SHARDED>(|_, _| true, publisher, core, allowance, input, start)
+        }
         Channels::Only(rules) => {
-            run_while::<IS_SHARDED>(rules.checker(), publisher, core, cost, input, start)
+            run_while::<IS_SHARDED>(rules.checker(), publisher, core, allowance, input, start)
         }
     };
+    cx.cost += cost;
     if calls > 0 {
         cx.session.set_last_command(command.name);
         cx.core.counters.command(command.index()).calls += calls;
     }
     end
+}
+
+struct Taken {
+    end: usize,
+    calls: u64,
+    cost: usize,
 }
 
 /// Compiled once for each kind of check, so that a user with all channels pays for none.
@@ -64,31 +78,35 @@ fn run_while<const IS_SHARDED: bool>(
     mut is_allowed: impl FnMut(&[u8], Span) -> bool,
     publisher: Publisher,
     core: &mut Workspace,
-    cost: &mut usize,
+    allowance: usize,
     input: &mut [u8],
     mut start: usize,
-) -> (usize, u64) {
+) -> Taken {
     let (head, kind) = if IS_SHARDED {
         (SPUBLISH_HEAD, Kind::ShardChannel)
     } else {
         (PUBLISH_HEAD, Kind::Channel)
     };
-    let mut calls = 0;
+    let (mut calls, mut cost) = (0, 0);
     while let Some([channel, payload]) = resp::parse_publish(head, input, start)
-        && *cost < ALLOWANCE
+        && cost < allowance
         && is_allowed(input, channel)
     {
         let mut requests = Requests::new(kind, start, [channel, payload]);
         loop {
-            *cost += price(core, kind, channel.of(input));
-            if *cost >= ALLOWANCE || !requests.extend(input) {
+            cost += price(core, kind, channel.of(input));
+            if cost >= allowance || !requests.extend(input) {
                 break;
             }
         }
         (start, calls) = (requests.frames.end, calls + requests.traffic.messages);
         core.batch.publish(publisher, input, requests);
     }
-    (start, calls)
+    Taken {
+        end: start,
+        calls,
+        cost,
+    }
 }
 
 /// What patterns will add to the cost of one message.

@@ -37,14 +37,13 @@ pub fn numpat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 }
 
 pub fn channels(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<(), Error> {
-    let is_wanted = name_filter(arguments)?;
+    let is_wanted = Glob::filter(glob(arguments)?);
     let ask = move |core: CoreView| {
         let mut listing = Listing::default();
-        for (name, _) in core
+        for name in core
             .routes
-            .table(kind)
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
+            .channel_names(kind)
+            .filter(|name| is_wanted(name))
         {
             listing.add(1).bulk(name);
         }
@@ -55,7 +54,7 @@ pub fn channels(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<()
 }
 
 pub fn patterns(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    let (is_wanted, replica) = (name_filter(arguments)?, cx.core.batch.core());
+    let (is_wanted, replica) = (Glob::filter(glob(arguments)?), cx.core.batch.core());
     let ask = move |core: CoreView| {
         let mut listing = Listing::default();
         if core.id == replica {
@@ -207,11 +206,6 @@ impl Listing {
             out.encoded(&listing.encoded);
         }
     }
-}
-
-fn name_filter(arguments: Arguments) -> Result<impl Fn(&[u8]) -> bool + use<>, Error> {
-    let glob = glob(arguments)?.map(Glob::new);
-    Ok(move |name: &[u8]| glob.as_ref().is_none_or(|glob| glob.matches(name)))
 }
 
 pub fn glob<'a>(arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {

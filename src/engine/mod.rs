@@ -15,6 +15,7 @@ mod stop;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::client::{ClientId, Identity, Login, Session};
 use crate::command::Workspace;
@@ -27,6 +28,12 @@ use crate::telemetry::Counters;
 
 use intake::Intake;
 pub use stop::Peer;
+
+/// A core that reads this much at once is behind its publishers, and has no time for small writes.
+const FLOOD_BYTES: u64 = 16 << 10;
+/// It lets pushes wait for the next read, until they are this large or this old.
+const GATHER_BYTES: usize = 64 << 10;
+const GATHER_TIME: Duration = Duration::from_micros(500);
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -50,6 +57,8 @@ pub struct Engine<S> {
     delivery: Delivery,
     config_version: Option<u64>,
     evictions_this_tick: usize,
+    /// By the latest call of `sequence`.
+    read_bytes: u64,
 }
 
 impl<S: Socket> Engine<S> {
@@ -80,6 +89,7 @@ impl<S: Socket> Engine<S> {
             rings,
             config_version: None,
             evictions_this_tick: 0,
+            read_bytes: 0,
         };
         engine.follow_config();
         engine
@@ -121,6 +131,7 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         self.resume_released();
         let can_read = self.intake.has_work(&self.workspace, || self.rings.funds());
+        let before_bytes = self.workspace.counters.input_bytes;
         if can_read {
             self.intake.submit_batch(
                 &mut self.workspace,
@@ -128,6 +139,7 @@ impl<S: Socket> Engine<S> {
                 &mut self.delivery.outboxes,
             );
         }
+        self.read_bytes = self.workspace.counters.input_bytes - before_bytes;
         self.settle();
         can_read
     }
@@ -157,6 +169,15 @@ impl<S: Socket> Engine<S> {
         let applied = self.delivery.apply(next_batch);
         self.settle();
         applied
+    }
+
+    /// Whether the driver should look for more input before it flushes pushes. Once it finds
+    /// none, this is false, so nothing waits while the core is free.
+    pub fn is_gathering(&self) -> bool {
+        let is_recent = |made_at| self.workspace.server.host.uptime() - made_at < GATHER_TIME;
+        self.read_bytes >= FLOOD_BYTES
+            && self.delivery.outboxes.next_bytes(Lane::Pushes) < GATHER_BYTES
+            && self.delivery.unflushed_since().is_some_and(is_recent)
     }
 
     /// Writes to the socket that has waited longest in a lane.

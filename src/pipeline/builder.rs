@@ -13,6 +13,7 @@ use crate::resp::{Protocol, Span, Writer};
 use crate::routing::{CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target};
 
 const FORESEEN_STEPS: usize = 1024;
+const FORESEEN_TEXT_BYTES: usize = 32 << 10;
 
 /// Who publishes, and how that is to be answered.
 #[derive(Clone, Copy)]
@@ -78,6 +79,8 @@ impl BatchBuilder {
         let mut next = empty_plan(self.plan.parts.len());
         next.steps
             .reserve(self.plan.steps.len().min(FORESEEN_STEPS));
+        next.text
+            .reserve(self.plan.text.len().min(FORESEEN_TEXT_BYTES));
         for (part, previous) in next.parts.iter_mut().zip(&self.plan.parts) {
             part.jobs.reserve(previous.jobs.len().min(FORESEEN_STEPS));
         }

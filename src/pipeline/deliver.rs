@@ -68,6 +68,11 @@ impl Delivery {
         self.paused.is_some()
     }
 
+    /// When the oldest batch that waits to be written was made.
+    pub fn unflushed_since(&self) -> Option<Duration> {
+        self.unflushed.front().map(|batch| batch.made_at)
+    }
+
     pub fn wants_batch(&self) -> bool {
         self.fan_out.has_room() && !self.is_paused()
     }

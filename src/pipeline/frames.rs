@@ -21,6 +21,7 @@ pub const SHARE_BODY_BYTES: usize = 8 << 10;
 
 const ARRAY_HEADER: &[u8] = b"*3\r\n";
 const MESSAGE_HEAD: &[u8] = b"*3\r\n$7\r\nmessage\r\n";
+const PMESSAGE_HEAD: &[u8] = b"*4\r\n$8\r\npmessage\r\n";
 const SMESSAGE_HEAD: &[u8] = b"*3\r\n$8\r\nsmessage\r\n";
 
 /// Turns the PUBLISH or SPUBLISH request at the start of `request` into its message.
@@ -43,11 +44,10 @@ pub fn kind_of(frame: &[u8]) -> Option<Kind> {
         .find_map(|(head, kind)| frame.starts_with(head).then_some(kind))
 }
 
-pub fn pmessage_head(pattern: &[u8]) -> Vec<u8> {
-    let mut head = Vec::with_capacity(pattern.len() + 32);
-    let mut writer = Writer::new(&mut head, Protocol::Resp2);
-    writer.push(4).bulk("pmessage").bulk(pattern);
-    head
+pub fn write_pmessage_head(out: &mut Vec<u8>, pattern: &[u8]) {
+    Writer::new(out, Protocol::Resp2)
+        .encoded(PMESSAGE_HEAD)
+        .bulk(pattern);
 }
 
 /// Adjacent RESP2 messages to one channel.

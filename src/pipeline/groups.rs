@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::frames::pmessage_head;
+use super::frames::write_pmessage_head;
 use crate::client::ClientId;
 use crate::routing::{GroupId, Kind, PerKind, Slots, Target};
 
@@ -79,6 +79,7 @@ pub struct Groups {
     members: PerKind<Slots<Group>>,
     /// For each pattern's group, the bytes with which its messages start.
     pmessage_heads: Slots<SmallVec<[u8; INLINE_HEAD_BYTES]>>,
+    scratch: Vec<u8>,
     len: usize,
 }
 
@@ -91,8 +92,10 @@ impl Groups {
         assert_eq!(GroupId(groups.insert(Group::One(client))), group);
         self.len += 1;
         if kind == Kind::Pattern {
+            self.scratch.clear();
+            write_pmessage_head(&mut self.scratch, name);
             self.pmessage_heads
-                .insert(SmallVec::from_slice(&pmessage_head(name)));
+                .insert(SmallVec::from_slice(&self.scratch));
         }
     }
 

@@ -229,6 +229,12 @@ impl Outboxes {
         self.queues.iter().any(|queue| !queue.is_empty())
     }
 
+    /// What waits in the lane's oldest outbox.
+    pub fn next_bytes(&self, lane: Lane) -> usize {
+        let next = self.queues[lane as usize].front();
+        next.map_or(0, |&client| self.backlog_bytes(client))
+    }
+
     /// Flushes the lane's oldest outbox, if it has one.
     pub fn flush_next(
         &mut self,

@@ -103,6 +103,10 @@ impl Routes {
             .map_or(0, |key| table.value(key).subscribers())
     }
 
+    pub fn channel_names(&self, kind: Kind) -> impl Iterator<Item = &[u8]> {
+        self.table(kind).iter().map(|(name, _)| name)
+    }
+
     /// Visits each pattern with its number of subscribers.
     pub fn for_each_pattern<'a>(&'a self, mut visit: impl FnMut(&'a [u8], u64)) {
         self.patterns

@@ -136,7 +136,9 @@ impl EventLoop {
         // Replies go first, so that publishers prepare their next requests while we write.
         while engine.flush_next(Lane::Replies) {}
         let now = Instant::now();
-        while engine.flush_next(Lane::Pushes) && now.elapsed() < FLUSH_SLICE {}
+        if !engine.is_gathering() {
+            while engine.flush_next(Lane::Pushes) && now.elapsed() < FLUSH_SLICE {}
+        }
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             engine.tick();

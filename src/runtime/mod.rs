@@ -27,9 +27,10 @@ mod spin;
 mod team;
 mod tls;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -74,31 +75,13 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         host::Linux { started },
         host::memory_bytes(),
     );
-    let pollers = (0..shards).map(|_| Poller::new());
-    let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
-    let bell = config.is_linked().then(link::Bell::new);
-    let doorbells = pollers.iter().map(|poller| &poller.doorbell);
-    let doorbells: Vec<_> = doorbells
-        .chain(bell.iter().map(|bell| &bell.doorbell))
-        .cloned()
-        .collect();
-    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
-    let link_parts = bell.map(|bell| (Gate::split_off(&mut ports), bell));
+    let (team, link_parts) = start_cores(&server, shards, &cpus)?;
     let Team {
         cores,
         entrances,
         starters,
-    } = Team::spawn(&server, pollers, ports, &cpus)?;
-
-    let loader = Arc::clone(&server);
-    thread::Builder::new()
-        .name("acl-load".into())
-        .spawn(move || {
-            loop {
-                loader.serve_acl_loads();
-            }
-        })?;
-
+    } = team;
+    start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
@@ -106,12 +89,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         .map(|(gate, bell)| link::Handle::start(&server, gate, bell))
         .transpose()?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
-    let pidfile = config.pidfile.as_ref().filter(|path| {
-        let written = fs::write(path, format!("{}\n", std::process::id()));
-        written
-            .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
-            .is_ok()
-    });
+    let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
     let mut acceptor = Some(Acceptor::new(
         Arc::clone(&server),
         listeners,
@@ -150,6 +128,43 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     control.drain(&cores, link.as_ref(), server.config().shutdown_timeout);
     _ = pidfile.map(fs::remove_file);
     Ok(())
+}
+
+/// Also gives the link's end of the pipeline, if there are other nodes.
+fn start_cores(
+    server: &Arc<Server>,
+    shards: usize,
+    cpus: &[usize],
+) -> Result<(Team, Option<(Gate, link::Bell)>), StartError> {
+    let pollers = (0..shards).map(|_| Poller::new());
+    let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
+    let bell = server.config().is_linked().then(link::Bell::new);
+    let doorbells = pollers.iter().map(|poller| &poller.doorbell);
+    let doorbells: Vec<_> = doorbells
+        .chain(bell.iter().map(|bell| &bell.doorbell))
+        .cloned()
+        .collect();
+    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
+    let link_parts = bell.map(|bell| (Gate::split_off(&mut ports), bell));
+    Ok((Team::spawn(server, pollers, ports, cpus)?, link_parts))
+}
+
+/// Runs without an ACL file too, because a reload may name one.
+fn start_acl_loader(server: Arc<Server>) -> io::Result<()> {
+    let serve = move || loop {
+        server.serve_acl_loads();
+    };
+    thread::Builder::new()
+        .name("acl-load".into())
+        .spawn(serve)
+        .map(drop)
+}
+
+/// As in Redis, a failure does not stop the broker. Returns whether there is a file to remove.
+fn write_pidfile(path: &Path) -> bool {
+    fs::write(path, format!("{}\n", std::process::id()))
+        .inspect_err(|error| tracing::warn!("cannot write the pidfile {path:?}: {error}"))
+        .is_ok()
 }
 
 /// Lowers `maxclients` to what the limit on open files allows.

@@ -11,6 +11,7 @@
 mod common;
 mod costly_patterns;
 mod evictions;
+mod gathering;
 #[path = "../common/info.rs"]
 mod info;
 mod kills;

@@ -126,6 +126,7 @@ impl Core {
             Stage::Sequence => _ = self.engine.sequence(),
             Stage::Match => _ = self.engine.match_next(),
             Stage::Apply => _ = self.engine.apply_next(),
+            Stage::Flush(Lane::Pushes) if self.engine.is_gathering() => {}
             Stage::Flush(lane) => _ = self.engine.flush_next(lane),
         }
     }

@@ -72,6 +72,7 @@ impl Workload {
             rng,
             client,
             script: Script::default(),
+            uses_capitals: false,
         };
         author.write();
         author.script
@@ -83,6 +84,7 @@ struct Author<'a> {
     rng: &'a mut Rng,
     client: Client,
     script: Script,
+    uses_capitals: bool,
 }
 
 impl Author<'_> {
@@ -204,8 +206,10 @@ impl Author<'_> {
 
     fn add(&mut self, command: Command) {
         let mut words = words(&command);
+        // Seldom, because a change of case ends a run.
+        self.uses_capitals ^= self.rng.u8(..8) == 0;
         if let Some(name) = words.first_mut()
-            && self.rng.bool()
+            && self.uses_capitals
         {
             name.make_ascii_uppercase();
         }

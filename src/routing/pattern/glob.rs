@@ -61,6 +61,12 @@ impl Glob {
         }
     }
 
+    /// Admits what `pattern` matches, or everything if there is none.
+    pub fn filter(pattern: Option<&[u8]>) -> impl Fn(&[u8]) -> bool + use<> {
+        let glob = pattern.map(Self::new);
+        move |text| glob.as_ref().is_none_or(|glob| glob.matches(text))
+    }
+
     /// A measure of what trying a pattern costs.
     #[inline]
     pub(super) fn cost(pattern: &[u8]) -> usize {

@@ -55,10 +55,11 @@ pub struct PatternIndex<V> {
 }
 
 /// The way to the node where a pattern lives, or would.
-struct Trail {
+struct Trail<'a> {
     /// The nodes on the way, each with the key that leads on.
-    edges: SmallVec<[(Path, Key); 2]>,
+    edges: SmallVec<[(Path, Key<'a>); 2]>,
     end: Path,
+    has_pattern: bool,
 }
 
 impl<V> Default for PatternIndex<V> {
@@ -92,21 +93,21 @@ impl<V> PatternIndex<V> {
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
     pub fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
-        let Trail { edges, end } = self.follow(pattern);
-        if !self.node(end).is_some_and(|node| node.contains(pattern)) {
-            for (path, key) in &edges {
-                self.node_mut(*path).probes.get_or_insert_default().add(key);
-            }
-            if self.node(end).is_none() {
-                self.nodes.insert(Node::new(end));
-            }
-            self.node_mut(end).insert(pattern, make());
-            self.total_cost += Glob::cost(pattern);
-            self.len += 1;
+        let trail = self.follow(pattern);
+        if trail.has_pattern {
+            let value = self.node_mut(trail.end).get_mut(pattern);
+            return value.expect("it was just found");
         }
-        self.node_mut(end)
-            .get_mut(pattern)
-            .expect("it was just found or put there")
+        for (path, key) in &trail.edges {
+            self.node_mut(*path).probes.get_or_insert_default().add(key);
+        }
+        self.total_cost += Glob::cost(pattern);
+        self.len += 1;
+        let node = match self.node(trail.end) {
+            Some(_) => self.node_mut(trail.end),
+            None => self.nodes.insert(Node::new(trail.end)),
+        };
+        node.insert(pattern, make())
     }
 
     /// Shows `is_spent` the value of exactly this pattern, and removes the two if it says so.
@@ -115,22 +116,22 @@ impl<V> PatternIndex<V> {
         pattern: &[u8],
         is_spent: impl FnOnce(&mut V) -> bool,
     ) -> Option<V> {
-        let Trail { edges, end } = self.follow(pattern);
-        self.node(end)?;
-        let node = self.node_mut(end);
+        let trail = self.follow(pattern);
+        let node = trail.has_pattern.then(|| self.node_mut(trail.end))?;
         if !is_spent(node.get_mut(pattern)?) {
             return None;
         }
         let value = node.remove(pattern);
         self.total_cost -= Glob::cost(pattern);
         self.len -= 1;
-        for (path, key) in &edges {
+        for (path, key) in &trail.edges {
             self.node_mut(*path).probes.take_if(|probes| {
                 probes.remove(key);
                 probes.is_empty()
             });
         }
-        for path in edges.iter().map(|(path, _)| *path).chain([end]) {
+        let paths = trail.edges.iter().map(|(path, _)| *path).chain([trail.end]);
+        for path in paths.skip(1) {
             self.nodes
                 .remove(path.0, |node| node.path == path && node.is_unused());
         }
@@ -227,19 +228,21 @@ impl<V> PatternIndex<V> {
     }
 
     /// Follows the keys of `pattern` until it turns up, they run out, or there is no node.
-    #[inline]
-    fn follow(&self, pattern: &[u8]) -> Trail {
+    #[inline(always)]
+    fn follow<'a>(&self, pattern: &'a [u8]) -> Trail<'a> {
         let mut trail = Trail {
             edges: SmallVec::new(),
             end: Path::ROOT,
+            has_pattern: self.root.contains(pattern),
         };
-        let is_end = |path| self.node(path).is_none_or(|node| node.contains(pattern));
-        if !is_end(Path::ROOT) {
+        if !trail.has_pattern {
             // `any` drives the nested iterators from inside, which is much faster than `for`.
             keys(pattern).any(|key| {
                 let child = trail.end.child(&self.seed, key.anchor, &key.bytes);
                 trail.edges.push((mem::replace(&mut trail.end, child), key));
-                is_end(child)
+                let node = self.node(child);
+                trail.has_pattern = node.is_some_and(|node| node.contains(pattern));
+                trail.has_pattern || node.is_none()
             });
         }
         trail

@@ -4,9 +4,8 @@
 //! with where it must be. `org:*:room:??:42` has the keys `org:` at the start, `:room:` eleven
 //! bytes before the end, and `:42` three bytes before the end.
 
+use std::borrow::Cow;
 use std::iter;
-
-use smallvec::SmallVec;
 
 use super::glob_syntax::{Atom, Place, Segment, segments};
 
@@ -28,39 +27,42 @@ pub(super) enum Anchor {
     Floating,
 }
 
-pub(super) struct Key {
+pub(super) struct Key<'a> {
     pub anchor: Anchor,
     /// Never empty.
-    pub bytes: SmallVec<[u8; MAX_KEY_LEN]>,
+    pub bytes: Cow<'a, [u8]>,
 }
 
 /// The keys of `pattern`. Anchored ones come first, because they are found without a scan.
-pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key> {
+pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key<'_>> {
     let anchored = segments(pattern).filter(|segment| segment.place != Place::Inner);
     let floating = segments(pattern).filter(|segment| segment.place == Place::Inner);
     let floating_keys = floating.flat_map(segment_keys).take(MAX_FLOATING_KEYS);
     anchored.flat_map(segment_keys).chain(floating_keys)
 }
 
-fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key> {
+fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
     let mut chunks = segment.source.chunks(MAX_KEY_LEN).enumerate();
     let mut literals = segment.atoms().map(literal).enumerate();
-    iter::from_fn(move || {
-        let (offset, bytes) = if segment.is_literal {
-            let (index, chunk) = chunks.next()?;
-            (index * MAX_KEY_LEN, SmallVec::from_slice(chunk))
-        } else {
-            let (offset, first) = literals.find_map(|(offset, byte)| Some((offset, byte?)))?;
-            let run = iter::once(first).chain(literals.by_ref().map_while(|(_, byte)| byte));
-            (offset, run.take(MAX_KEY_LEN).collect())
-        };
-        let anchor = match segment.place {
-            Place::Whole | Place::Head => Anchor::Start(offset),
-            Place::Inner => Anchor::Floating,
-            Place::Tail => Anchor::End(segment.width - offset),
-        };
-        Some(Key { anchor, bytes })
-    })
+    iter::from_fn(
+        #[inline(always)]
+        move || {
+            let (offset, bytes) = if segment.is_literal {
+                let (index, chunk) = chunks.next()?;
+                (index * MAX_KEY_LEN, Cow::Borrowed(chunk))
+            } else {
+                let (offset, first) = literals.find_map(|(offset, byte)| Some((offset, byte?)))?;
+                let run = iter::once(first).chain(literals.by_ref().map_while(|(_, byte)| byte));
+                (offset, run.take(MAX_KEY_LEN).collect())
+            };
+            let anchor = match segment.place {
+                Place::Whole | Place::Head => Anchor::Start(offset),
+                Place::Inner => Anchor::Floating,
+                Place::Tail => Anchor::End(segment.width - offset),
+            };
+            Some(Key { anchor, bytes })
+        },
+    )
 }
 
 /// The one byte that `atom` accepts, if there is only one: `[*]` is a common way to escape.

@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use super::glob::Glob;
 use super::key::Anchor;
 use super::probes::Probes;
+use crate::routing::same_name;
 use crate::routing::split_table::{Hashed, is_sparse};
 
 /// The hash of the keys that lead from the root to a node.
@@ -54,6 +55,12 @@ struct Entry<V> {
     value: V,
 }
 
+impl<V> Entry<V> {
+    fn is(&self, pattern: &[u8]) -> bool {
+        same_name(self.glob.source(), pattern)
+    }
+}
+
 impl<V> Hashed for Node<V> {
     fn hash(&self) -> u64 {
         self.path.0
@@ -87,7 +94,7 @@ impl<V> Node<V> {
     pub fn contains(&self, pattern: &[u8]) -> bool {
         self.resident
             .as_ref()
-            .is_some_and(|entry| entry.glob.source() == pattern)
+            .is_some_and(|entry| entry.is(pattern))
             || self
                 .overflow
                 .as_ref()
@@ -96,25 +103,24 @@ impl<V> Node<V> {
 
     pub fn get_mut(&mut self, pattern: &[u8]) -> Option<&mut V> {
         match &mut self.resident {
-            Some(entry) if entry.glob.source() == pattern => Some(&mut entry.value),
+            Some(entry) if entry.is(pattern) => Some(&mut entry.value),
             _ => Some(&mut self.overflow.as_mut()?.get_mut(pattern)?.value),
         }
     }
 
     /// Adds a pattern that is not here yet.
-    pub fn insert(&mut self, pattern: &[u8], value: V) {
+    pub fn insert(&mut self, pattern: &[u8], value: V) -> &mut V {
         let glob = Glob::new(pattern);
         let entry = Entry { glob, value };
         if self.resident.is_none() {
-            self.resident = Some(entry);
-        } else {
-            let overflow = self.overflow.get_or_insert_default();
-            overflow.insert(pattern.into(), entry);
+            return &mut self.resident.insert(entry).value;
         }
+        let overflow = self.overflow.get_or_insert_default();
+        &mut overflow.entry(pattern.into()).or_insert(entry).value
     }
 
     pub fn remove(&mut self, pattern: &[u8]) -> Option<V> {
-        let is_wanted = |entry: &mut Entry<V>| entry.glob.source() == pattern;
+        let is_wanted = |entry: &mut Entry<V>| entry.is(pattern);
         if let Some(entry) = self.resident.take_if(is_wanted) {
             return Some(entry.value);
         }
