@@ -178,12 +178,21 @@ impl Delivery {
                 };
                 cursor.next_unanswered = index + replies.answer(&steps[index..]);
             }
-            match step {
-                Step::Publish(run) => self.fan_out.publish(batch, run, &mut self.outboxes),
-                _ if is_own => self.change_connection(batch, step),
-                _ => {}
+            if let Step::Publish(_) = step {
+                let answered = if is_own {
+                    end.min(cursor.next_unanswered)
+                } else {
+                    end
+                };
+                index +=
+                    self.fan_out
+                        .publish_each(batch, &steps[index..answered], &mut self.outboxes);
+            } else {
+                if is_own {
+                    self.change_connection(batch, step);
+                }
+                index += 1;
             }
-            index += usize::from(!self.fan_out.is_inside_run());
         }
         cursor.next_step = index;
     }

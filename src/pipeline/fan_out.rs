@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::batch::{Batch, Publish};
+use super::batch::{Batch, Publish, Step};
 use super::block::Chunk;
 use super::cohorts::Cohorts;
 use super::frames::{Framing, Run, Sharing};
@@ -48,12 +48,6 @@ impl FanOut {
         self.made.bytes - self.flushed.bytes < MAX_UNFLUSHED_BYTES
     }
 
-    /// Whether the latest run must be given again, once there is room.
-    #[inline]
-    pub fn is_inside_run(&self) -> bool {
-        self.pushes_made > 0
-    }
-
     /// Loads the groups that a batch reaches, so that their cache misses overlap.
     pub fn warm(&self, batch: &Batch) {
         if self.groups.len() > CACHED_NAMES {
@@ -82,8 +76,28 @@ impl FanOut {
         }
     }
 
+    /// Delivers the publishes at the front of `steps` for as long as there is room, and returns
+    /// the number that it has finished.
+    #[inline(never)]
+    pub fn publish_each(
+        &mut self,
+        batch: &Batch,
+        steps: &[Step],
+        outboxes: &mut Outboxes,
+    ) -> usize {
+        let mut finished = 0;
+        for publish in steps.iter().map_while(Step::as_publish) {
+            self.publish(batch, publish, outboxes);
+            finished += usize::from(self.pushes_made == 0);
+            if !self.has_room() {
+                break;
+            }
+        }
+        finished
+    }
+
     #[inline(always)]
-    pub fn publish(&mut self, batch: &Batch, publish: &Publish, outboxes: &mut Outboxes) {
+    fn publish(&mut self, batch: &Batch, publish: &Publish, outboxes: &mut Outboxes) {
         let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
         match batch.outcome(publish.job).1 {
             [target] if target.core == self.core => self.push(&run, *target, outboxes),

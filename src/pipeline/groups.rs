@@ -114,7 +114,7 @@ impl Groups {
     pub fn warm(&self, target: Target) {
         if target.kind == Kind::Pattern {
             let head = self.pmessage_heads.get(target.group.0);
-            black_box(head.and_then(|head| head.last().copied()));
+            black_box(head.map(SmallVec::spilled));
         }
         black_box(self.members[target.kind].get(target.group.0).is_some());
     }

@@ -1,7 +1,6 @@
 //! A map from names to values, for names that are hashed once and then travel with their hash.
 
 use std::hash::{BuildHasher, Hasher};
-use std::hint::black_box;
 
 use super::CoreId;
 use super::slots::Slots;
@@ -127,12 +126,13 @@ impl<V> NameTable<V> {
         None
     }
 
-    /// Starts loading the entry that [`find`](Self::find) will most likely want.
-    #[inline]
-    pub fn warm(&self, hash: NameHash) {
-        if let Some(bucket) = self.buckets.candidates(widen(hash.0 as u32)).next() {
-            black_box(self.entries.get(bucket.key).is_some());
-        }
+    /// Loads the entries that [`find`](Self::find) will most likely want, and lets `touch` load
+    /// the far end of each. The shorter a loop is, the more of its cache misses overlap.
+    pub fn warm(&self, hashes: impl Iterator<Item = NameHash>, touch: impl Fn(&V)) {
+        let first_key =
+            |hash: NameHash| Some(self.buckets.candidates(widen(hash.0 as u32)).next()?.key);
+        let keys: Vec<_> = hashes.filter_map(first_key).collect();
+        keys.into_iter().for_each(|key| touch(self.value(key)));
     }
 
     pub fn find_or_insert(&mut self, hash: NameHash, name: &[u8]) -> u32

@@ -1,5 +1,7 @@
 //! One shard's view: the channels that it owns, and its replica of all patterns.
 
+use std::hint::black_box;
+
 use super::audience::Audience;
 use super::{Kind, NameHash, NameTable, PatternIndex, Target, Traffic};
 
@@ -59,10 +61,15 @@ impl Routes {
     /// Touches what a whole batch needs ahead of routing it. The loads do not
     /// depend on each other, so their cache misses overlap.
     pub fn warm<'a>(&self, channels: impl Iterator<Item = (Kind, NameHash, &'a [u8])> + Clone) {
-        if self.channels.len() + self.shard_channels.len() > CACHED_NAMES {
-            channels
-                .clone()
-                .for_each(|(kind, hash, _)| self.table(kind).warm(hash));
+        for kind in [Kind::Channel, Kind::ShardChannel] {
+            if self.table(kind).len() > CACHED_NAMES {
+                let hashes = channels
+                    .clone()
+                    .filter_map(|(of, hash, _)| (of == kind).then_some(hash));
+                self.table(kind).warm(hashes, |channel| {
+                    black_box((channel.traffic.bytes, channel.audience.is_empty()));
+                });
+            }
         }
         if self.patterns.len() > CACHED_NAMES {
             self.patterns.warm(channels.map(|(_, _, name)| name));

@@ -186,13 +186,11 @@ impl<V> PatternIndex<V> {
                     });
                 }
             }
-            for (path, channel) in paths.drain(..) {
-                if let Some(node) = self.nodes.candidates(path.0).next()
-                    && node.warm()
-                {
-                    parents.push((node, channel));
-                }
-            }
+            // Finding where a node is reads none of it.
+            let find =
+                |(path, channel): (Path, _)| Some((self.nodes.candidates(path.0).next()?, channel));
+            parents.extend(paths.drain(..).filter_map(find));
+            parents.iter().for_each(|(node, _)| node.warm());
         }
     }
 

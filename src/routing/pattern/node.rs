@@ -83,11 +83,10 @@ impl<V> Node<V> {
         self.resident.is_none() && self.overflow.is_none() && self.probes.is_none()
     }
 
-    /// Loads fields from all over the node, and returns whether there are nodes below it.
+    /// Loads fields from all over the node.
     #[inline]
-    pub fn warm(&self) -> bool {
-        black_box((self.path, self.resident.is_some(), self.last_lookup.get()));
-        self.probes.is_some()
+    pub fn warm(&self) {
+        black_box((self.path, self.resident.is_some(), self.overflow.is_some()));
     }
 
     #[inline]
