@@ -4,6 +4,7 @@
 //! as groups: a group is one core's subscribers to one channel or pattern.
 
 mod audience;
+mod name;
 mod name_table;
 mod pattern;
 mod routes;
@@ -13,7 +14,8 @@ mod split_table;
 use std::ops::{Index, IndexMut};
 
 pub use audience::{Target, Traffic};
-pub use name_table::{NameHash, NameHasher, NameTable, same_name};
+pub use name::same_name;
+pub use name_table::{NameHash, NameHasher, NameTable};
 pub use pattern::{Glob, PatternIndex};
 pub use routes::{CACHED_NAMES, Routes};
 pub(crate) use slots::Slots;

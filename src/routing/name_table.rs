@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hasher};
 
 use super::CoreId;
+use super::name::{Name, same_name};
 use super::slots::Slots;
 use super::split_table::{Hashed, SplitTable};
 
@@ -32,51 +33,6 @@ impl NameHash {
     #[inline]
     pub fn owner(self, shards: usize) -> CoreId {
         CoreId((((self.0 >> 32) * shards as u64) >> 32) as u16)
-    }
-}
-
-/// `a == b`. Names of the usual lengths are compared as two overlapping words, without a call.
-#[inline(always)]
-pub fn same_name(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    a.len() == b.len()
-        && match a.len() {
-            4..8 => same_ends::<4>(a, b),
-            8..16 => same_ends::<8>(a, b),
-            16..=32 => same_ends::<16>(a, b),
-            33..=64 => same_ends::<32>(a, b),
-            _ => a == b,
-        }
-}
-
-const INLINE_BYTES: usize = 22;
-
-/// Short names stay inline, which saves a lookup one cache miss.
-#[derive(Debug)]
-enum Name {
-    Inline(u8, [u8; INLINE_BYTES]),
-    Boxed(Box<[u8]>),
-}
-
-impl Name {
-    fn new(name: &[u8]) -> Self {
-        let mut inline = [0; INLINE_BYTES];
-        match inline.get_mut(..name.len()) {
-            Some(used) => used.copy_from_slice(name),
-            None => return Self::Boxed(name.into()),
-        }
-        Self::Inline(name.len() as u8, inline)
-    }
-
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Inline(length, bytes) => &bytes[..usize::from(*length)],
-            Self::Boxed(bytes) => bytes,
-        }
     }
 }
 
@@ -186,20 +142,6 @@ impl<V> NameTable<V> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn names_that_differ_in_any_byte_are_not_the_same() {
-        for length in 0..70 {
-            let name = vec![b'a'; length];
-            assert!(same_name(&name, &name.clone()));
-            assert!(!same_name(&name, &vec![b'a'; length + 1]));
-            for position in 0..length {
-                let mut other = name.clone();
-                other[position] = b'b';
-                assert!(!same_name(&name, &other), "{position} of {length}");
-            }
-        }
-    }
 
     #[test]
     fn an_emptied_table_gives_its_memory_back() {

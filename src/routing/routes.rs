@@ -89,7 +89,9 @@ impl Routes {
     ) -> (u64, usize) {
         let table = self.table_mut(kind);
         let (mut deliveries, mut cost) = (0, 0);
-        if let Some(key) = table.find(hash, name) {
+        if !table.is_empty()
+            && let Some(key) = table.find(hash, name)
+        {
             let channel = table.value_mut(key);
             channel.traffic += traffic;
             deliveries = channel.audience.visit(&mut visit);
