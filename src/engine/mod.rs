@@ -17,7 +17,7 @@ use std::io::{self, IoSlice};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::client::{ClientId, Identity, Login, Session};
+use crate::client::{Address, ClientId, Identity, Login, Session};
 use crate::command::Workspace;
 pub use crate::pipeline::Lane;
 use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
@@ -174,9 +174,16 @@ impl<S: Socket> Engine<S> {
     /// Whether the driver should look for more input before it flushes pushes. Once it finds
     /// none, this is false, so nothing waits while the core is free.
     pub fn is_gathering(&self) -> bool {
+        let outboxes = &self.delivery.outboxes;
+        // A write to a Unix socket costs so little that keeping its bytes in the cache pays more.
+        let may_grow = |client: ClientId| {
+            let identity = &self.intake.connections[client.index()].session.identity;
+            matches!(identity.local, Address::Tcp(_))
+                && outboxes.backlog_bytes(client) < GATHER_BYTES
+        };
         let is_recent = |made_at| self.workspace.server.host.uptime() - made_at < GATHER_TIME;
         self.read_bytes >= FLOOD_BYTES
-            && self.delivery.outboxes.next_bytes(Lane::Pushes) < GATHER_BYTES
+            && outboxes.next_to_flush(Lane::Pushes).is_some_and(may_grow)
             && self.delivery.unflushed_since().is_some_and(is_recent)
     }
 

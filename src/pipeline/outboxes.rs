@@ -229,10 +229,8 @@ impl Outboxes {
         self.queues.iter().any(|queue| !queue.is_empty())
     }
 
-    /// What waits in the lane's oldest outbox.
-    pub fn next_bytes(&self, lane: Lane) -> usize {
-        let next = self.queues[lane as usize].front();
-        next.map_or(0, |&client| self.backlog_bytes(client))
+    pub fn next_to_flush(&self, lane: Lane) -> Option<ClientId> {
+        self.queues[lane as usize].front().copied()
     }
 
     /// Flushes the lane's oldest outbox, if it has one.
