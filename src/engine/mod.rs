@@ -45,6 +45,9 @@ pub trait Socket {
         false
     }
 
+    /// Says that the peer sends requests that are longer than one read.
+    fn expect_long_requests(&mut self) {}
+
     /// Taking less than everything promises a later [`Engine::on_writable`].
     /// After a failure, reading must come to an end too.
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize>;

@@ -1,7 +1,7 @@
 //! A client's TCP, TLS or Unix connection, as the engine uses it.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -12,12 +12,15 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg
 use super::tls::Session;
 use crate::engine::Socket;
 
+const WIDE_WINDOW_BYTES: libc::c_int = 4 << 20;
+
 /// Each of a core's sockets holds a clone, so the reference count is the core's load.
 pub type Seat = Arc<()>;
 
 pub struct ClientSocket {
     pub stream: socket2::Socket,
     pub tls: Option<Box<Session>>,
+    is_widened: bool,
     _seat: Seat,
 }
 
@@ -26,6 +29,7 @@ impl ClientSocket {
         Self {
             stream,
             tls: None,
+            is_widened: false,
             _seat: Arc::clone(seat),
         }
     }
@@ -55,6 +59,25 @@ pub fn unacknowledged_bytes(stream: &socket2::Socket) -> usize {
     bytes as usize
 }
 
+#[expect(unsafe_code)]
+fn set_low_water_mark(stream: &socket2::Socket, bytes: libc::c_int) -> nix::Result<()> {
+    let (value, length) = (
+        (&raw const bytes).cast(),
+        size_of_val(&bytes) as libc::socklen_t,
+    );
+    // SAFETY: the call reads one int, from a place that outlives it.
+    let status = unsafe {
+        libc::setsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_RCVLOWAT,
+            value,
+            length,
+        )
+    };
+    nix::Error::result(status).map(drop)
+}
+
 impl Socket for ClientSocket {
     fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         match &mut self.tls {
@@ -65,6 +88,16 @@ impl Socket for ClientSocket {
 
     fn has_more_input(&self) -> bool {
         self.tls.as_deref().is_some_and(Session::has_more_input)
+    }
+
+    /// TCP sizes its window by what is read in one round trip. On a fast link that is less than
+    /// a few such requests, and the peer then stands still while this core writes. Raising the
+    /// low-water mark for a moment grows the buffer; SO_RCVBUF is capped lower, and ends tuning.
+    fn expect_long_requests(&mut self) {
+        let set_mark = |bytes| set_low_water_mark(&self.stream, bytes);
+        if !mem::replace(&mut self.is_widened, true) && set_mark(WIDE_WINDOW_BYTES).is_ok() {
+            set_mark(1).expect("the option has just been set");
+        }
     }
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
@@ -91,5 +124,36 @@ impl Drop for ClientSocket {
         }
         // Closing with unread input resets the connection, which discards our last replies.
         _ = self.stream.recv(&mut [MaybeUninit::uninit(); 64 << 10]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+    use std::time::Duration;
+
+    use mio::unix::SourceFd;
+    use mio::{Events, Interest, Poll, Token};
+
+    use super::*;
+
+    #[test]
+    fn a_widened_socket_still_announces_a_single_byte() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut socket = ClientSocket::new(listener.accept().unwrap().0.into(), &Seat::default());
+        let (mut poll, mut events) = (Poll::new().unwrap(), Events::with_capacity(1));
+        let mut source = SourceFd(&socket.stream.as_raw_fd());
+        poll.registry()
+            .register(&mut source, Token(0), Interest::READABLE)
+            .unwrap();
+
+        socket.expect_long_requests();
+        assert!(socket.stream.recv_buffer_size().unwrap() > 1 << 20);
+        peer.write_all(b"x").unwrap();
+        poll.poll(&mut events, Some(Duration::from_secs(10)))
+            .unwrap();
+        assert!(!events.is_empty());
     }
 }

@@ -99,6 +99,11 @@ pub fn against_redis() -> Vec<Row> {
             Messages("--subscribers 4 --payload 100KB --pipeline 8"),
         ),
         unbatched(
+            "payload-600kb",
+            "600 KB, 3 subscribers, pipeline 6",
+            Messages("--subscribers 3 --payload 600KB --pipeline 6"),
+        ),
+        unbatched(
             "payload-1mb",
             "1 MB, 4 subscribers, pipeline 4",
             Messages("--subscribers 4 --payload 1MB --pipeline 4"),
