@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Socket;
-use super::read_buffer::{CARRY_BYTES, READ_BYTES, ReadBuffer, large_capacity};
+use super::read_buffer::{CARRY_BYTES, ReadBuffer, large_capacity};
 use crate::client::{ClientId, Session, Transaction};
 use crate::command::{Context, Stop, Wait, Workspace, run_requests};
 use crate::pipeline::{BatchBuilder, Hold};
@@ -178,7 +178,7 @@ impl<S: Socket> Connection<S> {
                     let mut progress = Progress::default();
                     progress.is_decided(&input[rest..end], core.limits);
                     let total_bytes = progress.total_bytes(&input[rest..end]);
-                    if total_bytes > Some(READ_BYTES) {
+                    if self.session.login.user().is_some() {
                         self.socket.expect_long_requests();
                     }
                     let room = total_bytes.map_or(0, |total| large_capacity(end - rest, total));

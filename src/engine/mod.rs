@@ -45,7 +45,7 @@ pub trait Socket {
         false
     }
 
-    /// Says that the peer sends requests that are longer than one read.
+    /// Says that the peer sends requests of which only a few fit in one read.
     fn expect_long_requests(&mut self) {}
 
     /// Taking less than everything promises a later [`Engine::on_writable`].

@@ -7,7 +7,7 @@ use crate::pipeline::{Block, Spares};
 use crate::resp::{MAX_LINE_BYTES, Span};
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
-pub const READ_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 256 << 10;
 /// The longest incomplete request that is copied in front of its connection's next read.
 pub const CARRY_BYTES: usize = MAX_LINE_BYTES;
 /// The least room that a read is offered.
