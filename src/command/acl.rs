@@ -56,7 +56,8 @@ pub fn load(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     if cx.core.server.config().access.aclfile.is_none() {
         return Err(Error::NoAclFile);
     }
-    let failure = cx.core.server.request_acl_load(cx.hold());
+    let hold = cx.hold();
+    let failure = cx.core.server.request_acl_load(hold);
     cx.wait = Some(Wait::Load(Load::Reading(failure)));
     Ok(())
 }

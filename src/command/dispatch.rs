@@ -9,7 +9,7 @@ use super::{
     Arguments, Context, Error, acl, client, keys, peer_queries, permission, publish, pubsub,
     transaction,
 };
-use crate::client::{ReplyMode, Transaction};
+use crate::client::Transaction;
 use crate::cluster::Inquiry;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 
@@ -62,9 +62,18 @@ pub fn run_requests(
     received: Span,
     words: &mut Vec<Span>,
 ) -> Stop {
-    let outcome = try_run_requests(cx, input, received, words);
+    let stop = run_or_close(cx, input, received, words);
     cx.time(None);
-    outcome.unwrap_or_else(|error| {
+    stop
+}
+
+fn run_or_close(
+    cx: &mut Context,
+    input: &mut Vec<u8>,
+    received: Span,
+    words: &mut Vec<Span>,
+) -> Stop {
+    try_run_requests(cx, input, received, words).unwrap_or_else(|error| {
         cx.core.counters.oversized_requests += u64::from(error == ProtocolError::TooLarge);
         cx.reply_error(&Error::Protocol(error));
         Stop::Close
@@ -79,18 +88,12 @@ fn try_run_requests(
 ) -> Result<Stop, ProtocolError> {
     let mut start = received.start;
     loop {
-        let session = &cx.session;
-        if session.login.is_awaited() {
+        if cx.session.login.is_awaited() {
             resp::check_unauthenticated(&input[..received.end], start)?;
             if !permission::tolerate_stranger(cx) {
                 return Ok(Stop::Close);
             }
-        } else if !session.transaction.is_open()
-            && session.subscriptions.is_empty()
-            && !matches!(session.replies, ReplyMode::Skip(_))
-        {
-            // In this state only the user's rules can refuse a PUBLISH, and nothing can queue
-            // or mute one.
+        } else {
             start = publish::pipeline(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
@@ -109,8 +112,7 @@ fn try_run_requests(
             return Ok(Stop::Close);
         }
         if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
-            let hold = cx.hold();
-            cx.core.batch.keep(hold);
+            cx.hold();
             cx.wait = Some(Wait::Hold);
         }
         if let Some(wait) = &cx.wait {
@@ -124,7 +126,7 @@ fn try_run_requests(
 fn run_copy(cx: &mut Context, input: &mut Vec<u8>, requests: &[u8], words: &mut Vec<Span>) -> Stop {
     let copy = Span::new(input.len(), input.len() + requests.len());
     input.extend_from_slice(requests);
-    run_requests(cx, input, copy, words)
+    run_or_close(cx, input, copy, words)
 }
 
 /// Returns whether the connection stays open.
@@ -136,6 +138,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         let mut arguments = Arguments { input, name, spans };
         match admit(cx, &mut arguments) {
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
+                cx.time(Some(command));
                 transaction::enqueue(cx, command, request.of(input));
                 if let Action::Ask(topic, kind) = command.action {
                     peer_queries::ask_ahead(cx, arguments, topic, kind);

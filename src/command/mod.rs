@@ -166,8 +166,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn hold(&self) -> Arc<Hold> {
-        self.core.holds.hold(self.client, self.session.identity.id)
+    /// Lasts at least until the replies so far are flushed, so that no wait renews the allowance
+    /// before they are.
+    fn hold(&mut self) -> Arc<Hold> {
+        let hold = self.core.holds.hold(self.client, self.session.identity.id);
+        self.core.batch.keep(Arc::clone(&hold));
+        hold
     }
 
     /// Runs no further command of this connection until the surveys so far are done with.

@@ -83,9 +83,9 @@ fn query(arguments: Arguments, topic: Topic, kind: Kind) -> Result<Query, Error>
     })
 }
 
-fn inquire(cx: &Context, query: Query) -> Arc<Inquiry> {
-    let (inquiry, link) = (Inquiry::new(query), cx.core.server.link.get());
-    link.expect("the node has a link")
-        .ask_peers(Arc::clone(&inquiry), cx.hold());
+fn inquire(cx: &mut Context, query: Query) -> Arc<Inquiry> {
+    let (inquiry, hold) = (Inquiry::new(query), cx.hold());
+    let link = cx.core.server.link.get().expect("the node has a link");
+    link.ask_peers(Arc::clone(&inquiry), hold);
     inquiry
 }

@@ -3,6 +3,7 @@
 use super::table::{PUBLISH, SPUBLISH};
 use super::{ALLOWANCE, Context, Error, MAX_CHANNEL_BYTES, Workspace};
 use crate::access::Channels;
+use crate::client::{ReplyMode, Session};
 use crate::pipeline::{Publisher, Requests};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
 use crate::routing::Kind;
@@ -27,15 +28,27 @@ pub fn one(
 }
 
 /// Runs publishes for as long as they come and are allowed, and returns where they end.
-/// Nothing but the user's rules may be able to refuse one, and nothing to queue or mute it.
-/// The publisher must have no subscriptions, or each of its messages would follow its own reply.
 #[inline]
 pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
-    match input.get(start..).unwrap_or_default() {
-        [b'*', b'3', _, _, _, b'7', ..] => pipeline_of::<false>(cx, input, start),
-        [b'*', b'3', _, _, _, b'8', ..] => pipeline_of::<true>(cx, input, start),
-        _ => start,
+    let starts_with = |head| resp::parse_publish(head, input, start).is_some();
+    if !may_take_short_cut(cx.session) {
+        start
+    } else if starts_with(PUBLISH_HEAD) {
+        pipeline_of::<false>(cx, input, start)
+    } else if starts_with(SPUBLISH_HEAD) {
+        pipeline_of::<true>(cx, input, start)
+    } else {
+        start
     }
+}
+
+/// Whether nothing can queue or mute a publish, and only the user's rules can refuse one.
+/// A subscriber makes no runs, because each of its own messages follows its own reply.
+#[inline]
+fn may_take_short_cut(session: &Session) -> bool {
+    !session.transaction.is_open()
+        && !matches!(session.replies, ReplyMode::Skip(_))
+        && session.subscriptions.is_empty()
 }
 
 fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
@@ -89,6 +102,7 @@ fn run_while<const IS_SHARDED: bool>(
     };
     let (mut calls, mut cost) = (0, 0);
     while let Some([channel, payload]) = resp::parse_publish(head, input, start)
+        && channel.len() <= MAX_CHANNEL_BYTES
         && cost < allowance
         && is_allowed(input, channel)
     {

@@ -6,6 +6,7 @@
 //! Each deals with one batch or one socket, and says whether there was any.
 
 mod connection;
+mod cork;
 mod evict;
 mod intake;
 mod logins;
@@ -15,9 +16,8 @@ mod stop;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::client::{Address, ClientId, Identity, Login, Session};
+use crate::client::{ClientId, Identity, Login, Session};
 use crate::command::Workspace;
 pub use crate::pipeline::Lane;
 use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
@@ -26,14 +26,9 @@ use crate::routing::CoreId;
 use crate::server::Server;
 use crate::telemetry::Counters;
 
+use cork::Cork;
 use intake::Intake;
 pub use stop::Peer;
-
-/// A core that reads this much at once is behind its publishers, and has no time for small writes.
-const FLOOD_BYTES: u64 = 16 << 10;
-/// It lets pushes wait for the next read, until they are this large or this old.
-const GATHER_BYTES: usize = 64 << 10;
-const GATHER_TIME: Duration = Duration::from_micros(500);
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -60,8 +55,7 @@ pub struct Engine<S> {
     delivery: Delivery,
     config_version: Option<u64>,
     evictions_this_tick: usize,
-    /// By the latest call of `sequence`.
-    read_bytes: u64,
+    cork: Cork,
 }
 
 impl<S: Socket> Engine<S> {
@@ -92,7 +86,7 @@ impl<S: Socket> Engine<S> {
             rings,
             config_version: None,
             evictions_this_tick: 0,
-            read_bytes: 0,
+            cork: Cork::default(),
         };
         engine.follow_config();
         engine
@@ -134,7 +128,6 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         self.resume_released();
         let can_read = self.intake.has_work(&self.workspace, || self.rings.funds());
-        let before_bytes = self.workspace.counters.input_bytes;
         if can_read {
             self.intake.submit_batch(
                 &mut self.workspace,
@@ -142,7 +135,6 @@ impl<S: Socket> Engine<S> {
                 &mut self.delivery.outboxes,
             );
         }
-        self.read_bytes = self.workspace.counters.input_bytes - before_bytes;
         self.settle();
         can_read
     }
@@ -172,22 +164,6 @@ impl<S: Socket> Engine<S> {
         let applied = self.delivery.apply(next_batch);
         self.settle();
         applied
-    }
-
-    /// Whether the driver should look for more input before it flushes pushes. Once it finds
-    /// none, this is false, so nothing waits while the core is free.
-    pub fn is_gathering(&self) -> bool {
-        let outboxes = &self.delivery.outboxes;
-        // A write to a Unix socket costs so little that keeping its bytes in the cache pays more.
-        let may_grow = |client: ClientId| {
-            let identity = &self.intake.connections[client.index()].session.identity;
-            matches!(identity.local, Address::Tcp(_))
-                && outboxes.backlog_bytes(client) < GATHER_BYTES
-        };
-        let is_recent = |made_at| self.workspace.server.host.uptime() - made_at < GATHER_TIME;
-        self.read_bytes >= FLOOD_BYTES
-            && outboxes.next_to_flush(Lane::Pushes).is_some_and(may_grow)
-            && self.delivery.unflushed_since().is_some_and(is_recent)
     }
 
     /// Writes to the socket that has waited longest in a lane.

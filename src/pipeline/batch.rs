@@ -30,7 +30,7 @@ pub struct Batch {
     pub plan: Plan,
     /// Counts down to the shard that releases the batch.
     pub unfinished_shards: AtomicUsize,
-    /// May outlive the batch.
+    /// Kept until the batch is flushed, which may be after it is dropped.
     pub loan: Arc<Loan>,
 }
 
@@ -42,7 +42,7 @@ pub struct Plan {
     pub text: Vec<u8>,
     pub steps: Vec<Step>,
     pub surveys: Vec<Box<dyn Survey>>,
-    /// Released when the batch is done with.
+    /// Released when the batch is flushed.
     pub holds: Vec<Arc<Hold>>,
     /// The gate to other nodes, if there is one and this has something for it.
     pub gate: Option<CoreId>,

@@ -195,7 +195,7 @@ impl BatchBuilder {
         }
     }
 
-    /// Keeps a hold until every core is done with this batch.
+    /// Keeps a hold until every core has applied this batch and flushed what that made.
     pub fn keep(&mut self, hold: Arc<Hold>) {
         self.plan.holds.push(hold);
     }

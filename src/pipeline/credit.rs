@@ -20,7 +20,7 @@ pub enum Funds {
 }
 
 pub struct Credit {
-    /// Released when a batch is dropped, after it has left every ring, and
+    /// Released when a loan ends, after its batch has left every ring, and
     /// acquired by the origin before it pushes to those rings again.
     in_flight: AtomicU64,
     limits: Limits,
@@ -69,7 +69,7 @@ impl Credit {
     }
 }
 
-/// One batch's share of the credit, returned by whichever core drops the batch last.
+/// One batch's share of the credit, returned by whichever core is done with the batch last.
 pub struct Loan {
     credit: Arc<Credit>,
     amount: u64,

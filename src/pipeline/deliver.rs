@@ -1,15 +1,15 @@
 //! The deliver stage: applies released batches, in ticket order, to one core's connections.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::batch::{Batch, Step};
-use super::fan_out::{FanOut, Tally};
+use super::fan_out::FanOut;
 use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
 use super::replies::Replies;
-use super::{Hold, Ledger, Loan, cohorts};
+use super::unflushed::Unflushed;
+use super::{Ledger, cohorts};
 use crate::routing::CoreId;
 
 /// A shorter stretch cannot repay its cohorts.
@@ -25,19 +25,7 @@ pub struct Delivery {
     paused: Option<Cursor>,
     /// The lane for the current batch's replies.
     reply_lane: Lane,
-    /// Applied batches, each kept until its pushes have been offered to their
-    /// sockets. That holds back their credit, so when this core is the
-    /// bottleneck the publishers slow down and no backlog builds up.
-    unflushed: VecDeque<Unflushed>,
-}
-
-/// What is kept of a batch. Its buffers are free for the next one while they are in the cache.
-struct Unflushed {
-    _loan: Arc<Loan>,
-    _holds: Vec<Arc<Hold>>,
-    made_at: Duration,
-    mark: u64,
-    tally: Tally,
+    pub unflushed: Unflushed,
 }
 
 struct Cursor {
@@ -56,7 +44,7 @@ impl Delivery {
             outboxes: Outboxes::new(ledger),
             paused: None,
             reply_lane: Lane::Replies,
-            unflushed: VecDeque::new(),
+            unflushed: Unflushed::default(),
         }
     }
 
@@ -66,11 +54,6 @@ impl Delivery {
 
     pub fn is_paused(&self) -> bool {
         self.paused.is_some()
-    }
-
-    /// When the oldest batch that waits to be written was made.
-    pub fn unflushed_since(&self) -> Option<Duration> {
-        self.unflushed.front().map(|batch| batch.made_at)
     }
 
     pub fn wants_batch(&self) -> bool {
@@ -112,14 +95,7 @@ impl Delivery {
         }
         let tally = self.fan_out.made;
         if has_long_replies || tally.deliveries > before.deliveries {
-            let Batch { loan, plan, .. } = &*cursor.batch;
-            self.unflushed.push_back(Unflushed {
-                _loan: Arc::clone(loan),
-                _holds: plan.holds.clone(),
-                made_at: plan.made_at,
-                mark: self.outboxes.mark(),
-                tally,
-            });
+            self.unflushed.push(&cursor.batch, tally, &self.outboxes);
         }
         self.paused = (cursor.next_step < steps).then_some(cursor);
         true
@@ -128,10 +104,7 @@ impl Delivery {
     /// Lets go of the oldest batch if it is flushed, and gives its time and its deliveries.
     #[inline]
     pub fn pop_flushed(&mut self) -> Option<(Duration, u64)> {
-        if !self.outboxes.has_flushed(self.unflushed.front()?.mark) {
-            return None;
-        }
-        let Unflushed { made_at, tally, .. } = self.unflushed.pop_front()?;
+        let (made_at, tally) = self.unflushed.pop(&self.outboxes)?;
         let before = std::mem::replace(&mut self.fan_out.flushed, tally);
         Some((made_at, tally.deliveries - before.deliveries))
     }

@@ -34,6 +34,7 @@ mod sequencer;
 mod shard;
 mod survey;
 mod sync;
+mod unflushed;
 
 pub(crate) use block::{Block, Spares};
 pub(crate) use budget::Ledger;

@@ -22,7 +22,8 @@ impl Replies<'_> {
     #[inline(never)]
     pub fn answer(mut self, steps: &[Step]) -> usize {
         match steps[0] {
-            // It is one command, so no message may come between its parts.
+            // It is one command, so no message may come between its parts. The `EndExec`
+            // that stops this has no reply.
             Step::BeginExec(_) => {
                 let mut answered = 1;
                 while !matches!(steps[answered], Step::EndExec) {

@@ -84,7 +84,7 @@ pub const PUBLISH_HEAD: &[u8] = b"*3\r\n$7\r\npublish\r\n";
 pub const SPUBLISH_HEAD: &[u8] = b"*3\r\n$8\r\nspublish\r\n";
 
 /// A short cut. Gives the channel and the payload, if `input[start..]` starts with a whole,
-/// valid request that has this head, a channel of under 10,000 bytes, and is too small for any size limit to refuse.
+/// valid request that has this head and is too small for any size limit to refuse.
 #[inline(always)]
 pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<[Span; 2]> {
     let (word, rest) = input
@@ -97,8 +97,7 @@ pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<
     if u128::from_ne_bytes(*word) | case_bits != wanted || rest != wanted_rest {
         return None;
     }
-    let (length, contents) = short_header(input, start + head.len(), b'$')?;
-    let channel = end_bulk(input, contents, length).ok()??;
+    let channel = parse_bulk(input, start + head.len(), LEAST_LIMIT_BYTES / 4).ok()??;
     Some([channel, parse_payload(input, channel.end + 2)?])
 }
 

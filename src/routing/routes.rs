@@ -43,15 +43,21 @@ impl Routes {
 
     /// Undoes one [`join`](Self::join). A name with no subscriber left is forgotten.
     pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) {
+        const JOINED: &str = "a leave follows its join";
         let is_last = |audience: &mut Audience| {
             audience.remove(target);
             audience.is_empty()
         };
         if target.kind == Kind::Pattern {
-            self.patterns.remove_if(name, is_last);
+            let mut is_known = false;
+            self.patterns.remove_if(name, |audience| {
+                is_known = true;
+                is_last(audience)
+            });
+            assert!(is_known, "{JOINED}");
         } else {
             let table = self.table_mut(target.kind);
-            let key = table.find(hash, name).expect("a leave follows its join");
+            let key = table.find(hash, name).expect(JOINED);
             if is_last(&mut table.value_mut(key).audience) {
                 table.remove(hash, key);
             }

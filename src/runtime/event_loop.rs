@@ -136,7 +136,7 @@ impl EventLoop {
         // Replies go first, so that publishers prepare their next requests while we write.
         while engine.flush_next(Lane::Replies) {}
         let now = Instant::now();
-        if !engine.is_gathering() {
+        if !engine.corks_pushes() {
             while engine.flush_next(Lane::Pushes) && now.elapsed() < FLUSH_SLICE {}
         }
         if now >= self.next_tick {

@@ -68,7 +68,7 @@ fn next_request(
         let expected = match (parsed, &spans[..]) {
             (Ok(Parsed::Array { .. }), &[name, channel, payload]) => {
                 let is_command = name.of(input).eq_ignore_ascii_case(command.as_bytes());
-                (is_command && channel.len() < 10_000).then_some([channel, payload])
+                is_command.then_some([channel, payload])
             }
             _ => None,
         };

@@ -8,15 +8,18 @@ use std::time::Duration;
 use corecast::client::{Address, Identity};
 use corecast::server::{Host, Usage};
 
-/// Its clock stands still until somebody adds to `seconds`.
+/// Its clock stands still until somebody adds to `microseconds`, or sets a step.
 #[derive(Clone, Default)]
 pub struct FakeHost {
-    pub seconds: Arc<AtomicU64>,
+    pub microseconds: Arc<AtomicU64>,
+    /// What each reading of the clock adds.
+    pub step_microseconds: Arc<AtomicU64>,
 }
 
 impl Host for FakeHost {
     fn uptime(&self) -> Duration {
-        Duration::from_secs(self.seconds.load(Relaxed))
+        let step = self.step_microseconds.load(Relaxed);
+        Duration::from_micros(self.microseconds.fetch_add(step, Relaxed))
     }
 
     fn unix_time(&self) -> Duration {

@@ -11,7 +11,6 @@
 mod common;
 mod costly_patterns;
 mod evictions;
-mod gathering;
 #[path = "../common/info.rs"]
 mod info;
 mod kills;
@@ -28,5 +27,6 @@ mod scenarios;
 mod seeds;
 mod stage;
 mod transcript;
+mod turns;
 mod wire;
 mod workload;

@@ -126,7 +126,7 @@ impl Core {
             Stage::Sequence => _ = self.engine.sequence(),
             Stage::Match => _ = self.engine.match_next(),
             Stage::Apply => _ = self.engine.apply_next(),
-            Stage::Flush(Lane::Pushes) if self.engine.is_gathering() => {}
+            Stage::Flush(Lane::Pushes) if self.engine.corks_pushes() => {}
             Stage::Flush(lane) => _ = self.engine.flush_next(lane),
         }
     }
@@ -253,7 +253,7 @@ impl Rig {
     /// Lets time pass, with a tick on every core each second.
     pub fn wait(&mut self, seconds: u64) {
         for _ in 0..seconds {
-            self.host.seconds.fetch_add(1, Relaxed);
+            self.host.microseconds.fetch_add(1_000_000, Relaxed);
             for core in &mut self.cores {
                 core.doorbell.disarm();
                 core.phase = Phase::Awake;

@@ -77,6 +77,7 @@ pub struct Wire {
     room_bytes: usize,
     owes_writable: bool,
     pub closed_by_broker: bool,
+    pub is_widened: bool,
 }
 
 impl Wire {
@@ -149,6 +150,10 @@ impl Socket for WireSocket {
         };
         wire.end_read_at.get_or_insert(wire.clock.now());
         result
+    }
+
+    fn expect_long_requests(&mut self) {
+        self.0.borrow_mut().is_widened = true;
     }
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
