@@ -110,13 +110,13 @@ fn messages_of_many_megabytes_arrive_whole_and_in_place() {
         let mut publisher = broker.connect();
         publisher.send(
             payloads
-                .map(|p| array(&[b"PUBLISH", &b"a"[..], p]))
+                .map(|p| array(&[&b"PUBLISH"[..], b"a", p]))
                 .concat(),
         );
         publisher.expect(":2\r\n".repeat(payloads.len()));
         for payload in payloads {
-            plain.expect(array(&[b"message", &b"a"[..], payload]));
-            let mut push = array(&[b"pmessage", &b"*"[..], b"a", payload]);
+            plain.expect(array(&[&b"message"[..], b"a", payload]));
+            let mut push = array(&[&b"pmessage"[..], b"*", b"a", payload]);
             push[0] = b'>';
             resp3.expect(push);
         }

@@ -178,7 +178,7 @@ impl Model {
             }
             Command::NumPat => integer(self.names(Family::Pattern).len()),
             Command::Ping(ref text) if session.is_restricted() => {
-                array(&[b"pong", text.as_deref().unwrap_or_default()])
+                array(&[&b"pong"[..], text.as_deref().unwrap_or_default()])
             }
             Command::Ping(ref text) => text.as_ref().map_or("+PONG\r\n".into(), bulk),
             Command::Hello(version) => {
