@@ -29,7 +29,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 let pattern = *known.expect("an index below the length");
                 assert_eq!(index.remove_if(pattern, |_| true), model.remove(pattern));
             }
-            [b'-', pattern @ ..] => assert_eq!(index.remove_if(pattern, |_| true), model.remove(pattern)),
+            [b'-', pattern @ ..] => {
+                assert_eq!(index.remove_if(pattern, |_| true), model.remove(pattern))
+            }
             channel => check_matches(&mut index, &model, channel),
         }
         assert_eq!(index.len(), model.len());
