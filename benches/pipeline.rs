@@ -179,6 +179,8 @@ impl Core {
     fn settle(&mut self) {
         let engine = &mut self.0;
         while engine.has_work() || engine.has_batches_in_flight() {
+            engine.read();
+            engine.end_poll(engine.begin_poll());
             engine.sequence();
             engine.match_next();
             engine.apply_next();

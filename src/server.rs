@@ -35,11 +35,20 @@ pub struct Usage {
     pub system_time: Duration,
 }
 
+/// How the cores' threads run.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Threading {
+    pub uses_executor: bool,
+    pub is_pinned: bool,
+}
+
 pub struct Server {
     pub(crate) host: Box<dyn Host>,
     pub(crate) run_id: NodeId,
     /// Set before any core starts, if there are other nodes.
     pub(crate) link: OnceLock<Link>,
+    /// Set before any core starts.
+    pub(crate) threading: OnceLock<Threading>,
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
     config: RwLock<Arc<Config>>,
@@ -57,6 +66,7 @@ impl Server {
             host: Box::new(host),
             run_id: NodeId::random(),
             link: OnceLock::new(),
+            threading: OnceLock::new(),
             memory_bytes,
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),

@@ -65,6 +65,8 @@ pub(crate) struct Queue {
     pub requests: Vec<u8>,
     pub commands: usize,
     pub reports: usize,
+    /// Whether its EXEC must wait at the fence.
+    pub is_fenced: bool,
     pub inquiries: Vec<Arc<Inquiry>>,
 }
 

@@ -13,9 +13,14 @@ use crate::client::Transaction;
 use crate::cluster::Inquiry;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 
+/// Scratch space for more words than this is not kept.
+const KEPT_WORDS: usize = 4096;
+
 /// Why no further request was run. The offset is where the rest of the input starts.
 pub enum Stop {
     NeedsInput(usize),
+    /// The next request must wait at the fence.
+    Fenced(usize),
     /// A hold has been taken, and the rest must wait for its release.
     Held(usize, Wait),
     /// The connection must be closed after the replies planned so far.
@@ -54,15 +59,22 @@ impl Wait {
     }
 }
 
-/// Runs the requests in the span `received` of the batch's input, and may append
-/// to the input. `words` is scratch space.
-pub fn run_requests(
-    cx: &mut Context,
-    input: &mut Vec<u8>,
-    received: Span,
-    words: &mut Vec<Span>,
-) -> Stop {
-    let stop = run_or_close(cx, input, received, words);
+/// What comes after a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Request,
+    /// The same request again, once it has passed the fence.
+    Fence,
+    Close,
+}
+
+/// Runs the requests in the span `received` of the batch's input, and may append to the input.
+pub fn run_requests(cx: &mut Context, input: &mut Vec<u8>, received: Span) -> Stop {
+    let mut words = mem::take(&mut cx.core.words);
+    let stop = run_or_close(cx, input, received, &mut words);
+    if words.capacity() <= KEPT_WORDS {
+        cx.core.words = words;
+    }
     cx.time(None);
     stop
 }
@@ -93,23 +105,26 @@ fn try_run_requests(
             if !permission::tolerate_stranger(cx) {
                 return Ok(Stop::Close);
             }
-        } else {
+        } else if cx.is_past_fence {
             start = publish::pipeline(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
-        let (end, stays_open) = match parsed {
+        let (end, next) = match parsed {
             Parsed::Incomplete => return Ok(Stop::NeedsInput(start)),
             Parsed::Array { end } => (end, dispatch(cx, input, Span::new(start, end), words)),
             Parsed::Inline { end } => {
                 let request = resp::transcode_inline(&input[start..end])?;
-                (
-                    end,
-                    !matches!(run_copy(cx, input, &request, words), Stop::Close),
-                )
+                match run_copy(cx, input, &request, words) {
+                    Stop::Fenced(_) => (end, Next::Fence),
+                    Stop::Close => (end, Next::Close),
+                    Stop::NeedsInput(_) | Stop::Held(..) => (end, Next::Request),
+                }
             }
         };
-        if !stays_open {
-            return Ok(Stop::Close);
+        match next {
+            Next::Request => {}
+            Next::Fence => return Ok(Stop::Fenced(start)),
+            Next::Close => return Ok(Stop::Close),
         }
         if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
             cx.hold();
@@ -129,14 +144,17 @@ fn run_copy(cx: &mut Context, input: &mut Vec<u8>, requests: &[u8], words: &mut 
     run_or_close(cx, input, copy, words)
 }
 
-/// Returns whether the connection stays open.
 #[inline]
-fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Vec<Span>) -> bool {
-    let mut stays_open = true;
+fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Vec<Span>) -> Next {
+    let mut next = Next::Request;
     if let Some((name, spans)) = words.split_first() {
         let name = name.of(input);
         let mut arguments = Arguments { input, name, spans };
-        match admit(cx, &mut arguments) {
+        let command = find(cx, &mut arguments);
+        if !cx.is_past_fence && matches!(command, Ok(command) if is_fenced(cx, command)) {
+            return Next::Fence;
+        }
+        match command.and_then(|command| admit(cx, command, arguments, words.len())) {
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
                 cx.time(Some(command));
                 transaction::enqueue(cx, command, request.of(input));
@@ -146,7 +164,9 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             }
             Ok(command) => {
                 let first_argument = words.len() - arguments.len();
-                stays_open = !matches!(command.action, Action::Quit);
+                if let Action::Quit = command.action {
+                    next = Next::Close;
+                }
                 cx.time(Some(command));
                 if let Err(error) = run(cx, command, input, request, words, first_argument) {
                     cx.core.counters.command(command.index()).failed += 1;
@@ -154,20 +174,27 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                 }
                 cx.core.counters.command(command.index()).calls += 1;
             }
-            Err(_) if is_http(name) => stays_open = false,
+            Err(_) if is_http(name) => next = Next::Close,
             Err(error) => transaction::refuse(cx, name, error),
         }
     }
     if cx.wait.is_none() && !cx.session.transaction.is_executing() {
         cx.session.replies.end_command();
     }
-    stays_open
+    next
 }
 
-/// Finds the command, and makes the checks that Redis makes before it runs or queues one.
+/// Whether what the command does depends on other connections' subscriptions.
+fn is_fenced(cx: &Context, command: &Command) -> bool {
+    match (&command.action, &cx.session.transaction) {
+        (Action::Exec, Transaction::Queuing(queue)) => queue.is_fenced,
+        _ => command.is(Traits::FENCED),
+    }
+}
+
+/// Finds the command, and takes a subcommand's name off the arguments.
 #[inline]
-fn admit(cx: &mut Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
-    let words = 1 + arguments.len();
+fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
     let Some(mut command) = Command::find(arguments.name) else {
         keys::explain_first(&cx.core.server, arguments.name);
         return Err(Error::unknown_command(arguments.name, *arguments));
@@ -182,13 +209,24 @@ fn admit(cx: &mut Context, arguments: &mut Arguments) -> Result<&'static Command
         };
         (command, arguments.name) = (command.find_child(child).ok_or_else(unknown)?, child);
     }
+    Ok(command)
+}
+
+/// Makes the checks that Redis makes before it runs or queues a command.
+#[inline]
+fn admit(
+    cx: &mut Context,
+    command: &'static Command,
+    arguments: Arguments,
+    words: usize,
+) -> Result<&'static Command, Error> {
     cx.session.set_last_command(command.name);
     let was_admitted = cx.session.transaction.is_executing();
     let refusal = if !command.accepts(words) {
         Error::WrongArity(command.name)
     } else if cx.session.transaction.is_open() && command.is(Traits::NO_MULTI) {
         Error::NotInTransaction(command.name)
-    } else if let Err(denial) = permission::check(cx, command, *arguments) {
+    } else if let Err(denial) = permission::check(cx, command, arguments) {
         denial
     } else if cx.session.is_in_subscribed_mode() && !command.is(Traits::SUBSCRIBED) && !was_admitted
     {

@@ -65,6 +65,8 @@ pub struct Workspace {
     /// Every connection that has yet to log in, and some that have done so since the last tick.
     pub strangers: FxHashSet<ClientId>,
     pub limits: SizeLimits,
+    /// The parser's scratch space.
+    pub words: Vec<Span>,
     /// Commands see it only to tell what a publish will cost.
     pub shard: Shard,
     pub pattern_meter: PatternMeter,
@@ -88,6 +90,8 @@ pub struct Context<'a> {
     client: ClientId,
     session: &'a mut Session,
     backlog_bytes: usize,
+    /// Whether the requests may include publishes and queries.
+    is_past_fence: bool,
     /// When the clock was last read.
     now: Duration,
     /// The index of the command that has been running since then.
@@ -106,6 +110,7 @@ impl<'a> Context<'a> {
         client: ClientId,
         session: &'a mut Session,
         backlog_bytes: usize,
+        is_past_fence: bool,
     ) -> Self {
         let now = core.server.host.uptime();
         session.active_at = now;
@@ -115,6 +120,7 @@ impl<'a> Context<'a> {
             client,
             session,
             backlog_bytes,
+            is_past_fence,
             now,
             timed: None,
             cost: 0,

@@ -47,14 +47,16 @@ bitflags::bitflags! {
         const ALL_KEYS = 1 << 6;
         /// Allowed to every user, and before logging in.
         const NO_AUTH = 1 << 7;
+        /// It depends on other connections' subscriptions, so it waits at the fence.
+        const FENCED = 1 << 8;
         // The rest decide its ACL categories, and its flags in COMMAND's answers.
-        const FAST = 1 << 8;
-        const ADMIN = 1 << 9;
+        const FAST = 1 << 9;
+        const TRANSACTION = 1 << 10;
+        const ADMIN = 1 << 11;
         /// Every ADMIN command is, without saying so.
-        const DANGEROUS = 1 << 10;
-        const PUBSUB = 1 << 11;
-        const CONNECTION = 1 << 12;
-        const TRANSACTION = 1 << 13;
+        const DANGEROUS = 1 << 12;
+        const PUBSUB = 1 << 13;
+        const CONNECTION = 1 << 14;
     }
 }
 

@@ -36,6 +36,7 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8]) {
         }
         queue.requests.extend_from_slice(request);
         queue.commands += 1;
+        queue.is_fenced |= command.is(Traits::FENCED);
     }
     cx.reply(|out| out.status("QUEUED"));
 }

@@ -42,6 +42,8 @@ pub struct Config {
     pub port: u16,
     /// `None` stands for one per CPU that the process may use.
     pub shards: Option<NonZero<usize>>,
+    /// `None` pins them if they fill the CPUs that the process may use.
+    pub pin_shards: Option<bool>,
     pub unixsocket: Option<PathBuf>,
     /// 0 leaves the mode that the umask gives.
     pub unixsocketperm: u32,
@@ -90,6 +92,7 @@ impl Default for Config {
             bind: BindAddress::LOOPBACK.into(),
             port: 6379,
             shards: None,
+            pin_shards: None,
             unixsocket: None,
             unixsocketperm: 0,
             tcp_backlog: 4096,

@@ -32,6 +32,8 @@ pub enum BadValue {
     Range(String, String),
     #[error("argument must be 'yes' or 'no'")]
     Switch,
+    #[error("argument must be 'auto', 'yes' or 'no'")]
+    AutoOrSwitch,
     #[error("argument must be a memory value")]
     Memory,
     #[error("argument must be a memory or percent value")]
@@ -97,6 +99,11 @@ pub fn bytes(text: &str) -> Option<usize> {
 
 pub fn switch(text: &str) -> Result<bool, BadValue> {
     keyword(text, &[("yes", true), ("no", false)]).ok_or(BadValue::Switch)
+}
+
+pub fn auto_or_switch(text: &str) -> Result<Option<bool>, BadValue> {
+    let choices = [("auto", None), ("yes", Some(true)), ("no", Some(false))];
+    keyword(text, &choices).ok_or(BadValue::AutoOrSwitch)
 }
 
 pub fn keyword<T: Copy>(text: &str, choices: &[(&str, T)]) -> Option<T> {

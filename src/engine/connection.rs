@@ -5,13 +5,15 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Socket;
+use super::fenced::{FenceQueue, Requests, Round};
 use super::read_buffer::{CARRY_BYTES, ReadBuffer, large_capacity};
 use crate::client::{ClientId, Session, Transaction};
 use crate::command::{Context, Stop, Wait, Workspace, run_requests};
 use crate::pipeline::{BatchBuilder, Hold};
-use crate::resp::{Progress, SizeLimits, Span};
+use crate::resp::{Progress, SizeLimits, Span, starts_with_publish};
 use crate::routing::{GroupId, Kind};
 
+const PROBE_BYTES: usize = 4 << 10;
 /// A disconnect is spread over several batches, so that a huge one delays nobody.
 const LEAVES_PER_BATCH: usize = 1024;
 
@@ -19,8 +21,12 @@ pub struct Connection<S> {
     pub socket: S,
     pub session: Session,
     state: State,
-    /// Whether it is in one of the intake's queues.
-    pub is_queued: bool,
+    /// Whether a read may find something that no event will announce again.
+    pub has_input: bool,
+    /// Which of the intake's queues it is in.
+    pub is_ready: bool,
+    pub is_unchecked: bool,
+    pub is_departing: bool,
     /// No further event will come, so the socket is read until it ends.
     pub hung_up: bool,
     /// The core's number for the latest batch that it made heavy.
@@ -34,14 +40,39 @@ enum State {
     Reading(Vec<u8>),
     /// A request too long to be carried from read to read grows in a buffer of its own.
     ReadingLarge(Box<(Vec<u8>, Progress)>),
-    /// Keeps the rest of a read until a hold is released, which gives the tally.
-    Held(Box<(Vec<u8>, Wait, Option<u64>)>),
+    /// This many bytes of its requests wait at the fence.
+    Fenced(usize),
+    Held(Box<Held>),
     /// The broker is shutting down, and only writes to it.
     Draining,
     /// Its disconnect has yet to be sequenced. A killer may be waiting for that.
     Closing(Option<Arc<Hold>>),
     Leaving(Box<dyn Iterator<Item = (Kind, GroupId)>>, Option<Arc<Hold>>),
     Retired,
+}
+
+/// The rest of a read, kept until a hold is released.
+struct Held {
+    rest: Vec<u8>,
+    wait: Wait,
+    /// Whether every whole request has been answered, so that the client cannot tell that it is held.
+    is_hidden: bool,
+    /// Given by the release.
+    tally: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReadSize {
+    Full,
+    /// Only enough to tell whether a subscription change comes next.
+    Probe,
+}
+
+/// On whose behalf, and with what, requests are run.
+pub struct Caller<'a> {
+    pub client: ClientId,
+    pub core: &'a mut Workspace,
+    pub backlog_bytes: usize,
 }
 
 /// What a read says about the socket.
@@ -58,7 +89,10 @@ impl<S: Socket> Connection<S> {
             socket,
             session,
             state: State::Reading(Vec::new()),
-            is_queued: false,
+            has_input: false,
+            is_ready: false,
+            is_unchecked: false,
+            is_departing: false,
             hung_up: false,
             last_batch: 0,
             charged_bytes: 0,
@@ -66,9 +100,9 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(
+        !matches!(
             self.state,
-            State::Reading(_) | State::ReadingLarge(_) | State::Held(_) | State::Draining
+            State::Closing(_) | State::Leaving(..) | State::Retired
         )
     }
 
@@ -77,19 +111,35 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn is_loading_users(&self) -> bool {
-        matches!(&self.state, State::Held(held) if matches!(held.1, Wait::Load(_)))
+        matches!(&self.state, State::Held(held) if matches!(held.wait, Wait::Load(_)))
     }
 
-    /// Whether its next input is in a buffer of its own, which must become the batch's.
-    pub fn has_own_buffer(&self) -> bool {
-        matches!(self.state, State::ReadingLarge(_) | State::Held(_))
+    pub fn can_read(&self) -> bool {
+        self.has_input
+            && match &self.state {
+                State::Reading(_) | State::ReadingLarge(_) => true,
+                State::Held(held) => held.tally.is_some(),
+                _ => false,
+            }
+    }
+
+    /// Whether the next thing that it has sent may be a subscription change.
+    pub fn may_have_change(&self) -> bool {
+        self.has_input
+            && match &self.state {
+                State::Reading(carried) => !starts_with_publish(carried),
+                State::ReadingLarge(large) => !starts_with_publish(&large.0),
+                State::Held(held) => held.is_hidden || held.tally.is_some(),
+                _ => false,
+            }
     }
 
     pub fn partial_request_bytes(&self) -> usize {
         match &self.state {
             State::Reading(carried) => carried.len(),
             State::ReadingLarge(large) => large.0.len(),
-            State::Held(held) => held.0.len(),
+            State::Fenced(bytes) => *bytes,
+            State::Held(held) => held.rest.len(),
             State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => 0,
         }
     }
@@ -109,28 +159,38 @@ impl<S: Socket> Connection<S> {
 
     pub fn release(&mut self, tally: u64) {
         if let State::Held(held) = &mut self.state {
-            held.2 = Some(tally);
+            held.tally = Some(tally);
         }
     }
 
-    /// Reads once and runs the requests. Returns whether there may be more to read.
-    pub fn serve(
+    /// Reads once, and runs the requests up to the first that must wait at the fence. Returns the
+    /// number of bytes that it has run. `buffer` must not be full.
+    pub fn read(
         &mut self,
-        client: ClientId,
+        caller: Caller,
+        size: ReadSize,
         buffer: &mut ReadBuffer,
-        core: &mut Workspace,
-        backlog_bytes: usize,
-    ) -> bool {
-        let (socket, hung_up) = (&mut self.socket, self.hung_up);
+        queue: &mut FenceQueue,
+    ) -> usize {
+        let (socket, hung_up, core) = (&mut self.socket, self.hung_up, &mut *caller.core);
         let mut receive =
             |buffer: &mut Vec<u8>| receive(socket, buffer, hung_up, &mut core.counters.input_bytes);
         let (mut start, mut released) = (0, None);
-        let supply = match &mut self.state {
+        let (supply, mut own_input) = match &mut self.state {
+            State::Reading(carried) if size == ReadSize::Probe => {
+                carried.reserve_exact(PROBE_BYTES);
+                let supply = receive(carried);
+                if starts_with_publish(carried) {
+                    carried.shrink_to_fit();
+                    return 0;
+                }
+                (supply, Some(mem::take(carried)))
+            }
             State::Reading(carried) => {
                 let input = buffer.bytes();
                 start = input.len();
                 input.extend_from_slice(&mem::take(carried));
-                receive(input)
+                (receive(input), None)
             }
             State::ReadingLarge(large) => {
                 let (request, progress) = &mut **large;
@@ -141,56 +201,110 @@ impl<S: Socket> Connection<S> {
                 };
                 if supply != Supply::Ended && !progress.is_decided(request, limits) {
                     self.session.active_at = core.server.host.uptime();
-                    return supply == Supply::More;
+                    self.has_input = supply == Supply::More;
+                    return 0;
                 }
-                buffer.replace(mem::take(request));
-                supply
+                (supply, Some(mem::take(request)))
             }
             State::Held(held) => {
-                let (rest, wait, Some(tally)) = &mut **held else {
-                    return false;
-                };
-                released = Some((wait.clone(), *tally));
-                if !rest.is_empty() {
-                    buffer.replace(mem::take(rest));
-                }
-                Supply::More
+                released = held.tally.map(|tally| (held.wait.clone(), tally));
+                (Supply::More, Some(mem::take(&mut held.rest)))
             }
-            State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => {
-                return false;
-            }
+            _ => unreachable!("the caller has checked that it can read"),
         };
-        let mut context = Context::new(core, client, &mut self.session, backlog_bytes);
-        let (input, words) = buffer.bytes_and_words();
-        let end = input.len();
-        let stop = released
-            .and_then(|(wait, tally)| wait.resume(&mut context, tally, start))
-            .unwrap_or_else(|| run_requests(&mut context, input, Span::new(start, end), words));
-        match stop {
-            Stop::Held(rest, wait) => {
-                self.state =
-                    State::Held(Box::new((carry(input, rest, end, Vec::new()), wait, None)))
+        self.has_input = supply != Supply::Drained;
+        let input = own_input.as_mut().unwrap_or_else(|| buffer.bytes());
+        let (client, span) = (caller.client, Span::new(start, input.len()));
+        let rest = self.run(caller, input, span, released, false);
+        if let State::Fenced(_) = self.state {
+            input.truncate(span.end);
+            let requests = Requests {
+                client,
+                session_id: self.session.identity.id,
+                span: Span::new(rest, span.end),
+            };
+            match own_input {
+                Some(input) => queue.push(Round {
+                    input,
+                    requests: vec![requests],
+                }),
+                None => buffer.requests.push(requests),
             }
-            Stop::NeedsInput(rest) if supply != Supply::Ended => {
-                self.state = if end - rest <= CARRY_BYTES {
-                    State::Reading(carry(input, rest, end, Vec::new()))
-                } else {
-                    let mut progress = Progress::default();
-                    progress.is_decided(&input[rest..end], core.limits);
-                    let total_bytes = progress.total_bytes(&input[rest..end]);
-                    if self.session.login.user().is_some() {
-                        self.socket.expect_long_requests();
-                    }
-                    let room = total_bytes.map_or(0, |total| large_capacity(end - rest, total));
-                    State::ReadingLarge(Box::new((
-                        carry(input, rest, end, Vec::with_capacity(room)),
-                        progress,
-                    )))
-                };
+        } else {
+            input.truncate(span.start);
+            if supply == Supply::Ended && self.can_read() {
+                self.close(None);
             }
-            Stop::NeedsInput(_) | Stop::Close => self.close(None),
         }
-        supply == Supply::More
+        rest - span.start
+    }
+
+    /// Runs the requests that have waited at the fence, unless it has been closed meanwhile.
+    pub fn run_fenced(&mut self, caller: Caller, input: &mut Vec<u8>, span: Span) {
+        if let State::Fenced(_) = self.state {
+            self.run(caller, input, span, None, true);
+        }
+    }
+
+    /// Returns where the requests start that have not been run.
+    fn run(
+        &mut self,
+        caller: Caller,
+        input: &mut Vec<u8>,
+        span: Span,
+        released: Option<(Wait, u64)>,
+        is_past_fence: bool,
+    ) -> usize {
+        let Caller {
+            client,
+            core,
+            backlog_bytes,
+        } = caller;
+        let session = &mut self.session;
+        let mut context = Context::new(core, client, session, backlog_bytes, is_past_fence);
+        let stop = released
+            .and_then(|(wait, tally)| wait.resume(&mut context, tally, span.start))
+            .unwrap_or_else(|| run_requests(&mut context, input, span));
+        let start = match stop {
+            Stop::NeedsInput(start) | Stop::Fenced(start) | Stop::Held(start, _) => start,
+            Stop::Close => span.end,
+        };
+        let rest = &input[start..span.end];
+        match stop {
+            Stop::NeedsInput(_) => self.carry(rest, core.limits),
+            Stop::Fenced(_) => self.state = State::Fenced(rest.len()),
+            Stop::Held(_, wait) => {
+                self.state = State::Held(Box::new(Held {
+                    is_hidden: matches!(wait, Wait::Hold)
+                        && !self.session.transaction.is_open()
+                        && !Progress::default().is_decided(rest, core.limits),
+                    rest: rest.to_vec(),
+                    wait,
+                    tally: None,
+                }));
+            }
+            Stop::Close => self.close(None),
+        }
+        self.socket.consume(start - span.start);
+        start
+    }
+
+    /// Keeps the start of a request for the next read.
+    fn carry(&mut self, start: &[u8], limits: SizeLimits) {
+        if start.len() <= CARRY_BYTES {
+            self.state = State::Reading(start.to_vec());
+            return;
+        }
+        let mut progress = Progress::default();
+        progress.is_decided(start, limits);
+        if self.session.login.user().is_some() {
+            self.socket.expect_long_requests();
+        }
+        let total_bytes = progress.total_bytes(start);
+        let room = total_bytes.map_or(0, |total| large_capacity(start.len(), total));
+        let mut request = Vec::with_capacity(room);
+        request.extend_from_slice(start);
+        self.state = State::ReadingLarge(Box::new((request, progress)));
     }
 
     /// Plans the next part of the disconnect.
@@ -217,15 +331,6 @@ impl<S: Socket> Connection<S> {
             batch.leave(client, kind, group);
         }
     }
-}
-
-/// Takes the requests that were not run out of the batch's input.
-fn carry(input: &mut Vec<u8>, start: usize, end: usize, mut rest: Vec<u8>) -> Vec<u8> {
-    rest.extend_from_slice(&input[start..end]);
-    if input.len() == end {
-        input.truncate(start);
-    }
-    rest
 }
 
 fn receive(

@@ -1,4 +1,4 @@
-//! A core's connections, and the gathering of their requests into batches.
+//! A core's connections: which to read next, and when their requests become a batch.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -8,17 +8,23 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Socket;
-use super::connection::Connection;
+use super::connection::{Caller, Connection, ReadSize};
+use super::fenced::{FenceQueue, Round};
 use super::read_buffer::ReadBuffer;
 use crate::client::{ClientId, Session};
 use crate::command::Workspace;
-use crate::pipeline::{Funds, Hold, Ledger, Loan, Outboxes, Rings};
+use crate::pipeline::{Fence, Funds, Hold, Ledger, Loan, Outboxes, Rings, Stamp};
 
 /// At this size a batch takes no further connection, because every later batch
 /// of every core waits for it.
 const BATCH_SIZE: usize = 4096;
+const BATCH_TEXT_BYTES: usize = 256 << 10;
 /// Past this size, disconnects queue apart, so that a storm of them delays no request.
 const DEPARTURES_SIZE: usize = 1024;
+/// A check of one connection ends after it has run this much, or at the latest after so many reads,
+/// which is more than a socket holds. Otherwise a flood of changes would keep the fence shut.
+const CHECKED_BYTES: usize = 16 << 10;
+const CHECKED_READS: usize = 64;
 
 pub struct Intake<S> {
     pub connections: Slab<Connection<S>>,
@@ -26,11 +32,19 @@ pub struct Intake<S> {
     ready: VecDeque<ClientId>,
     /// Ready too, but they have a heavy batch in flight and credit is short.
     deferred: VecDeque<ClientId>,
+    /// These have had an event, and may have a subscription change that arrived after the stamp.
+    /// Every publish of every core waits for them, so they are read out of turn if need be.
+    unchecked: Vec<(ClientId, Stamp)>,
+    /// False while all of `unchecked` wait for the release of a hold.
+    can_check: bool,
+    /// Of the latest poll whose events have all been reported.
+    polled: Stamp,
     departing: VecDeque<ClientId>,
     /// Closed by a reload and not retired yet, and the callers of ACL LOAD who wait for that.
     revoked: FxHashSet<ClientId>,
     revokers: Vec<Arc<Hold>>,
     buffer: ReadBuffer,
+    fenced: FenceQueue,
     /// This core's latest batches, of which the last has the number `last_batch`.
     in_flight: VecDeque<Weak<Loan>>,
     last_batch: u64,
@@ -42,10 +56,14 @@ impl<S: Socket> Intake<S> {
             connections: Slab::new(),
             ready: VecDeque::new(),
             deferred: VecDeque::new(),
+            unchecked: Vec::new(),
+            can_check: false,
+            polled: Stamp::default(),
             departing: VecDeque::new(),
             revoked: FxHashSet::default(),
             revokers: Vec::new(),
             buffer: ReadBuffer::default(),
+            fenced: FenceQueue::default(),
             in_flight: VecDeque::new(),
             last_batch: 0,
         }
@@ -63,8 +81,18 @@ impl<S: Socket> Intake<S> {
 
     pub fn on_readable(&mut self, client: ClientId) {
         let connection = &mut self.connections[client.index()];
-        if !connection.is_retired() && !mem::replace(&mut connection.is_queued, true) {
-            self.ready.push_back(client);
+        connection.has_input = true;
+        if connection.may_have_change() && !mem::replace(&mut connection.is_unchecked, true) {
+            self.unchecked.push((client, self.polled));
+        }
+        self.can_check |= connection.is_unchecked;
+        self.enqueue(client);
+    }
+
+    pub fn on_polled(&mut self, stamp: Stamp, fence: &Fence) {
+        self.polled = stamp;
+        if self.is_checked() {
+            fence.advance(stamp);
         }
     }
 
@@ -78,7 +106,10 @@ impl<S: Socket> Intake<S> {
         let connection = &mut self.connections[client.index()];
         connection.close(killer);
         charge(connection, ledger);
-        self.on_readable(client);
+        self.can_check |= connection.is_unchecked;
+        if !mem::replace(&mut connection.is_departing, true) {
+            self.departing.push_back(client);
+        }
     }
 
     pub fn revoke(&mut self, client: ClientId, ledger: &mut Ledger) {
@@ -93,35 +124,49 @@ impl<S: Socket> Intake<S> {
         }
     }
 
-    pub fn has_work(&self, core: &Workspace, funds: impl FnOnce() -> Funds) -> bool {
-        let needs_reserve =
-            !self.ready.is_empty() || !self.departing.is_empty() || core.batch.size() > 0;
-        (needs_reserve || !self.deferred.is_empty())
-            && match funds() {
-                Funds::Ample => true,
-                Funds::Reserve => needs_reserve,
-                Funds::None => false,
-            }
+    pub fn is_checked(&self) -> bool {
+        self.unchecked.is_empty()
+    }
+
+    /// Of the oldest requests that wait at the fence.
+    pub fn next_stamp(&self) -> Option<Stamp> {
+        self.fenced.next_stamp()
+    }
+
+    pub fn awaits_poll(&self) -> bool {
+        self.next_stamp().is_some_and(|stamp| self.polled < stamp)
+    }
+
+    pub fn can_read(&self, core: &Workspace, funds: impl FnOnce() -> Funds) -> bool {
+        let has_room = self.fenced.has_room(0);
+        let needed = if self.can_check || !self.departing.is_empty() || core.batch.size() > 0 {
+            Funds::Changes
+        } else if has_room && !self.ready.is_empty() {
+            Funds::Reserve
+        } else if has_room && !self.deferred.is_empty() {
+            Funds::Ample
+        } else {
+            return false;
+        };
+        funds() >= needed
     }
 
     pub fn release_spares(&mut self) {
         self.buffer = ReadBuffer::default();
     }
 
-    /// Serves connections until the batch is full, and submits it. The core must have credit.
-    pub fn submit_batch(&mut self, core: &mut Workspace, rings: &Rings, outboxes: &mut Outboxes) {
-        while self
-            .in_flight
-            .front()
-            .is_some_and(|batch| batch.strong_count() == 0)
-        {
-            self.in_flight.pop_front();
-        }
+    /// Reads connections until the batch is full, and submits what need not wait at the fence.
+    pub fn read(&mut self, core: &mut Workspace, rings: &Rings, outboxes: &mut Outboxes) {
         let funds = rings.funds();
         if funds == Funds::Ample {
             self.ready.append(&mut self.deferred);
         }
-        self.serve_ready(core, funds, outboxes);
+        if funds >= Funds::Reserve {
+            self.read_ready(core, funds, outboxes);
+        }
+        self.check_the_rest(core, outboxes);
+        self.close_round();
+        self.fenced.stamp(|| rings.fence.stamp());
         let mut size_limit = core.batch.size() + DEPARTURES_SIZE;
         while core.batch.size() < size_limit
             && let Some(client) = self.departing.pop_front()
@@ -135,50 +180,169 @@ impl<S: Socket> Intake<S> {
                 .drain(..)
                 .for_each(|hold| core.batch.keep(hold));
         }
-        let input = self.buffer.freeze();
-        if core.batch.size() > 0 {
-            core.counters.batches += 1;
-            let plan = core.batch.take(core.server.host.uptime());
-            self.in_flight.push_back(rings.submit(input, plan));
-            self.last_batch += 1;
+        self.submit(Vec::new(), core, rings);
+        let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
+        rings.fence.advance(oldest.unwrap_or(self.polled));
+    }
+
+    /// Runs the oldest requests at the fence if they have passed it, and submits them as one batch.
+    pub fn sequence(
+        &mut self,
+        core: &mut Workspace,
+        rings: &Rings,
+        outboxes: &mut Outboxes,
+    ) -> bool {
+        let may_go = |stamp| rings.may_submit(stamp);
+        let Some(Round {
+            mut input,
+            requests,
+        }) = self.fenced.pop(may_go)
+        else {
+            return false;
+        };
+        for requests in requests {
+            let connection = self.connections.get(requests.client.index());
+            if connection.is_some_and(|it| it.session.identity.id == requests.session_id) {
+                self.serve(
+                    requests.client,
+                    core,
+                    outboxes,
+                    |connection, caller, _, _| {
+                        connection.run_fenced(caller, &mut input, requests.span)
+                    },
+                );
+            }
+        }
+        self.submit(input, core, rings);
+        true
+    }
+
+    fn submit(&mut self, input: Vec<u8>, core: &mut Workspace, rings: &Rings) {
+        if core.batch.size() == 0 {
+            return;
+        }
+        while self
+            .in_flight
+            .front()
+            .is_some_and(|batch| batch.strong_count() == 0)
+        {
+            self.in_flight.pop_front();
+        }
+        core.counters.batches += 1;
+        let plan = core.batch.take(core.server.host.uptime());
+        self.in_flight
+            .push_back(rings.submit(self.buffer.freeze(input), plan));
+        self.last_batch += 1;
+    }
+
+    fn read_ready(&mut self, core: &mut Workspace, funds: Funds, outboxes: &mut Outboxes) {
+        for _ in 0..self.ready.len() {
+            if is_full(core) || !self.fenced.has_room(self.buffer.len()) {
+                break;
+            }
+            let client = self.ready.pop_front().expect("it is this long");
+            // It may have been probed to its end since, and may even have gone.
+            let Some(connection) = self
+                .connections
+                .get(client.index())
+                .filter(|it| it.is_ready)
+            else {
+                continue;
+            };
+            if funds != Funds::Ample && self.is_in_flight(connection.last_batch) {
+                self.deferred.push_back(client);
+                continue;
+            }
+            let can_read = connection.can_read();
+            self.connections[client.index()].is_ready = false;
+            if can_read && self.read_once(client, ReadSize::Full, core, outboxes) >= CHECKED_BYTES {
+                self.connections[client.index()].is_unchecked = false;
+            }
         }
     }
 
-    fn serve_ready(&mut self, core: &mut Workspace, funds: Funds, outboxes: &mut Outboxes) {
-        for _ in 0..self.ready.len() {
-            let client = self.ready[0];
-            if funds != Funds::Ample
-                && self.is_in_flight(self.connections[client.index()].last_batch)
-            {
-                self.deferred.extend(self.ready.pop_front());
-                continue;
+    /// Probes the unchecked connections that have not had their turn, or have more to give.
+    fn check_the_rest(&mut self, core: &mut Workspace, outboxes: &mut Outboxes) {
+        let mut unchecked = mem::take(&mut self.unchecked);
+        self.can_check = false;
+        unchecked.retain(|&(client, _)| {
+            let (mut run_bytes, mut reads) = (0, 0);
+            while let Some(connection) = self.connections.get_mut(client.index()) {
+                connection.is_unchecked &= connection.may_have_change()
+                    && run_bytes < CHECKED_BYTES
+                    && reads < CHECKED_READS;
+                if !connection.is_unchecked || !connection.can_read() {
+                    return connection.is_unchecked;
+                } else if reads == 0 && is_full(core) {
+                    self.can_check = true;
+                    return true;
+                }
+                run_bytes += self.read_once(client, ReadSize::Probe, core, outboxes);
+                reads += 1;
             }
-            let connection = &mut self.connections[client.index()];
-            let (size, read_bytes) = (core.batch.size(), self.buffer.len());
-            let must_start_batch = connection.has_own_buffer() && size + read_bytes > 0;
-            if must_start_batch || self.buffer.is_full() || size >= BATCH_SIZE {
-                break;
-            }
-            self.ready.pop_front();
-            let has_more = connection.serve(
-                client,
-                &mut self.buffer,
-                core,
-                outboxes.backlog_bytes(client),
-            );
-            charge(connection, &mut outboxes.ledger);
-            if core.batch.take_is_heavy() {
-                connection.last_batch = self.last_batch + 1;
-            }
-            if connection.is_open() {
-                connection.is_queued = has_more;
-                self.ready.extend(has_more.then_some(client));
-            } else if size < DEPARTURES_SIZE || core.batch.size() > size {
-                // A last reply, such as QUIT's, must share its ticket with the disconnect.
-                self.depart(client, core);
-            } else {
-                self.departing.push_back(client);
-            }
+            false
+        });
+        self.unchecked = unchecked;
+    }
+
+    fn read_once(
+        &mut self,
+        client: ClientId,
+        size: ReadSize,
+        core: &mut Workspace,
+        outboxes: &mut Outboxes,
+    ) -> usize {
+        if self.buffer.is_full() {
+            self.close_round();
+        }
+        self.serve(
+            client,
+            core,
+            outboxes,
+            |connection, caller, buffer, fenced| connection.read(caller, size, buffer, fenced),
+        )
+    }
+
+    fn close_round(&mut self) {
+        if let Some(round) = self.buffer.take_round() {
+            self.fenced.push(round);
+        }
+    }
+
+    /// Lets a connection run requests, and then puts it where it belongs.
+    fn serve<T>(
+        &mut self,
+        client: ClientId,
+        core: &mut Workspace,
+        outboxes: &mut Outboxes,
+        run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueue) -> T,
+    ) -> T {
+        let (connection, size) = (&mut self.connections[client.index()], core.batch.size());
+        let caller = Caller {
+            client,
+            core,
+            backlog_bytes: outboxes.backlog_bytes(client),
+        };
+        let outcome = run(connection, caller, &mut self.buffer, &mut self.fenced);
+        charge(connection, &mut outboxes.ledger);
+        if core.batch.take_is_heavy() {
+            connection.last_batch = self.last_batch + 1;
+        }
+        if connection.is_open() || mem::replace(&mut connection.is_departing, true) {
+            self.enqueue(client);
+        } else if size < DEPARTURES_SIZE || core.batch.size() > size {
+            // A last reply, such as QUIT's, must share its ticket with the disconnect.
+            self.depart(client, core);
+        } else {
+            self.departing.push_back(client);
+        }
+        outcome
+    }
+
+    fn enqueue(&mut self, client: ClientId) {
+        let connection = &mut self.connections[client.index()];
+        if connection.can_read() && !mem::replace(&mut connection.is_ready, true) {
+            self.ready.push_back(client);
         }
     }
 
@@ -197,6 +361,10 @@ impl<S: Socket> Intake<S> {
         let batch = age.and_then(|age| self.in_flight.iter().nth_back(age));
         batch.is_some_and(|batch| batch.strong_count() > 0)
     }
+}
+
+fn is_full(core: &Workspace) -> bool {
+    core.batch.size() >= BATCH_SIZE || core.batch.text_bytes() >= BATCH_TEXT_BYTES
 }
 
 /// Brings the budget up to date with the input that a connection holds.

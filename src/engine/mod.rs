@@ -1,17 +1,19 @@
 //! One core's whole logic, with no thread, clock or system call of its own.
 //!
-//! The driver reports which sockets are ready, and calls the four stages in any
-//! order that it likes: [`sequence`](Engine::sequence), [`match_next`](Engine::match_next),
+//! The driver reports which sockets are ready, and calls the five stages in any order that it
+//! likes: [`read`](Engine::read), [`sequence`](Engine::sequence), [`match_next`](Engine::match_next),
 //! [`apply_next`](Engine::apply_next) and [`flush_next`](Engine::flush_next).
 //! Each deals with one batch or one socket, and says whether there was any.
 
 mod connection;
 mod cork;
 mod evict;
+mod fenced;
 mod intake;
 mod logins;
 mod read_buffer;
 mod roster;
+mod sleep;
 mod stop;
 
 use std::io::{self, IoSlice};
@@ -20,7 +22,7 @@ use std::sync::Arc;
 use crate::client::{ClientId, Identity, Login, Session};
 use crate::command::Workspace;
 pub use crate::pipeline::Lane;
-use crate::pipeline::{BatchBuilder, Delivery, Notice, Port, Rings, Shard};
+use crate::pipeline::{BatchBuilder, CoreSet, Delivery, Notice, Port, Rings, Shard, Stamp};
 use crate::resp::SizeLimits;
 use crate::routing::CoreId;
 use crate::server::Server;
@@ -40,6 +42,9 @@ pub trait Socket {
         false
     }
 
+    /// Says that the requests in this many more bytes have been run.
+    fn consume(&mut self, _bytes: usize) {}
+
     /// Says that the peer sends requests of which only a few fit in one read.
     fn expect_long_requests(&mut self) {}
 
@@ -56,6 +61,8 @@ pub struct Engine<S> {
     config_version: Option<u64>,
     evictions_this_tick: usize,
     cork: Cork,
+    /// The cores for which this one sleeps at the fence.
+    watched: CoreSet,
 }
 
 impl<S: Socket> Engine<S> {
@@ -75,6 +82,7 @@ impl<S: Socket> Engine<S> {
                 strangers: Default::default(),
                 server,
                 limits: SizeLimits::NONE,
+                words: Vec::new(),
                 shard: Shard::new(rings.core),
                 pattern_meter: Default::default(),
                 batch: BatchBuilder::new(rings.core, shards, hasher, gate),
@@ -87,6 +95,7 @@ impl<S: Socket> Engine<S> {
             config_version: None,
             evictions_this_tick: 0,
             cork: Cork::default(),
+            watched: CoreSet::default(),
         };
         engine.follow_config();
         engine
@@ -110,6 +119,21 @@ impl<S: Socket> Engine<S> {
         &mut self.intake.connections[client.index()].socket
     }
 
+    /// Call before asking the kernel for events, and give the result to [`end_poll`](Self::end_poll).
+    pub fn begin_poll(&self) -> Stamp {
+        self.rings.fence.now()
+    }
+
+    /// Call once every event that was waiting at the beginning has been reported.
+    pub fn end_poll(&mut self, begun: Stamp) {
+        self.intake.on_polled(begun, &self.rings.fence);
+    }
+
+    /// Whether requests wait at the fence for this core's own next poll.
+    pub fn awaits_poll(&self) -> bool {
+        self.intake.awaits_poll()
+    }
+
     pub fn on_readable(&mut self, client: ClientId) {
         self.intake.on_readable(client);
     }
@@ -123,20 +147,29 @@ impl<S: Socket> Engine<S> {
         self.delivery.outboxes.on_writable(client);
     }
 
-    /// Reads from ready connections, and submits their commands as one batch.
-    pub fn sequence(&mut self) -> bool {
+    /// Reads from ready connections. Their publishes and queries are left to wait at the fence,
+    /// and the commands before those are submitted as one batch.
+    pub fn read(&mut self) -> bool {
         self.follow_config();
         self.resume_released();
-        let can_read = self.intake.has_work(&self.workspace, || self.rings.funds());
+        let can_read = self.intake.can_read(&self.workspace, || self.rings.funds());
         if can_read {
-            self.intake.submit_batch(
-                &mut self.workspace,
-                &self.rings,
-                &mut self.delivery.outboxes,
-            );
+            let outboxes = &mut self.delivery.outboxes;
+            self.intake.read(&mut self.workspace, &self.rings, outboxes);
         }
         self.settle();
         can_read
+    }
+
+    /// Submits one batch of the requests that have passed the fence.
+    pub fn sequence(&mut self) -> bool {
+        self.follow_config();
+        let outboxes = &mut self.delivery.outboxes;
+        let has_run = self
+            .intake
+            .sequence(&mut self.workspace, &self.rings, outboxes);
+        self.settle();
+        has_run
     }
 
     /// Runs this shard's part of the next batch.
@@ -203,7 +236,9 @@ impl<S: Socket> Engine<S> {
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
         self.delivery.outboxes.has_queued()
-            || self.intake.has_work(&self.workspace, || self.rings.funds())
+            || self.intake.can_read(&self.workspace, || self.rings.funds())
+            || self.intake.awaits_poll()
+            || (self.intake.next_stamp()).is_some_and(|stamp| self.rings.may_submit(stamp))
             || self.rings.has_batches_waiting()
             || self.delivery.is_paused()
             || !self.workspace.holds.released.is_empty()
@@ -232,6 +267,7 @@ impl<S: Socket> Engine<S> {
     /// Whether no connection, subscription or batch has left a trace.
     pub fn is_empty(&self) -> bool {
         self.connections() == 0
+            && self.intake.next_stamp().is_none()
             && !self.workspace.batch.has_groups()
             && self.workspace.shard.routes.is_empty()
             && !self.delivery.has_groups()

@@ -3,8 +3,9 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::fenced::{Requests, Round};
 use crate::pipeline::{Block, Spares};
-use crate::resp::{MAX_LINE_BYTES, Span};
+use crate::resp::MAX_LINE_BYTES;
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
 const READ_BYTES: usize = 256 << 10;
@@ -12,32 +13,26 @@ const READ_BYTES: usize = 256 << 10;
 pub const CARRY_BYTES: usize = MAX_LINE_BYTES;
 /// The least room that a read is offered.
 const MIN_READ_BYTES: usize = 16 << 10;
-/// A batch takes a copy of less than this, so that it does not pin a whole buffer.
+/// A round takes a copy of less than this, so that it does not pin a whole buffer.
 const COPY_BYTES: usize = 16 << 10;
-/// Scratch space for more words than this is not kept.
-const KEPT_WORDS: usize = 4096;
 
 #[derive(Default)]
 pub struct ReadBuffer {
     bytes: Vec<u8>,
-    /// The parser's scratch space.
-    words: Vec<Span>,
+    /// The parts of it that have yet to be run.
+    pub requests: Vec<Requests>,
     spares: Spares,
 }
 
 impl ReadBuffer {
     pub fn bytes(&mut self) -> &mut Vec<u8> {
-        if self.bytes.is_empty() && !self.is_standard() {
+        if self.bytes.is_empty() && !is_standard(&self.bytes) {
             self.bytes = self
                 .spares
                 .take()
                 .unwrap_or_else(|| Vec::with_capacity(READ_BYTES));
         }
         &mut self.bytes
-    }
-
-    pub fn bytes_and_words(&mut self) -> (&mut Vec<u8>, &mut Vec<Span>) {
-        (&mut self.bytes, &mut self.words)
     }
 
     pub fn len(&self) -> usize {
@@ -47,11 +42,11 @@ impl ReadBuffer {
     /// Whether a carried request and a read might not fit.
     pub fn is_full(&self) -> bool {
         self.len() > 0
-            && (!self.is_standard() || self.len() + CARRY_BYTES + MIN_READ_BYTES > READ_BYTES)
+            && (!is_standard(&self.bytes) || self.len() + CARRY_BYTES + MIN_READ_BYTES > READ_BYTES)
     }
 
     /// Reads more of a long request, and never more than one read's worth of what follows it:
-    /// that is copied again whenever its connection is held. The batch must have no input yet.
+    /// that is copied again whenever its connection is held.
     pub fn extend<T>(
         &mut self,
         request: &mut Vec<u8>,
@@ -66,35 +61,38 @@ impl ReadBuffer {
                 return receive(request);
             }
         }
+        let start = self.len();
         let outcome = receive(self.bytes());
-        request.append(&mut self.bytes);
+        request.extend(self.bytes.drain(start..));
         outcome
     }
 
-    /// Makes a connection's own buffer the batch's input, without copying it.
-    pub fn replace(&mut self, input: Vec<u8>) {
-        if self.is_standard() {
-            self.spares.put(mem::take(&mut self.bytes));
+    /// Hands over the requests that have yet to be run, if there are any, and starts afresh.
+    pub fn take_round(&mut self) -> Option<Round> {
+        if self.requests.is_empty() {
+            return None;
         }
-        self.bytes = input;
-    }
-
-    /// Hands what has been read to a batch, and starts afresh.
-    pub fn freeze(&mut self) -> Arc<Block> {
-        self.words.clear();
-        self.words.shrink_to(KEPT_WORDS);
-        let home = self.is_standard().then_some(&self.spares);
-        if home.is_some() && self.len() < COPY_BYTES {
+        let input = if self.len() < COPY_BYTES {
             let copy = self.bytes.clone();
             self.bytes.clear();
-            return Block::new(copy, None);
-        }
-        Block::new(mem::take(&mut self.bytes), home.cloned())
+            copy
+        } else {
+            mem::take(&mut self.bytes)
+        };
+        let next_requests = Vec::with_capacity(self.requests.len());
+        let requests = mem::replace(&mut self.requests, next_requests);
+        Some(Round { input, requests })
     }
 
-    fn is_standard(&self) -> bool {
-        self.bytes.capacity() == READ_BYTES
+    /// Makes a round's input a batch's. A buffer of ours comes back when the batch is done.
+    pub fn freeze(&self, input: Vec<u8>) -> Arc<Block> {
+        let home = is_standard(&input).then(|| self.spares.clone());
+        Block::new(input, home)
     }
+}
+
+fn is_standard(buffer: &Vec<u8>) -> bool {
+    buffer.capacity() == READ_BYTES
 }
 
 /// For a long request of which so much has arrived. Memory follows the bytes that arrive, not

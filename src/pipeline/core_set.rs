@@ -21,6 +21,14 @@ impl CoreSet {
     }
 }
 
+impl FromIterator<CoreId> for CoreSet {
+    fn from_iter<T: IntoIterator<Item = CoreId>>(cores: T) -> Self {
+        let mut set = Self::default();
+        cores.into_iter().for_each(|core| set.insert(core));
+        set
+    }
+}
+
 impl Iterator for CoreSet {
     type Item = CoreId;
 

@@ -10,13 +10,15 @@ use super::{Doorbell, Limits};
 const ONE_BATCH: u64 = 1 << 48;
 
 /// Any credit admits a whole batch, however large, so no command can be too big to start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Funds {
-    Ample,
+    None,
+    /// Only for commands that do not wait at the fence.
+    Changes,
     /// The second half is kept for connections with no publish in flight, so
     /// that a flood cannot shut them out.
     Reserve,
-    None,
+    Ample,
 }
 
 pub struct Credit {
@@ -64,6 +66,7 @@ impl Credit {
         match (is_under(2), is_under(1)) {
             (true, _) => Funds::Ample,
             (_, true) => Funds::Reserve,
+            _ if batches < self.limits.most_batches() => Funds::Changes,
             _ => Funds::None,
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::batch::{Batch, REFUSED, Step};
 use super::frames::kind_of;
 use super::survey::Survey;
-use super::{BatchBuilder, Block, Funds, Port, Publisher, Requests, Rings};
+use super::{BatchBuilder, Block, Funds, Port, Publisher, Requests, Rings, Stamp};
 use crate::client::ClientId;
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer};
 use crate::routing::NameHasher;
@@ -39,6 +39,8 @@ impl Gate {
         ports
             .iter_mut()
             .for_each(|port| port.gate = Some(rings.core));
+        // It has no clients whose subscriptions anybody would have to wait for.
+        rings.fence.advance(Stamp::MAX);
         Self {
             batch: BatchBuilder::new(rings.core, ports.len(), hasher, None),
             rings,

@@ -21,6 +21,7 @@ mod credit;
 mod deliver;
 mod doorbell;
 mod fan_out;
+mod fence;
 mod frames;
 mod gate;
 mod groups;
@@ -39,10 +40,12 @@ mod unflushed;
 pub(crate) use block::{Block, Spares};
 pub(crate) use budget::Ledger;
 pub(crate) use builder::{BatchBuilder, Publisher};
-pub use core_set::MAX_CORES;
+pub use core_set::{CoreSet, MAX_CORES};
 pub(crate) use credit::{Funds, Loan};
 pub(crate) use deliver::Delivery;
 pub use doorbell::Doorbell;
+pub(crate) use fence::Fence;
+pub use fence::Stamp;
 pub(crate) use gate::{Gate, Outgoing};
 pub(crate) use hold::{Hold, Holds};
 pub use outboxes::Lane;
@@ -60,6 +63,14 @@ pub struct Limits {
     pub credit_batches: usize,
     /// A core starts no batch while this much of its input is in flight.
     pub credit_bytes: usize,
+}
+
+impl Limits {
+    /// A core that has used up its credit may still submit a few batches of subscription changes,
+    /// since every core's publishes wait for those.
+    pub fn most_batches(&self) -> usize {
+        self.credit_batches + self.credit_batches / 4
+    }
 }
 
 impl Default for Limits {

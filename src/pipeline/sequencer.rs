@@ -11,6 +11,7 @@ use crossbeam_utils::CachePadded;
 use super::batch::{Batch, Plan, Ticket};
 use super::core_set::CoreSet;
 use super::credit::{Credit, Funds, Loan};
+use super::fence::{Fence, Stamp};
 use super::sync::crossbeam_channel::{self, Receiver, Sender};
 use super::sync::{AtomicUsize, Mutex, MutexGuard, Ordering};
 use super::{Block, Doorbell, Holds, Ledger, Limits, MAX_CORES};
@@ -50,6 +51,7 @@ pub struct Port {
 /// One core's ends of the rings.
 pub struct Rings {
     pub core: CoreId,
+    pub fence: Fence,
     sequencer: Arc<Sequencer>,
     credit: Arc<Credit>,
     to_match: Receiver<Arc<Batch>>,
@@ -60,7 +62,7 @@ impl Port {
     /// Joins as many cores as there are doorbells.
     pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
         assert!(doorbells.len() <= MAX_CORES);
-        let ring = || crossbeam_channel::bounded(doorbells.len() * limits.credit_batches);
+        let ring = || crossbeam_channel::bounded(doorbells.len() * limits.most_batches());
         let (cores, outlets): (Vec<_>, Vec<_>) = doorbells
             .iter()
             .map(|doorbell| {
@@ -82,19 +84,23 @@ impl Port {
         });
         let parts = (0..).zip(outlets).zip(Ledger::for_each_core(doorbells));
         parts
-            .map(|((core, (credit, to_match, to_apply)), ledger)| Self {
-                rings: Rings {
-                    core: CoreId(core),
-                    sequencer: Arc::clone(&sequencer),
-                    credit,
-                    to_match,
-                    to_apply,
+            .zip(Fence::for_each_core(doorbells))
+            .map(
+                |(((core, (credit, to_match, to_apply)), ledger), fence)| Self {
+                    rings: Rings {
+                        core: CoreId(core),
+                        fence,
+                        sequencer: Arc::clone(&sequencer),
+                        credit,
+                        to_match,
+                        to_apply,
+                    },
+                    hasher: hasher.clone(),
+                    gate: None,
+                    ledger,
+                    holds: Holds::new(Arc::clone(&doorbells[usize::from(core)])),
                 },
-                hasher: hasher.clone(),
-                gate: None,
-                ledger,
-                holds: Holds::new(Arc::clone(&doorbells[usize::from(core)])),
-            })
+            )
             .collect()
     }
 }
@@ -106,6 +112,15 @@ impl Rings {
 
     pub fn funds(&self) -> Funds {
         self.credit.funds()
+    }
+
+    /// Whether publishes and queries that were read by `stamp` may have their ticket now.
+    pub fn may_submit(&self, stamp: Stamp) -> bool {
+        self.fence.is_passed(stamp) && self.funds() >= Funds::Reserve
+    }
+
+    pub fn doorbell(&self) -> &Doorbell {
+        &self.sequencer.cores[self.core.index()].doorbell
     }
 
     pub fn has_batches_in_flight(&self) -> bool {

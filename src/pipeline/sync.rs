@@ -1,8 +1,8 @@
-//! What the doorbell, the credit and the sequencer synchronise with.
+//! What the doorbell, the credit, the fence and the sequencer synchronise with.
 //!
-//! `tests/model` compiles those three against loom's versions of these names.
+//! `tests/model` compiles those four against loom's versions of these names.
 
 pub use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
-pub use std::sync::{Mutex, MutexGuard};
+pub use std::sync::{Mutex, MutexGuard, RwLock};
 
 pub use crossbeam_channel;

@@ -10,7 +10,7 @@ pub use inline::{split_words, transcode_inline};
 pub use reply::{Protocol, Writer};
 pub use request::{
     PUBLISH_HEAD, Parsed, Progress, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,
-    parse_bulk, parse_payload, parse_publish,
+    parse_bulk, parse_payload, parse_publish, starts_with_publish,
 };
 
 /// The longest inline request, and the longest line that holds a length.

@@ -83,6 +83,14 @@ pub fn check_unauthenticated(input: &[u8], start: usize) -> Result<(), ProtocolE
 pub const PUBLISH_HEAD: &[u8] = b"*3\r\n$7\r\npublish\r\n";
 pub const SPUBLISH_HEAD: &[u8] = b"*3\r\n$8\r\nspublish\r\n";
 
+pub fn starts_with_publish(input: &[u8]) -> bool {
+    let starts_with = |head: &[u8]| {
+        let start = input.get(..head.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(head))
+    };
+    starts_with(PUBLISH_HEAD) || starts_with(SPUBLISH_HEAD)
+}
+
 /// A short cut. Gives the channel and the payload, if `input[start..]` starts with a whole,
 /// valid request that has this head and is too small for any size limit to refuse.
 #[inline(always)]

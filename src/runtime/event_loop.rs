@@ -1,30 +1,28 @@
 //! Drives one engine: tells it about its sockets, gives each stage its turn, and sleeps.
 
 use std::convert::Infallible;
-use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::Arc;
-use std::task::Wake;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use crossbeam_channel::Receiver;
 use futures_lite::FutureExt;
+use glommio::LocalExecutor;
 use glommio::io::PollableFd;
+use mio::event::Event;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
+use mio::{Interest, Token};
 
 use super::acceptor::{Acceptor, Arrival};
 use super::cores::Errand;
+use super::poller::{DOORBELL, Poller};
 use super::socket::ClientSocket;
 use super::spin::Spinner;
 use crate::client::ClientId;
 use crate::engine::{Engine, Lane, Socket};
-use crate::pipeline::Doorbell;
 
-const DOORBELL: Token = Token(usize::MAX);
 /// A lower token is a connection's slot.
 const FIRST_LISTENER: usize = usize::MAX / 2;
-const EVENTS_PER_TURN: usize = 1024;
 /// Other cores may be waiting for this shard, so a long fan-out is flushed in slices.
 const FLUSH_SLICE: Duration = Duration::from_micros(20);
 /// A core that has been busy this recently sleeps in epoll itself. Parking in the
@@ -32,36 +30,8 @@ const FLUSH_SLICE: Duration = Duration::from_micros(20);
 const LINGER: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_secs(1);
 
-/// One epoll for all of a core's sockets, and the doorbell that interrupts it.
-pub struct Poller {
-    poll: Poll,
-    pub doorbell: Arc<Doorbell>,
-}
-
-struct EventFdWaker(mio::Waker);
-
-impl Wake for EventFdWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.wake().expect("an eventfd can be written");
-    }
-}
-
-impl Poller {
-    pub fn new() -> io::Result<Self> {
-        let poll = Poll::new()?;
-        let waker = Arc::new(EventFdWaker(mio::Waker::new(poll.registry(), DOORBELL)?));
-        let doorbell = Arc::new(Doorbell::new(waker.into()));
-        Ok(Self { poll, doorbell })
-    }
-}
-
 pub struct EventLoop {
     poller: Poller,
-    events: Events,
     pub engine: Engine<ClientSocket>,
     arrivals: Receiver<Arrival>,
     errands: Receiver<Errand>,
@@ -78,11 +48,10 @@ impl EventLoop {
         acceptor: Option<Acceptor>,
     ) -> io::Result<Self> {
         if let Some(acceptor) = &acceptor {
-            acceptor.register(poller.poll.registry(), FIRST_LISTENER)?;
+            acceptor.register(poller.registry(), FIRST_LISTENER)?;
         }
         Ok(Self {
             poller,
-            events: Events::with_capacity(EVENTS_PER_TURN),
             engine,
             next_tick: Instant::now(),
             arrivals,
@@ -91,15 +60,25 @@ impl EventLoop {
         })
     }
 
-    pub async fn run(mut self) -> io::Result<Infallible> {
-        let epoll = PollableFd::new(self.poller.poll.as_raw_fd())?;
+    /// Without an executor, the thread sleeps in the kernel's `poll` however long it is idle.
+    pub fn run(self, executor: Option<LocalExecutor>) -> io::Result<Infallible> {
+        let epoll = self.poller.registry().as_raw_fd();
+        match executor {
+            Some(executor) => {
+                executor.run(async { self.drive(Some(PollableFd::new(epoll)?)).await })
+            }
+            None => futures_lite::future::block_on(self.drive(None)),
+        }
+    }
+
+    async fn drive(mut self, epoll: Option<PollableFd<RawFd>>) -> io::Result<Infallible> {
         let mut spinner = Spinner::default();
         loop {
-            self.turn();
+            self.turn()?;
             if self.has_work() {
                 self.poll(Duration::ZERO)?;
-            } else if !spinner.spin(|| Ok(self.poll(Duration::ZERO)? || self.has_work()))? {
-                self.sleep(&epoll).await?;
+            } else if !spinner.spin(|is_first| self.look_again(is_first))? {
+                self.sleep(epoll.as_ref()).await?;
             }
         }
     }
@@ -111,7 +90,7 @@ impl EventLoop {
         self.engine.stop_reading();
     }
 
-    fn turn(&mut self) {
+    fn turn(&mut self) -> io::Result<()> {
         if !self.errands.is_empty()
             && let Ok(errand) = self.errands.try_recv()
         {
@@ -125,6 +104,12 @@ impl EventLoop {
                 self.adopt(arrival);
             }
         }
+        self.engine.read();
+        if self.engine.awaits_poll() {
+            self.poll(Duration::ZERO)?;
+            self.engine.read();
+        }
+        self.peek();
         let engine = &mut self.engine;
         engine.sequence();
         // Other cores refill the rings, so only what is there now is taken.
@@ -143,6 +128,7 @@ impl EventLoop {
             self.next_tick = now + TICK;
             engine.tick();
         }
+        Ok(())
     }
 
     fn adopt(&mut self, arrival: Arrival) {
@@ -153,7 +139,7 @@ impl EventLoop {
         }
         let stream = &self.engine.socket_mut(client).stream;
         let interest = Interest::READABLE | Interest::WRITABLE;
-        let registry = self.poller.poll.registry();
+        let registry = self.poller.registry();
         if let Err(error) = registry.register(
             &mut SourceFd(&stream.as_raw_fd()),
             Token(client.index()),
@@ -169,51 +155,90 @@ impl EventLoop {
         self.engine.has_work() || !self.arrivals.is_empty() || !self.errands.is_empty()
     }
 
-    async fn sleep(&mut self, epoll: &PollableFd<RawFd>) -> io::Result<()> {
-        self.poller.doorbell.arm();
+    fn peek(&self) {
+        self.engine.peek(|cores| self.poller.find_quiet(cores));
+    }
+
+    fn look_again(&mut self, is_first: bool) -> io::Result<bool> {
+        if !is_first {
+            // The work may have to come from a thread that wants this CPU.
+            self.engine.rest();
+            thread::yield_now();
+            self.engine.resume();
+        }
+        self.peek();
+        Ok(self.poll(Duration::ZERO)? || self.has_work())
+    }
+
+    async fn sleep(&mut self, epoll: Option<&PollableFd<RawFd>>) -> io::Result<()> {
+        self.engine.arm();
+        self.peek();
         if self.has_work() {
             self.poll(Duration::ZERO)?;
         } else if let Some(due) = self.acceptor.as_ref().and_then(Acceptor::due) {
-            self.poll(due.saturating_duration_since(Instant::now()))?;
-        } else if !self.poll(LINGER)? {
+            self.wait(due.saturating_duration_since(Instant::now()))?;
+        } else if !self.wait(LINGER)? && !self.has_work() {
             self.engine.release_spares();
-            let tick = async {
-                glommio::timer::sleep(self.next_tick.saturating_duration_since(Instant::now()))
-                    .await;
-                Ok(())
-            };
-            epoll.readable().or(tick).await?;
-            self.poll(Duration::ZERO)?;
+            let until_tick = self.next_tick.saturating_duration_since(Instant::now());
+            match epoll {
+                Some(epoll) => self.park(epoll, until_tick).await?,
+                None => _ = self.wait(until_tick)?,
+            }
         }
-        self.poller.doorbell.disarm();
+        self.engine.disarm();
         Ok(())
+    }
+
+    /// Sleeps in the kernel, and returns whether an event ended that.
+    fn wait(&mut self, timeout: Duration) -> io::Result<bool> {
+        if !self.poller.has_peers() {
+            return self.poll(timeout);
+        }
+        self.engine.rest();
+        self.poller.wait(timeout)?;
+        self.engine.resume();
+        self.poll(Duration::ZERO)
+    }
+
+    /// Sleeps in the executor.
+    async fn park(&mut self, epoll: &PollableFd<RawFd>, timeout: Duration) -> io::Result<()> {
+        let timer = async {
+            glommio::timer::sleep(timeout).await;
+            Ok(())
+        };
+        self.engine.rest();
+        epoll.readable().or(timer).await?;
+        self.engine.resume();
+        self.poll(Duration::ZERO).map(drop)
     }
 
     /// Passes socket events on, and returns whether there was any event.
     fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
-        match self.poller.poll.poll(&mut self.events, Some(timeout)) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(true),
-            result => result?,
+        let (engine, acceptor) = (&mut self.engine, &mut self.acceptor);
+        let (begun, sockets) = (engine.begin_poll(), engine.connections());
+        let has_events =
+            (self.poller).take_events(sockets, timeout, |event| report(event, engine, acceptor))?;
+        engine.end_poll(begun);
+        Ok(has_events)
+    }
+}
+
+fn report(event: &Event, engine: &mut Engine<ClientSocket>, acceptor: &mut Option<Acceptor>) {
+    match (event.token(), acceptor) {
+        (DOORBELL, _) => {}
+        (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
+            acceptor.on_readable(token - FIRST_LISTENER)
         }
-        for event in &self.events {
-            match (event.token(), &mut self.acceptor) {
-                (DOORBELL, _) => {}
-                (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
-                    acceptor.on_readable(token - FIRST_LISTENER)
-                }
-                (Token(slot), _) => {
-                    let client = ClientId(slot as u32);
-                    if event.is_read_closed() || event.is_error() {
-                        self.engine.on_hang_up(client);
-                    } else if event.is_readable() {
-                        self.engine.on_readable(client);
-                    }
-                    if event.is_writable() || event.is_write_closed() {
-                        self.engine.on_writable(client);
-                    }
-                }
+        (Token(slot), _) => {
+            let client = ClientId(slot as u32);
+            if event.is_read_closed() || event.is_error() {
+                engine.on_hang_up(client);
+            } else if event.is_readable() {
+                engine.on_readable(client);
+            }
+            if event.is_writable() || event.is_write_closed() {
+                engine.on_writable(client);
             }
         }
-        Ok(!self.events.is_empty())
     }
 }

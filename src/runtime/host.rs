@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use rustix::process::{Signal, getpid, kill_process};
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::process::{Resource, Signal, getpid, getrlimit, kill_process};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::server::{Host, Usage};
 
@@ -69,24 +69,37 @@ pub fn allowed_cpus() -> io::Result<Vec<usize>> {
         .collect())
 }
 
-/// The machine's memory, or less if a cgroup above the process says so.
+pub fn pin_thread(cpu: usize) -> io::Result<()> {
+    let mut mask = CpuSet::new();
+    mask.set(cpu);
+    sched_setaffinity(None, &mask).map_err(|error| {
+        io::Error::other(format!(
+            "a thread cannot be pinned ({error}), so give --pin-shards no"
+        ))
+    })
+}
+
+/// The machine's memory, or less if the process's limits or a cgroup above it say so.
 pub fn memory_bytes() -> usize {
     let machine = rustix::system::sysinfo();
     let machine_bytes = machine.totalram as usize * machine.mem_unit as usize;
     let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_limit(&cgroups, Path::new("/sys/fs/cgroup"))
-        .map_or(machine_bytes, |limit| limit.min(machine_bytes))
+    [Resource::Data, Resource::As]
+        .into_iter()
+        .filter_map(|resource| getrlimit(resource).current?.try_into().ok())
+        .chain(cgroup_limit(&cgroups, Path::new("/sys/fs/cgroup")))
+        .fold(machine_bytes, usize::min)
 }
 
 fn cgroup_limit(cgroups: &str, mount: &Path) -> Option<usize> {
-    let files =
-        cgroups
-            .lines()
-            .filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-                [_, "", path] => Some((mount.to_owned(), path, "memory.max")),
-                [_, "memory", path] => Some((mount.join("memory"), path, "memory.limit_in_bytes")),
-                _ => None,
-            });
+    let files = cgroups.lines().flat_map(|line| {
+        let (root, path, files): (_, _, &[_]) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", path] => ("", path, &["memory.max", "memory.high"]),
+            [_, "memory", path] => ("memory", path, &["memory.limit_in_bytes"]),
+            _ => ("", "", &[]),
+        };
+        files.iter().map(move |file| (mount.join(root), path, file))
+    });
     let files = files.flat_map(|(root, path, file)| {
         Path::new(path.trim_start_matches('/'))
             .ancestors()
@@ -107,6 +120,7 @@ mod tests {
         for (file, limit) in [
             ("system.slice/memory.max", "4096\n"),
             ("system.slice/corecast.service/memory.max", "max\n"),
+            ("system.slice/throttled.service/memory.high", "3072\n"),
             ("memory/box/memory.limit_in_bytes", "2048\n"),
         ] {
             let file = mount.path().join(file);
@@ -115,6 +129,7 @@ mod tests {
         }
         let limit = |cgroups| cgroup_limit(cgroups, mount.path());
         assert_eq!(limit("0::/system.slice/corecast.service\n"), Some(4096));
+        assert_eq!(limit("0::/system.slice/throttled.service\n"), Some(3072));
         assert_eq!(limit("5:cpu:/other\n4:memory:/box\n"), Some(2048));
         assert_eq!(limit("0::/\n"), None);
     }

@@ -2,9 +2,9 @@
 //!
 //! ```text
 //!  main ---- starts the others, binds, and then acts on signals
-//!  core 0 -- pinned executor: event loop + engine + acceptor --+ new connections,
-//!  core 1 -- pinned executor: event loop + engine          <---+ to the core that
-//!  ...                                                     <---+ has the fewest
+//!  core 0 -- event loop + engine + acceptor --+ new connections,
+//!  core 1 -- event loop + engine          <---+ to the core that
+//!  ...                                    <---+ has the fewest
 //!
 //!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, watchdog
 //!  link ---- with --nats-url, one more origin and destination of batches
@@ -22,6 +22,7 @@ mod host;
 mod link;
 mod listen;
 mod metrics;
+mod poller;
 mod socket;
 mod spin;
 mod team;
@@ -37,14 +38,14 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use crate::config::Config;
 use crate::pipeline::{Gate, Limits, MAX_CORES, Port};
 use crate::routing::NameHasher;
-use crate::server::Server;
+use crate::server::{Server, Threading};
 
 pub use error::StartError;
 
 use acceptor::Acceptor;
 use control::Control;
-use event_loop::Poller;
-use team::Team;
+use poller::Poller;
+use team::{Start, Team};
 use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
@@ -58,13 +59,16 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     allocator::keep_returning_memory()?;
     raise_limit(Resource::Nofile);
     raise_limit(Resource::Memlock);
-    let cpus = host::allowed_cpus()?;
     let shards = config
         .shards
         .map_or_else(thread::available_parallelism, Ok)?;
     let shards = shards
         .get()
         .min(MAX_CORES - usize::from(config.is_linked()));
+    let mut cpus = host::allowed_cpus()?;
+    // Otherwise every broker on a machine would crowd onto its first CPUs.
+    let is_pinned = config.pin_shards.unwrap_or(shards >= cpus.len());
+    cpus.retain(|_| is_pinned);
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
     let credentials = Credentials::load(&config.tls)?;
@@ -80,7 +84,13 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         cores,
         entrances,
         starters,
+        executor_failure,
     } = team;
+    let uses_executor = executor_failure.is_none();
+    server.threading.get_or_init(|| Threading {
+        uses_executor,
+        is_pinned,
+    });
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
@@ -97,7 +107,11 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         handshakes,
     ));
     for starter in starters {
-        starter.send(acceptor.take()).expect("the core is waiting");
+        let start = Start {
+            acceptor: acceptor.take(),
+            uses_executor,
+        };
+        starter.send(start).expect("the core is waiting");
     }
     tracing::info!(
         "corecast {} is listening on {} with {shards} shard{}",
@@ -105,6 +119,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         addresses.join(" and "),
         if shards == 1 { "" } else { "s" },
     );
+    if let Some(cause) = executor_failure {
+        tracing::info!("running on plain threads, because glommio cannot use io_uring: {cause}");
+    }
     if config.maxclients < wanted_clients {
         tracing::info!(
             "maxclients is {}, as the limit on open files allows; raise it with `ulimit -Hn` or LimitNOFILE=",
@@ -136,8 +153,7 @@ fn start_cores(
     shards: usize,
     cpus: &[usize],
 ) -> Result<(Team, Option<(Gate, link::Bell)>), StartError> {
-    let pollers = (0..shards).map(|_| Poller::new());
-    let pollers = pollers.collect::<Result<Vec<_>, _>>()?;
+    let pollers = Poller::for_each_core(shards)?;
     let bell = server.config().is_linked().then(link::Bell::new);
     let doorbells = pollers.iter().map(|poller| &poller.doorbell);
     let doorbells: Vec<_> = doorbells

@@ -4,7 +4,6 @@
 //! that finds nothing is pure waste, so each miss makes the core sit out more of its next waits.
 
 use std::io;
-use std::thread;
 use std::time::{Duration, Instant};
 
 const SPIN: Duration = Duration::from_micros(50);
@@ -18,19 +17,21 @@ pub struct Spinner {
 }
 
 impl Spinner {
-    /// Returns whether `find_work` succeeded.
-    pub fn spin(&mut self, mut find_work: impl FnMut() -> io::Result<bool>) -> io::Result<bool> {
+    /// Returns whether `find_work` succeeded. That is told whether it is the first try.
+    pub fn spin(
+        &mut self,
+        mut find_work: impl FnMut(bool) -> io::Result<bool>,
+    ) -> io::Result<bool> {
         if !self.takes_part() {
             return Ok(false);
         }
         let deadline = Instant::now() + SPIN;
-        while !find_work()? {
+        let mut is_first = true;
+        while !find_work(std::mem::take(&mut is_first))? {
             if Instant::now() > deadline {
                 self.record_miss();
                 return Ok(false);
             }
-            // The work may have to come from a thread that wants this CPU.
-            thread::yield_now();
         }
         self.record_hit();
         Ok(true)

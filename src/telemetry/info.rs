@@ -256,7 +256,15 @@ fn cluster(info: &mut Info) {
 }
 
 fn corecast(info: &mut Info) {
+    let threading = info.server.threading.get().copied().unwrap_or_default();
     info.field("shards", info.cores.len());
+    info.field("shards_pinned", u8::from(threading.is_pinned));
+    let executor = if threading.uses_executor {
+        "glommio"
+    } else {
+        "threads"
+    };
+    info.field("executor", executor);
     info.field("client_budget", info.server.budget_bytes());
     info.max("client_budget_used", |core| core.budget_used_bytes);
     for (number, core) in info.cores.iter().enumerate() {

@@ -29,6 +29,13 @@ def test_payloads_arrive_unchanged(client):
         assert receive(subscriber, len(PAYLOADS)) == messages(b"news", PAYLOADS)
 
 
+def test_a_publish_reaches_a_subscription_whose_ack_nobody_awaited(client):
+    for number in range(2000):
+        with client.pubsub() as subscriber:
+            subscriber.subscribe(f"done:{number}")
+            assert client.publish(f"done:{number}", "x") == 1
+
+
 def test_each_kind_of_subscription_delivers(client):
     with subscribed(client, b"news") as subscriber:
         subscriber.psubscribe("n*")

@@ -1,8 +1,9 @@
-//! The broker's own doorbell, credit and sequencer, run by loom in every interleaving
+//! The broker's own doorbell, credit, fence and sequencer, run by loom in every interleaving
 //! and with every stale read that their memory orderings allow.
 //!
 //! A missed wake-up shows as a deadlock.
 
+mod arrival;
 mod pipeline;
 mod release;
 mod sleeper;

@@ -40,7 +40,7 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
 /// Takes turns until it has applied all cores' batches.
 fn run(rings: Rings, sleeper: &Sleeper, mut script: Script, batches: u64) -> Rings {
     let (mut last_matched, mut applied) = (None, 0);
-    let may_submit = |script: Script| !script.is_empty() && rings.funds() != Funds::None;
+    let may_submit = |script: Script| !script.is_empty() && rings.funds() >= Funds::Reserve;
     loop {
         while may_submit(script) {
             let shards = script.split_off_first().expect("a batch");

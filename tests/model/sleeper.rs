@@ -29,13 +29,22 @@ impl Sleeper {
         Self { doorbell, event }
     }
 
+    /// What the kernel does when input arrives.
+    pub fn interrupt(&self) {
+        self.event.0.notify();
+    }
+
+    pub fn wait(&self) {
+        self.event.0.wait();
+    }
+
     pub fn sleep_until(&self, has_work: impl Fn() -> bool) {
         loop {
             self.doorbell.arm();
             if has_work() {
                 return self.doorbell.disarm();
             }
-            self.event.0.wait();
+            self.wait();
             self.doorbell.disarm();
         }
     }

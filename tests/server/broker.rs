@@ -3,17 +3,24 @@
 use std::io::{BufRead, BufReader, Read};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{env, fs, io, thread};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::raw::Raw;
 
 /// Only turns a hang into a failure. No test expects anything to be quick.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const IO_URING_CALLS: &[i64] = &[
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+];
 const START_ATTEMPTS: usize = 40;
 
 pub struct Broker {
@@ -39,11 +46,8 @@ impl Broker {
         for _ in 0..START_ATTEMPTS {
             match Self::try_start(free_port(), &prepare) {
                 Ok(broker) => return broker,
-                // Another test may take the port first. And without root, all of a user's
-                // rings share one memlock limit, to which those of an ended broker return late.
-                Err(Refusal { stderr, .. })
-                    if stderr.contains("cannot listen") || stderr.contains("locked-memory") =>
-                {
+                // Another test may take the port first.
+                Err(Refusal { stderr, .. }) if stderr.contains("cannot listen") => {
                     eprintln!("trying again after: {stderr}");
                     thread::sleep(Duration::from_millis(250));
                 }
@@ -123,9 +127,20 @@ impl Broker {
         self.child.id()
     }
 
+    /// The folder in `/proc` of the thread with this name.
+    pub fn thread(&self, name: &str) -> PathBuf {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+        // The executor's helper inherits its name, and comes later.
+        let mut threads: Vec<_> = threads.map(|thread| thread.unwrap().path()).collect();
+        threads.retain(|path| {
+            fs::read_to_string(path.join("comm")).is_ok_and(|comm| comm.trim() == name)
+        });
+        threads.swap_remove(0)
+    }
+
     /// A size from the kernel's account of the process, such as `VmRSS`.
     pub fn memory_bytes(&self, name: &str) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let kib = crate::info::field(&status, name)
             .trim_end_matches("kB")
             .trim();
@@ -160,7 +175,25 @@ impl Drop for Broker {
 }
 
 pub fn binary() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_corecast"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_corecast"));
+    if env::var_os("CORECAST_BLOCK_IO_URING").is_some() {
+        block(&mut command, IO_URING_CALLS, libc::EPERM);
+    }
+    command
+}
+
+/// Has these system calls fail.
+pub fn block(command: &mut Command, calls: &[i64], errno: i32) {
+    let filter = SeccompFilter::new(
+        calls.iter().map(|&call| (call, Vec::new())).collect(),
+        SeccompAction::Allow,
+        SeccompAction::Errno(errno.cast_unsigned()),
+        env::consts::ARCH.try_into().unwrap(),
+    );
+    let program: BpfProgram = filter.unwrap().try_into().unwrap();
+    before_exec(command, move || {
+        seccompiler::apply_filter(&program).map_err(|_| io::Error::last_os_error())
+    });
 }
 
 pub fn free_port() -> u16 {

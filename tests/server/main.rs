@@ -1,6 +1,9 @@
 //! The built binary over TCP. Each test starts brokers of its own, on free loopback ports.
+//!
+//! With `CORECAST_BLOCK_IO_URING` set, they run under a seccomp filter like a container's.
 
 mod access;
+mod arrival;
 mod broker;
 mod client_commands;
 mod client_library;

@@ -2,12 +2,14 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
-use std::{env, io, thread};
+use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::process::Resource;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use rustix::thread::sched_getaffinity;
 
-use crate::broker::{Broker, Refusal, before_exec, binary, free_port, limit};
+use crate::broker::{Broker, IO_URING_CALLS, Refusal, binary, block, free_port, limit};
+use crate::info::field;
 
 fn output_of(flag: &str) -> String {
     let output = binary().arg(flag).output().unwrap();
@@ -80,29 +82,73 @@ fn a_port_that_another_program_or_broker_has_is_refused() {
     }
 }
 
-#[test]
-fn a_low_memlock_limit_is_refused() {
-    let lower = |command: &mut Command| limit(command, Resource::Memlock, 64 << 10);
-    assert_refuses(free_port(), lower, "locked-memory limit", "ulimit -l");
+fn assert_serves_on_plain_threads(cause: &str, prepare: impl Fn(&mut Command)) {
+    let broker = Broker::start_with(|command| prepare(command.args(["--shards", "3"])));
+    let line = broker.log_line_with("running on plain threads");
+    assert!(line.contains(cause), "{line}");
+    let (mut subscriber, mut publisher) = (broker.subscriber(&["a"]), broker.connect());
+    // A core that has been idle this long would park in its executor.
+    thread::sleep(Duration::from_millis(200));
+    publisher.converse(&[("PUBLISH a x", ":1|")]);
+    subscriber.expect("*3\r\n$7\r\nmessage\r\n$1\r\na\r\n$1\r\nx\r\n");
+    assert_eq!(field(&publisher.ask("INFO"), "executor"), "threads");
+    assert!(!broker.stop().concat().contains("plain threads"));
 }
 
 #[test]
-fn blocked_io_uring_is_refused() {
+fn it_uses_the_executor_where_it_can() {
+    let is_blocked = std::env::var_os("CORECAST_BLOCK_IO_URING").is_some();
+    let info = Broker::start(1).connect().ask("INFO");
+    assert_eq!(
+        field(&info, "executor"),
+        if is_blocked { "threads" } else { "glommio" }
+    );
+}
+
+#[test]
+fn it_runs_with_a_low_memlock_limit() {
+    let lower = |command: &mut Command| limit(command, Resource::Memlock, 64 << 10);
+    assert_serves_on_plain_threads("locked-memory limit", lower);
+}
+
+#[test]
+fn it_runs_where_io_uring_is_blocked() {
     // Container runtimes answer with either.
     for errno in [libc::EPERM, libc::ENOSYS] {
-        let filter = SeccompFilter::new(
-            [(libc::SYS_io_uring_setup, Vec::new())].into(),
-            SeccompAction::Allow,
-            SeccompAction::Errno(errno.cast_unsigned()),
-            env::consts::ARCH.try_into().unwrap(),
+        assert_serves_on_plain_threads("io_uring", |c| block(c, IO_URING_CALLS, errno));
+    }
+    for &call in IO_URING_CALLS {
+        assert_serves_on_plain_threads("io_uring", |c| block(c, &[call], libc::EPERM));
+    }
+}
+
+#[test]
+fn shards_are_pinned_if_they_fill_the_cpus_or_are_told_to() {
+    let allowed = |status: &str| field(status, "Cpus_allowed_list").trim().to_owned();
+    let all = allowed(&fs::read_to_string("/proc/thread-self/status").unwrap());
+    let cpus = sched_getaffinity(None).unwrap().count();
+    for (shards, setting, is_pinned) in [
+        (cpus, "auto", true),
+        (1, "auto", cpus == 1),
+        (1, "yes", true),
+        (cpus, "no", false),
+    ] {
+        let flags = ["--shards", &shards.to_string(), "--pin-shards", setting];
+        let broker = Broker::start_with(|command| _ = command.args(flags));
+        assert_eq!(
+            broker.connect().figure("shards_pinned"),
+            usize::from(is_pinned)
         );
-        let program: BpfProgram = filter.unwrap().try_into().unwrap();
-        let block = |command: &mut Command| {
-            let program = program.clone();
-            before_exec(command, move || {
-                seccompiler::apply_filter(&program).map_err(|_| io::Error::last_os_error())
-            });
-        };
-        assert_refuses(free_port(), block, "io_uring is not available", "seccomp");
+        let own = allowed(&fs::read_to_string(broker.thread("core-0").join("status")).unwrap());
+        let first = all.split([',', '-']).next().unwrap();
+        assert_eq!(own, if is_pinned { first } else { &all }, "{flags:?}");
+    }
+}
+
+#[test]
+fn the_budget_follows_the_limits_of_the_process() {
+    for resource in [Resource::Data, Resource::As] {
+        let broker = Broker::start_with(|c| limit(c.arg("--shards=1"), resource, 800 << 20));
+        assert_eq!(broker.connect().figure("client_budget"), 200 << 20);
     }
 }

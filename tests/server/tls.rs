@@ -35,6 +35,13 @@ fn messages_of_any_size_cross_between_tls_and_plain_clients() {
 }
 
 #[test]
+fn no_publish_or_query_overtakes_a_change() {
+    let authority = Authority::new();
+    let broker = authority.broker("");
+    crate::arrival::race(broker.port, &mut authority.connect(&broker).0);
+}
+
+#[test]
 fn tls_can_be_the_only_port_and_cluster_clients_are_sent_to_it() {
     let authority = Authority::new();
     let broker = authority.broker("--port 0 --cluster-enabled yes");

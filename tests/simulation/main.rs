@@ -7,6 +7,7 @@
 //! CORECAST_SEEDS=50000 cargo test --release --test simulation random
 //! ```
 
+mod arrival;
 #[path = "../common/mod.rs"]
 mod common;
 mod costly_patterns;

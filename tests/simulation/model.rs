@@ -39,6 +39,28 @@ pub enum Command {
     Malformed(&'static str, &'static str),
 }
 
+/// What a request has to do with subscriptions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Change,
+    /// A publish or a query.
+    Observer,
+    Other,
+}
+
+impl Command {
+    fn role(&self) -> Role {
+        match self {
+            Self::Subscribe(..) | Self::Unsubscribe(..) | Self::Reset => Role::Change,
+            Self::Publish(..) | Self::Channels(..) | Self::NumSub(..) | Self::NumPat => {
+                Role::Observer
+            }
+            Self::Invalid(["PUBLISH", ..], _) => Role::Observer,
+            _ => Role::Other,
+        }
+    }
+}
+
 impl Family {
     pub fn verb(self, stem: &str) -> String {
         ["", "p", "s"][self as usize].to_owned() + stem
@@ -97,6 +119,16 @@ pub struct Connection {
 impl Connection {
     pub fn is_queuing(&self) -> bool {
         self.session.queued.is_some()
+    }
+
+    /// Of the request that is about to be handled.
+    pub fn role(&self, command: &Command) -> Role {
+        let (Command::Exec, Some(queued)) = (command, &self.session.queued) else {
+            return command.role();
+        };
+        let is_queued = |&role: &Role| queued.iter().any(|command| command.role() == role);
+        let role = [Role::Observer, Role::Change].into_iter().find(is_queued);
+        role.filter(|_| !self.session.doomed).unwrap_or(Role::Other)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Random clients against the rig, then the same commands through the model.
 //!
-//! The contract asks for some single order. The one tried here is that in which
-//! the cores read each request's last byte, which lies between its start and its answer.
+//! The contract asks for some single order. The one tried here is that in which the cores say that
+//! they have run the requests. It must explain every byte, and agree with what the clients know of
+//! real time and of the order of arrival.
 
 use corecast::config::Config;
 use fastrand::Rng;
 
+use crate::arrival::{self, Execution};
 use crate::model::Model;
 use crate::real_time::{self, Interval};
 use crate::rig::{Client, Rig};
@@ -21,6 +23,19 @@ fn every_connection_receives_what_one_thread_would_send() {
 #[test]
 fn so_does_a_crowd_that_shares_its_messages() {
     run(60, true);
+}
+
+#[test]
+fn without_the_fence_publishes_overtake_subscription_changes() {
+    let is_caught = |&seed: &u64| {
+        let rng = &mut Rng::with_seed(seed);
+        let mut rig = Rig::new(rng, Config::default());
+        rig.defeats_fence = true;
+        let scripts = play(&mut rig, rng, false);
+        arrival::check(&rig, &scripts, &replay(&rig, &scripts).history).is_err()
+    };
+    let caught = (1..=40).filter(is_caught).count();
+    assert!(caught >= 4, "only {caught} of 40 seeds show it");
 }
 
 fn run(seeds: u64, is_crowded: bool) {
@@ -120,7 +135,12 @@ fn play(rig: &mut Rig, rng: &mut Rng, is_crowded: bool) -> Vec<Script> {
 }
 
 fn check(rig: &Rig, scripts: &[Script]) {
-    let (model, intervals) = replay(rig, scripts);
+    let Replay {
+        model,
+        intervals,
+        history,
+    } = replay(rig, scripts);
+    arrival::check(rig, scripts, &history).unwrap();
     for (client, expected) in model.connections.iter().enumerate() {
         let wire = rig.wire(client);
         let verdict = real_time::check(&wire.output, &intervals)
@@ -136,28 +156,45 @@ fn check(rig: &Rig, scripts: &[Script]) {
     }
 }
 
-fn replay(rig: &Rig, scripts: &[Script]) -> (Model, Vec<Vec<Interval>>) {
-    let mut history = Vec::new();
-    for (client, script) in scripts.iter().enumerate() {
-        let wire = rig.wire(client);
-        for (request, (_, place)) in script.requests.iter().enumerate() {
-            let read_at = wire.read.time_of(place.end - 1);
-            history.extend(read_at.map(|time| (time, client, Some(request))));
-        }
-        history.extend(wire.end_read_at.map(|time| (time, client, None)));
-    }
-    history.sort_unstable();
+struct Replay {
+    model: Model,
+    /// Indexed by client and then by request.
+    intervals: Vec<Vec<Interval>>,
+    history: Vec<Execution>,
+}
 
+fn replay(rig: &Rig, scripts: &[Script]) -> Replay {
+    let mut events = Vec::new();
+    for (client, script) in scripts.iter().enumerate() {
+        let (wire, mut run_last) = (rig.wire(client), None);
+        for (request, (_, place)) in script.requests.iter().enumerate() {
+            let run_at = wire.run.time_of(place.end - 1);
+            events.extend(run_at.map(|time| (time, client, request)));
+            run_last = run_last.max(run_at);
+        }
+        let ended = wire.end_read_at.and(wire.end_read_at.max(run_last));
+        events.extend(ended.map(|time| (time, client, script.requests.len())));
+    }
+    events.sort_unstable();
+
+    let mut history = Vec::new();
     let mut model = Model::new(scripts.len());
     let blank = |script: &Script| vec![Interval::default(); script.requests.len()];
     let mut intervals: Vec<_> = scripts.iter().map(blank).collect();
     let mut first_unanswered = vec![0; scripts.len()];
-    for (_, client, request) in history {
-        let Some(request) = request else {
+    for (_, client, request) in events {
+        let Some((command, place)) = scripts[client].requests.get(request) else {
             model.disconnect(client);
             continue;
         };
-        let (command, place) = &scripts[client].requests[request];
+        if !model.connections[client].closed {
+            let role = model.connections[client].role(command);
+            history.push(Execution {
+                client,
+                request,
+                role,
+            });
+        }
         model.handle(client, command);
         let (wire, connection) = (rig.wire(client), &model.connections[client]);
         intervals[client][request].begun = wire.sent.time_of(place.start);
@@ -171,5 +208,9 @@ fn replay(rig: &Rig, scripts: &[Script]) -> (Model, Vec<Vec<Interval>>) {
             first_unanswered[client] = request + 1;
         }
     }
-    (model, intervals)
+    Replay {
+        model,
+        intervals,
+        history,
+    }
 }

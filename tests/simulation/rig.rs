@@ -10,8 +10,8 @@ use std::task::Wake;
 use corecast::client::ClientId;
 use corecast::config::Config;
 use corecast::engine::{Engine, Lane};
-use corecast::pipeline::{Doorbell, Limits, Port};
-use corecast::routing::NameHasher;
+use corecast::pipeline::{Doorbell, Limits, Port, Stamp};
+use corecast::routing::{CoreId, NameHasher};
 use corecast::server::Server;
 use fastrand::Rng;
 
@@ -40,12 +40,15 @@ enum Phase {
     Awake,
     FoundNoWork,
     Armed,
+    Peeked,
     Asleep,
 }
 
 #[derive(Clone, Copy)]
 enum Stage {
     Poll,
+    Read,
+    Peek,
     Sequence,
     Match,
     Apply,
@@ -54,29 +57,32 @@ enum Stage {
 
 struct Core {
     engine: Engine<WireSocket>,
-    doorbell: Arc<Doorbell>,
     alarm: Arc<Alarm>,
     phase: Phase,
+    /// A poll takes two steps, so that input can arrive in the middle.
+    poll_begun: Option<Stamp>,
     /// Some stages appear more often than others, so that different queues fill.
     stages: Vec<Stage>,
     wires: Vec<(ClientId, Rc<RefCell<Wire>>)>,
 }
 
 impl Core {
-    fn new(
-        engine: Engine<WireSocket>,
-        doorbell: Arc<Doorbell>,
-        alarm: Arc<Alarm>,
-        rng: &mut Rng,
-    ) -> Self {
+    fn new(engine: Engine<WireSocket>, alarm: Arc<Alarm>, rng: &mut Rng) -> Self {
         let flushes = [Lane::Replies, Lane::Pushes].map(Stage::Flush);
-        let stages = [Stage::Poll, Stage::Sequence, Stage::Match, Stage::Apply];
+        let stages = [
+            Stage::Poll,
+            Stage::Read,
+            Stage::Peek,
+            Stage::Sequence,
+            Stage::Match,
+            Stage::Apply,
+        ];
         let stages = stages.into_iter().chain(flushes);
         Self {
             engine,
-            doorbell,
             alarm,
             phase: Phase::Awake,
+            poll_begun: None,
             stages: stages
                 .flat_map(|stage| vec![stage; pick(rng, &[1, 2, 6])])
                 .collect(),
@@ -93,36 +99,66 @@ impl Core {
             !self.engine.has_work(),
             "a core sleeps although it has work"
         );
-        self.wires.iter().any(|(_, w)| w.borrow().has_events())
+        self.has_events()
     }
 
-    fn step(&mut self, rng: &mut Rng) {
+    fn has_events(&self) -> bool {
+        self.alarm.0.load(Relaxed) || self.wires.iter().any(|(_, w)| w.borrow().has_events())
+    }
+
+    /// `is_quiet` is what a peek at a core finds.
+    fn step(&mut self, rng: &mut Rng, is_quiet: impl Fn(CoreId) -> bool) {
+        let peek = |core: &Self| {
+            let engine = &core.engine;
+            engine.peek(|cores| cores.filter(|&core| is_quiet(core)).collect())
+        };
         self.phase = match self.phase {
+            Phase::Awake if self.poll_begun.is_some() => {
+                self.end_poll();
+                Phase::Awake
+            }
             Phase::Awake if self.engine.has_work() => {
-                self.run(pick(rng, &self.stages));
+                match pick(rng, &self.stages) {
+                    Stage::Peek => peek(self),
+                    stage => self.run(stage),
+                }
                 Phase::Awake
             }
             Phase::Awake => Phase::FoundNoWork,
             Phase::FoundNoWork => {
-                self.doorbell.arm();
+                self.engine.arm();
                 Phase::Armed
             }
-            Phase::Armed if !self.engine.has_work() => Phase::Asleep,
-            Phase::Armed | Phase::Asleep => {
+            Phase::Armed => {
+                peek(self);
+                Phase::Peeked
+            }
+            Phase::Peeked if !self.engine.has_work() => {
+                self.engine.rest();
+                Phase::Asleep
+            }
+            Phase::Peeked | Phase::Asleep => {
                 if rng.u8(..32) == 0 {
                     self.engine.release_spares();
                 }
-                self.alarm.0.store(false, Relaxed);
-                self.poll();
-                self.doorbell.disarm();
+                self.wake();
+                self.run(Stage::Poll);
                 Phase::Awake
             }
         };
     }
 
+    fn wake(&mut self) {
+        self.engine.resume();
+        self.engine.disarm();
+        self.phase = Phase::Awake;
+    }
+
     fn run(&mut self, stage: Stage) {
         match stage {
-            Stage::Poll => self.poll(),
+            Stage::Poll => self.poll_begun = Some(self.engine.begin_poll()),
+            Stage::Read => _ = self.engine.read(),
+            Stage::Peek => unreachable!("it needs the other cores"),
             Stage::Sequence => _ = self.engine.sequence(),
             Stage::Match => _ = self.engine.match_next(),
             Stage::Apply => _ = self.engine.apply_next(),
@@ -131,7 +167,8 @@ impl Core {
         }
     }
 
-    fn poll(&mut self) {
+    fn end_poll(&mut self) {
+        self.alarm.0.store(false, Relaxed);
         self.wires.retain(|(_, w)| !w.borrow().closed_by_broker);
         for &(slot, ref wire) in &self.wires {
             let events = mem::take(&mut wire.borrow_mut().events);
@@ -144,6 +181,8 @@ impl Core {
                 self.engine.on_writable(slot);
             }
         }
+        let begun = self.poll_begun.take().expect("a poll has begun");
+        self.engine.end_poll(begun);
     }
 }
 
@@ -159,6 +198,8 @@ pub struct Rig {
     /// The clients that read what they are sent.
     readers: Vec<Client>,
     steps: u64,
+    /// Has every core claim at each step that it has polled, which puts the fence out of action.
+    pub defeats_fence: bool,
 }
 
 impl Rig {
@@ -178,11 +219,8 @@ impl Rig {
         let doorbell = |alarm: &Arc<Alarm>| Arc::new(Doorbell::new(Arc::clone(alarm).into()));
         let doorbells: Vec<_> = alarms.iter().map(doorbell).collect();
         let ports = Port::mesh(&doorbells, &NameHasher::with_seed(rng.u64(..)), limits);
-        let parts = ports.into_iter().zip(doorbells).zip(alarms);
-        let cores: Vec<_> = parts
-            .map(|((port, doorbell), alarm)| {
-                Core::new(Engine::new(port, Arc::clone(&server)), doorbell, alarm, rng)
-            })
+        let cores: Vec<_> = (ports.into_iter().zip(alarms))
+            .map(|(port, alarm)| Core::new(Engine::new(port, Arc::clone(&server)), alarm, rng))
             .collect();
         Self {
             turns: (0..cores.len())
@@ -196,6 +234,7 @@ impl Rig {
             wires: Vec::new(),
             readers: Vec::new(),
             steps: 0,
+            defeats_fence: false,
         }
     }
 
@@ -228,16 +267,36 @@ impl Rig {
         self.steps += 1;
         assert!(self.steps < MAX_STEPS, "the cores never come to rest");
         if self.rng.u8(..4) > 0 {
-            let core = &mut self.cores[pick(&mut self.rng, &self.turns)];
-            if core.can_run() {
-                core.step(&mut self.rng);
-            }
+            self.step_a_core();
         } else if !self.readers.is_empty() {
             let mut wire = self.wires[pick(&mut self.rng, &self.readers)].borrow_mut();
             if let unread_bytes @ 1.. = wire.unread_bytes() {
                 let some_bytes = self.rng.usize(1..=unread_bytes);
                 wire.consume(pick(&mut self.rng, &[some_bytes, unread_bytes]));
             }
+        }
+    }
+
+    fn step_a_core(&mut self) {
+        if self.defeats_fence {
+            for core in self
+                .cores
+                .iter_mut()
+                .filter(|core| core.poll_begun.is_none())
+            {
+                core.engine.end_poll(core.engine.begin_poll());
+            }
+        }
+        let number = pick(&mut self.rng, &self.turns);
+        let (before, rest) = self.cores.split_at_mut(number);
+        let (core, after) = rest.split_first_mut().expect("it has a turn");
+        let other = |core: CoreId| {
+            before
+                .get(core.index())
+                .unwrap_or_else(|| &after[core.index() - number - 1])
+        };
+        if core.can_run() {
+            core.step(&mut self.rng, |core| !other(core).has_events());
         }
     }
 
@@ -255,8 +314,7 @@ impl Rig {
         for _ in 0..seconds {
             self.host.microseconds.fetch_add(1_000_000, Relaxed);
             for core in &mut self.cores {
-                core.doorbell.disarm();
-                core.phase = Phase::Awake;
+                core.wake();
                 core.engine.tick();
             }
             self.settle();

@@ -74,7 +74,12 @@ impl Core {
     /// Does all but flush pushes.
     fn run(&mut self) {
         let engine = &mut self.engine;
-        while engine.sequence() | engine.match_next() | engine.apply_next() {}
+        let read = |engine: &mut Engine<_>| {
+            let has_read = engine.read();
+            engine.end_poll(engine.begin_poll());
+            has_read
+        };
+        while read(engine) | engine.sequence() | engine.match_next() | engine.apply_next() {}
         while engine.flush_next(Lane::Replies) {}
     }
 

@@ -67,9 +67,11 @@ pub struct Wire {
     pub peer: Peer,
     pub events: Events,
     input: Vec<u8>,
+    /// Bytes reach the broker the moment that they are sent.
     pub sent: Timeline,
     pub read: Timeline,
-    /// When the broker found that the input had ended.
+    pub run: Timeline,
+    /// When the broker last found that the input had ended.
     pub end_read_at: Option<u64>,
     pub output: Vec<u8>,
     pub written: Timeline,
@@ -148,8 +150,13 @@ impl Socket for WireSocket {
                 return Ok(bytes);
             }
         };
-        wire.end_read_at.get_or_insert(wire.clock.now());
+        wire.end_read_at = Some(wire.clock.now());
         result
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        let wire = &mut *self.0.borrow_mut();
+        wire.run.add(&wire.clock, bytes);
     }
 
     fn expect_long_requests(&mut self) {

@@ -141,10 +141,8 @@ impl Author<'_> {
             match self.rng.u8(..100) {
                 0..62 => return self.publishes(),
                 62..68 => Command::NumSub(family, self.names(family, 0..4)),
-                68..74 if self.may_list() => {
-                    Command::Channels(family, self.names(Family::Pattern, 0..2).pop())
-                }
-                68..78 => Command::NumPat,
+                68..74 => return self.listings(family),
+                74..78 => Command::NumPat,
                 78..83 => Command::Ping(Some(self.payload())),
                 83..86 => Command::Ping(None),
                 86..92 => Command::Hello(self.rng.u8(2..=3)),
@@ -157,14 +155,12 @@ impl Author<'_> {
         self.add(command);
     }
 
-    /// An eighth listing would pause the connection, and its later requests would then not run in
-    /// the order of their reading, which is the one that the model tries. `pauses` covers that.
-    fn may_list(&self) -> bool {
-        let commands = self.script.requests.iter().map(|(command, _)| command);
-        commands
-            .filter(|c| matches!(c, Command::Channels(..)))
-            .count()
-            < 7
+    /// Eight listings in one read pause their connection.
+    fn listings(&mut self, family: Family) {
+        for _ in 0..pick(self.rng, &[1, 1, 1, 8, 11]) {
+            let glob = self.names(Family::Pattern, 0..2).pop();
+            self.add(Command::Channels(family, glob));
+        }
     }
 
     /// A run to one channel, which the broker may match once and deliver as one.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Setting, path_or_empty, yes_or_no};
 use crate::config::BindAddress;
 use crate::config::value::{
-    BadValue, MAX_INT, integer, memory, mode, path, seconds, shards, switch,
+    BadValue, MAX_INT, auto_or_switch, integer, memory, mode, path, seconds, shards, switch,
 };
 
 const MB: usize = 1 << 20;
@@ -33,10 +33,19 @@ pub static SETTINGS: &[Setting] = &[
         name: "shards",
         shape: "COUNT",
         live: false,
-        help: "Threads, each pinned to a CPU and owning a share of the channels. `auto` is the \
+        help: "Threads, each of which owns a share of the channels. `auto` is the \
                number of CPUs that the process may use.",
         set: |config, text| shards(text).map(|v| config.shards = v),
         get: |config| config.shards.map_or("auto".into(), |n| n.to_string()),
+    },
+    Setting {
+        name: "pin-shards",
+        shape: "auto/yes/no",
+        live: false,
+        help: "Whether each shard's thread is tied to one CPU. `auto` pins them only if there is \
+               a shard for every CPU in the process's affinity mask.",
+        set: |config, text| auto_or_switch(text).map(|v| config.pin_shards = v),
+        get: |config| config.pin_shards.map_or("auto".into(), yes_or_no),
     },
     Setting {
         name: "unixsocket",

@@ -112,7 +112,7 @@ impl Node {
         &self,
         ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
     ) -> Vec<T> {
-        self.until(|| self.gate.borrow().funds() != Funds::None)
+        self.until(|| self.gate.borrow().funds() >= Funds::Reserve)
             .await;
         let (answer, mut answered) = mpsc::channel(1);
         let survey = survey(ask, move |cores, _| _ = answer.try_send(cores));

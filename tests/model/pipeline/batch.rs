@@ -43,7 +43,7 @@ impl Plan {
 
 impl Batch {
     pub fn shards(&self) -> CoreSet {
-        set_of(self.plan.answered.iter().map(|(shard, _)| *shard))
+        self.plan.answered.iter().map(|(shard, _)| *shard).collect()
     }
 
     pub fn answer(&self, core: CoreId) {
@@ -55,12 +55,6 @@ impl Batch {
         for (shard, is_answered) in &self.plan.answered {
             assert!(is_answered.load(Relaxed), "released before {shard:?}");
         }
-        set_of((0..self.plan.cores).map(CoreId))
+        (0..self.plan.cores).map(CoreId).collect()
     }
-}
-
-fn set_of(cores: impl Iterator<Item = CoreId>) -> CoreSet {
-    let mut set = CoreSet::default();
-    cores.for_each(|core| set.insert(core));
-    set
 }

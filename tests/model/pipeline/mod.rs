@@ -3,11 +3,13 @@
 
 pub mod batch;
 #[path = "../../../src/pipeline/core_set.rs"]
-mod core_set;
+pub mod core_set;
 #[path = "../../../src/pipeline/credit.rs"]
 pub mod credit;
 #[path = "../../../src/pipeline/doorbell.rs"]
 mod doorbell;
+#[path = "../../../src/pipeline/fence.rs"]
+pub mod fence;
 mod ring;
 #[path = "../../../src/pipeline/sequencer.rs"]
 pub mod sequencer;

@@ -1,7 +1,7 @@
 //! Loom's versions of the names in `src/pipeline/sync.rs`.
 
 pub use loom::sync::atomic::{AtomicU64, Ordering, fence};
-pub use loom::sync::{Mutex, MutexGuard};
+pub use loom::sync::{Mutex, MutexGuard, RwLock};
 
 pub mod crossbeam_channel {
     pub use crate::pipeline::ring::{Receiver, Sender, bounded};
