@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
+use crate::routing;
 
 pub(crate) use reload::LoadFailure;
 use reload::Reloads;
@@ -51,6 +52,7 @@ pub struct Server {
     pub(crate) threading: OnceLock<Threading>,
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
+    pub(crate) subscriptions: Arc<routing::Usage>,
     config: RwLock<Arc<Config>>,
     /// Lets a core see that its copy of the configuration is current without taking the lock.
     /// Raised under the lock, so whoever sees it and then locks finds that change.
@@ -68,6 +70,7 @@ impl Server {
             link: OnceLock::new(),
             threading: OnceLock::new(),
             memory_bytes,
+            subscriptions: Arc::default(),
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
@@ -101,8 +104,18 @@ impl Server {
 
     /// `maxmemory-clients`, in bytes.
     pub(crate) fn budget_bytes(&self) -> usize {
-        match self.config().maxmemory_clients {
-            MemoryBudget::Auto => (self.memory_bytes / 4).min(1 << 30),
+        let default_bytes = (self.memory_bytes / 4).min(1 << 30);
+        self.in_bytes(self.config().maxmemory_clients, default_bytes)
+    }
+
+    /// `maxmemory-subscriptions`, in bytes.
+    pub(crate) fn subscription_limit_bytes(&self) -> usize {
+        self.in_bytes(self.config().maxmemory_subscriptions, self.memory_bytes / 2)
+    }
+
+    fn in_bytes(&self, limit: MemoryBudget, default_bytes: usize) -> usize {
+        match limit {
+            MemoryBudget::Auto => default_bytes,
             MemoryBudget::Bytes(bytes) => bytes,
             MemoryBudget::Percent(percent) => self.memory_bytes / 100 * usize::from(percent),
         }

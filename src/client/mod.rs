@@ -17,7 +17,11 @@ pub(crate) use subscriptions::Subscriptions;
 pub(crate) use view::ClientView;
 
 use crate::cluster::Inquiry;
+use crate::pipeline::{Clearance, Permit};
 use crate::resp::Protocol;
+
+/// What EXEC will need in its batch for one command or argument, beyond the request.
+const PLANNED_BYTES: usize = 256;
 
 pub(crate) struct Session {
     pub identity: Identity,
@@ -33,6 +37,8 @@ pub(crate) struct Session {
     pub library_version: Box<str>,
     pub subscriptions: Subscriptions,
     pub transaction: Transaction,
+    /// For the listing that it is about to run, or to finish.
+    pub permit: Option<Arc<Permit>>,
     pub last_command: &'static str,
     /// In the process's uptime.
     pub connected_at: Duration,
@@ -65,9 +71,14 @@ pub(crate) struct Queue {
     pub requests: Vec<u8>,
     pub commands: usize,
     pub reports: usize,
-    /// Whether its EXEC must wait at the fence.
-    pub is_fenced: bool,
+    pub listings: usize,
+    /// Of the commands other than publishes.
+    pub arguments: usize,
+    /// What its EXEC needs.
+    pub clearance: Clearance,
     pub inquiries: Vec<Arc<Inquiry>>,
+    /// What those keep that have been answered.
+    pub inquiry_bytes: usize,
 }
 
 impl Session {
@@ -84,6 +95,7 @@ impl Session {
             library_version: Box::default(),
             subscriptions: Subscriptions::default(),
             transaction: Transaction::None,
+            permit: None,
             last_command: "NULL",
             connected_at: now,
             active_at: now,
@@ -94,6 +106,11 @@ impl Session {
     #[inline]
     pub fn is_in_subscribed_mode(&self) -> bool {
         self.protocol == Protocol::Resp2 && !self.subscriptions.is_empty()
+    }
+
+    pub fn end_command(&mut self) {
+        self.replies.end_command();
+        self.permit = None;
     }
 
     /// The commands inside a transaction count as its EXEC.
@@ -109,12 +126,25 @@ impl Session {
 }
 
 impl ReplyMode {
-    pub fn end_command(&mut self) {
+    fn end_command(&mut self) {
         match self {
             Self::Skip(1) => *self = Self::On,
             Self::Skip(commands) => *commands -= 1,
             Self::On | Self::Off => {}
         }
+    }
+}
+
+impl Queue {
+    pub fn push(&mut self, request: &[u8]) {
+        // Doubling a large queue would take much of the budget for nothing.
+        let length = self.requests.len();
+        if self.requests.capacity() - length < request.len() {
+            let growth = length.min(64 << 10).max(length / 8);
+            self.requests
+                .reserve_exact(request.len().max(growth).max(256));
+        }
+        self.requests.extend_from_slice(request);
     }
 }
 
@@ -135,5 +165,16 @@ impl Transaction {
             Self::Queuing(queue) => queue.requests.len(),
             _ => 0,
         }
+    }
+
+    /// The memory that it keeps now, and that running it will take.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        let Self::Queuing(queue) = self else {
+            return 0;
+        };
+        queue.requests.capacity()
+            + queue.inquiry_bytes
+            + (queue.commands + queue.arguments) * PLANNED_BYTES
     }
 }

@@ -28,7 +28,7 @@ impl Subscriptions {
         Kind::ALL.iter().map(|&kind| self.0[kind].len()).sum()
     }
 
-    pub fn take(&mut self, kind: Kind) -> BTreeSet<GroupId> {
+    fn take(&mut self, kind: Kind) -> BTreeSet<GroupId> {
         mem::take(&mut self.0[kind])
     }
 

@@ -10,7 +10,7 @@ use super::{NodeId, Parcel, Receipt};
 /// While the link is up and more than this waits, batches keep their credit.
 const FREE_BYTES: usize = 4 << 20;
 
-/// `B` is a batch, which returns its credit when it is dropped.
+/// `B` is a batch's credit, which is returned when it is dropped.
 pub struct Backlog<B> {
     origin: NodeId,
     frames: BytesMut,
@@ -63,9 +63,9 @@ impl<B> Backlog<B> {
     }
 
     /// `write` appends the batch's frames, each one whole.
-    pub fn push(&mut self, batch: B, write: impl FnOnce(&B, &mut BytesMut)) {
+    pub fn push(&mut self, batch: B, write: impl FnOnce(&mut BytesMut)) {
         let start = self.frames.len();
-        write(&batch, &mut self.frames);
+        write(&mut self.frames);
         if self.frames.len() > start {
             self.entries.push_back(self.offset + start);
             self.held.push_back((self.frames.len() - start, batch));
@@ -168,7 +168,7 @@ mod tests {
         }
 
         fn push(&mut self, bytes: usize) {
-            let write = |_: &_, frames: &mut BytesMut| frames.resize(frames.len() + bytes, 0);
+            let write = |frames: &mut BytesMut| frames.resize(frames.len() + bytes, 0);
             self.backlog.push(Rc::clone(&self.credit), write);
         }
 

@@ -141,7 +141,7 @@ mod tests {
     fn parcels(batches: &[impl AsRef<[u8]>], most_bytes: usize) -> Vec<Parcel> {
         let (mut backlog, mut parcels) = (Backlog::new(ORIGIN), Vec::new());
         for batch in batches {
-            backlog.push((), |(), frames| frames.extend_from_slice(batch.as_ref()));
+            backlog.push((), |frames| frames.extend_from_slice(batch.as_ref()));
         }
         while backlog.has_parcel() {
             parcels.push(backlog.cut(most_bytes));

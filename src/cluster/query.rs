@@ -36,10 +36,34 @@ impl Inquiry {
         let from_peers = OnceLock::new();
         Arc::new(Self { query, from_peers })
     }
+
+    /// The memory that it keeps.
+    pub fn bytes(&self) -> usize {
+        let asked = match &self.query {
+            Query::Subscribers(_, channels) => channels.iter().map(entry_bytes).sum(),
+            Query::Channels(..) => 0,
+        };
+        let found = self
+            .from_peers
+            .get()
+            .map(|found| found.channels.iter().map(entry_bytes).sum());
+        asked + found.unwrap_or(0)
+    }
+}
+
+/// What a name takes in a query or in its findings.
+fn entry_bytes(name: impl AsRef<[u8]>) -> usize {
+    2 * size_of::<Bytes>() + name.as_ref().len()
 }
 
 impl Query {
-    pub fn ask(&self, core: CoreView, hasher: &NameHasher) -> Findings {
+    /// Stops a listing when `has_room` refuses the bytes of an entry.
+    pub fn ask(
+        &self,
+        core: CoreView,
+        hasher: &NameHasher,
+        mut has_room: impl FnMut(usize) -> bool,
+    ) -> Findings {
         let mut findings = Findings::default();
         match self {
             Self::Subscribers(kind, channels) => {
@@ -51,7 +75,8 @@ impl Query {
                 let wanted = core
                     .routes
                     .channel_names(*kind)
-                    .filter(|name| is_wanted(name));
+                    .filter(|name| is_wanted(name))
+                    .take_while(|name| has_room(entry_bytes(name)));
                 findings.channels = wanted.map(Bytes::copy_from_slice).collect();
             }
         }

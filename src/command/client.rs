@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::client_filter::Filter;
 use super::error::Quote;
+use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, Wait};
 use crate::client::{ClientView, ReplyMode};
 
@@ -81,11 +82,18 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 
     // The caller is described now, before the rest of its pipeline changes it.
     let own_id = cx.session.identity.id;
-    let own_line = Lines::of(iter::once(own_view(cx)).filter(|own| filter.admits(own)));
-    cx.survey(
-        move |core| {
+    let own_line = Lines::of(
+        iter::once(own_view(cx)).filter(|own| filter.admits(own)),
+        &mut |_| true,
+    );
+    listings::survey(
+        cx,
+        move |core, has_room| {
             let others = core.clients.iter().map(|(_, client)| client);
-            Lines::of(others.filter(|c| c.session.identity.id != own_id && filter.admits(c)))
+            Lines::of(
+                others.filter(|c| c.session.identity.id != own_id && filter.admits(c)),
+                has_room,
+            )
         },
         move |cores, out| {
             let mut lines: Vec<_> = cores
@@ -94,8 +102,7 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
                 .flat_map(Lines::iter)
                 .collect();
             lines.sort_unstable_by_key(|&(id, _)| id);
-            let lines: Vec<_> = lines.into_iter().map(|(_, line)| line).collect();
-            out.verbatim(&lines.concat());
+            out.verbatim_joined(lines.iter().map(|&(_, line)| line));
         },
     );
     Ok(())
@@ -106,12 +113,15 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 struct Lines(String, Vec<(u64, Range<usize>)>);
 
 impl Lines {
-    fn of<'a>(clients: impl Iterator<Item = ClientView<'a>>) -> Self {
+    fn of<'a>(clients: impl Iterator<Item = ClientView<'a>>, has_room: Meter) -> Self {
         let Self(mut text, mut places) = Self::default();
         for client in clients {
             let start = text.len();
             write!(text, "{client}").expect("a string takes any text");
             places.push((client.session.identity.id, start..text.len()));
+            if !has_room(text.len() - start + size_of_val(&places[0])) {
+                break;
+            }
         }
         Self(text, places)
     }

@@ -1,9 +1,10 @@
 //! Commands that concern only the connection that sends them.
 
 use super::error::Quote;
-use super::{Arguments, Context, Error, client, permission};
+use super::{Arguments, Context, Error, client, permission, pubsub};
 use crate::client::{ReplyMode, Transaction};
 use crate::resp::{Protocol, parse_integer};
+use crate::routing::Kind;
 use crate::server::REDIS_VERSION;
 
 pub fn ping(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
@@ -82,8 +83,11 @@ pub fn hello(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
 }
 
 pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    for (kind, group) in cx.session.subscriptions.take_all() {
-        cx.core.batch.leave(cx.client, kind, group);
+    for kind in Kind::ALL {
+        pubsub::leave_all(cx, kind, None);
+    }
+    if cx.has_more_to_leave {
+        return Ok(());
     }
     set_protocol(cx, Protocol::default());
     permission::log_out(cx);

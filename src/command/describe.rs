@@ -8,9 +8,6 @@ use super::{Arguments, Category, Context, Error, MAX_PATTERN_BYTES};
 use crate::resp::Writer;
 use crate::routing::Glob;
 
-/// Each name asks for a reply far longer than itself.
-const MAX_NAMES: usize = 1024;
-
 pub fn help(cx: &mut Context, parent: &str) -> Result<(), Error> {
     let mut lines = vec![format!(
         "{} <subcommand> [<argument> ...], with one of:",
@@ -42,7 +39,7 @@ pub fn count(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 }
 
 pub fn info(cx: &mut Context, names: Arguments) -> Result<(), Error> {
-    let commands = named(names)?;
+    let commands = named(names);
     cx.reply(|out| {
         commands
             .iter()
@@ -55,7 +52,7 @@ pub fn info(cx: &mut Context, names: Arguments) -> Result<(), Error> {
 }
 
 pub fn docs(cx: &mut Context, names: Arguments) -> Result<(), Error> {
-    let commands = named(names)?;
+    let commands = named(names);
     cx.reply(|out| write_docs(out, commands.iter().copied().flatten()));
     Ok(())
 }
@@ -93,11 +90,10 @@ pub fn getkeys(_: &mut Context, arguments: Arguments) -> Result<(), Error> {
     Err(Error::NoKeys)
 }
 
-fn named(names: Arguments) -> Result<Vec<Option<&'static Command>>, Error> {
+fn named(names: Arguments) -> Vec<Option<&'static Command>> {
     match names.len() {
-        0 => Ok(Command::top_level().map(Some).collect()),
-        1..=MAX_NAMES => Ok(names.map(Command::find_by_full_name).collect()),
-        _ => Err(Error::TooManyNames),
+        0 => Command::top_level().map(Some).collect(),
+        _ => names.map(Command::find_by_full_name).collect(),
     }
 }
 

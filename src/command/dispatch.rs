@@ -6,11 +6,12 @@ use std::sync::Arc;
 use super::error::Quote;
 use super::spec::{Action, Command, Traits};
 use super::{
-    Arguments, Context, Error, acl, client, keys, peer_queries, permission, publish, pubsub,
-    transaction,
+    Arguments, Context, Error, acl, client, keys, listings, lists, peer_queries, permission,
+    publish, pubsub, transaction,
 };
 use crate::client::Transaction;
 use crate::cluster::Inquiry;
+use crate::pipeline::Clearance;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 
 /// Scratch space for more words than this is not kept.
@@ -20,19 +21,22 @@ const KEPT_WORDS: usize = 4096;
 pub enum Stop {
     NeedsInput(usize),
     /// The next request must wait at the fence.
-    Fenced(usize),
+    Fenced(usize, Clearance),
     /// A hold has been taken, and the rest must wait for its release.
-    Held(usize, Wait),
+    Held(usize),
     /// The connection must be closed after the replies planned so far.
     Close,
 }
 
 /// What a held connection waits for.
-#[derive(Clone)]
 pub enum Wait {
     /// Only for its hold, as on the batch with its commands so far.
     Hold,
+    Slice(Box<lists::Remainder>),
+    /// Its next request is a listing, which needs room.
+    Permit,
     Peers(Arc<Inquiry>),
+    QueuedInquiry,
     Kill(client::Kill),
     Load(acl::Load),
     /// Nothing releases it: the close of the connection is the answer.
@@ -40,10 +44,28 @@ pub enum Wait {
 }
 
 impl Wait {
+    /// The memory that it keeps.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Slice(remainder) => remainder.bytes(),
+            _ => 0,
+        }
+    }
+
     /// Goes on with the command that took the hold. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, tally: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Hold | Self::Shutdown => return None,
+            Self::Hold | Self::Permit | Self::Shutdown => return None,
+            Self::QueuedInquiry => {
+                peer_queries::count_queued(cx);
+                true
+            }
+            Self::Slice(remainder) => {
+                remainder
+                    .resume(cx)
+                    .unwrap_or_else(|error| cx.reply_error(&error));
+                true
+            }
             Self::Peers(inquiry) => {
                 peer_queries::reply(cx, inquiry);
                 true
@@ -51,10 +73,10 @@ impl Wait {
             Self::Kill(kill) => kill.finish(cx, tally),
             Self::Load(load) => load.resume(cx),
         };
-        if let Some(wait) = cx.wait.take() {
-            return Some(Stop::Held(rest, wait));
+        if cx.wait.is_some() {
+            return Some(Stop::Held(rest));
         }
-        cx.session.replies.end_command();
+        cx.session.end_command();
         (!stays_open).then_some(Stop::Close)
     }
 }
@@ -64,7 +86,9 @@ impl Wait {
 enum Next {
     Request,
     /// The same request again, once it has passed the fence.
-    Fence,
+    Fence(Clearance),
+    /// The same request again, once its connection's hold is released.
+    Retry,
     Close,
 }
 
@@ -105,7 +129,7 @@ fn try_run_requests(
             if !permission::tolerate_stranger(cx) {
                 return Ok(Stop::Close);
             }
-        } else if cx.is_past_fence {
+        } else if cx.clearance == Clearance::Publishes {
             start = publish::pipeline(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
@@ -114,34 +138,29 @@ fn try_run_requests(
             Parsed::Array { end } => (end, dispatch(cx, input, Span::new(start, end), words)),
             Parsed::Inline { end } => {
                 let request = resp::transcode_inline(&input[start..end])?;
-                match run_copy(cx, input, &request, words) {
-                    Stop::Fenced(_) => (end, Next::Fence),
+                let request = append(input, request);
+                match run_or_close(cx, input, request, words) {
+                    Stop::Fenced(_, needed) => (end, Next::Fence(needed)),
+                    Stop::Held(rest) if rest == request.start => (end, Next::Retry),
                     Stop::Close => (end, Next::Close),
-                    Stop::NeedsInput(_) | Stop::Held(..) => (end, Next::Request),
+                    Stop::NeedsInput(_) | Stop::Held(_) => (end, Next::Request),
                 }
             }
         };
         match next {
             Next::Request => {}
-            Next::Fence => return Ok(Stop::Fenced(start)),
+            Next::Fence(needed) => return Ok(Stop::Fenced(start, needed)),
+            Next::Retry => return Ok(Stop::Held(start)),
             Next::Close => return Ok(Stop::Close),
         }
         if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
-            cx.hold();
-            cx.wait = Some(Wait::Hold);
+            cx.pause(Wait::Hold);
         }
-        if let Some(wait) = &cx.wait {
-            return Ok(Stop::Held(end, wait.clone()));
+        if cx.wait.is_some() {
+            return Ok(Stop::Held(end));
         }
         start = end;
     }
-}
-
-/// Runs requests that are not in the input yet. Publishes are delivered from there.
-fn run_copy(cx: &mut Context, input: &mut Vec<u8>, requests: &[u8], words: &mut Vec<Span>) -> Stop {
-    let copy = Span::new(input.len(), input.len() + requests.len());
-    input.extend_from_slice(requests);
-    run_or_close(cx, input, copy, words)
 }
 
 #[inline]
@@ -151,13 +170,21 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         let name = name.of(input);
         let mut arguments = Arguments { input, name, spans };
         let command = find(cx, &mut arguments);
-        if !cx.is_past_fence && matches!(command, Ok(command) if is_fenced(cx, command)) {
-            return Next::Fence;
+        if let Ok(command) = command {
+            let (needed, listings) = match (&command.action, &cx.session.transaction) {
+                (Action::Exec, Transaction::Queuing(queue)) => (queue.clearance, queue.listings),
+                _ => (command.clearance(), command.is(Traits::LISTING).into()),
+            };
+            if needed > cx.clearance {
+                return Next::Fence(needed);
+            } else if listings > 0 && !listings::has_room(cx, listings) {
+                return Next::Retry;
+            }
         }
         match command.and_then(|command| admit(cx, command, arguments, words.len())) {
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
                 cx.time(Some(command));
-                transaction::enqueue(cx, command, request.of(input));
+                transaction::enqueue(cx, command, request.of(input), arguments.len());
                 if let Action::Ask(topic, kind) = command.action {
                     peer_queries::ask_ahead(cx, arguments, topic, kind);
                 }
@@ -179,17 +206,9 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         }
     }
     if cx.wait.is_none() && !cx.session.transaction.is_executing() {
-        cx.session.replies.end_command();
+        cx.session.end_command();
     }
     next
-}
-
-/// Whether what the command does depends on other connections' subscriptions.
-fn is_fenced(cx: &Context, command: &Command) -> bool {
-    match (&command.action, &cx.session.transaction) {
-        (Action::Exec, Transaction::Queuing(queue)) => queue.is_fenced,
-        _ => command.is(Traits::FENCED),
-    }
 }
 
 /// Finds the command, and takes a subcommand's name off the arguments.
@@ -226,6 +245,8 @@ fn admit(
         Error::WrongArity(command.name)
     } else if cx.session.transaction.is_open() && command.is(Traits::NO_MULTI) {
         Error::NotInTransaction(command.name)
+    } else if let Err(excess) = lists::check(command, arguments) {
+        excess
     } else if let Err(denial) = permission::check(cx, command, arguments) {
         denial
     } else if cx.session.is_in_subscribed_mode() && !command.is(Traits::SUBSCRIBED) && !was_admitted
@@ -241,7 +262,7 @@ fn admit(
 #[inline]
 fn run(
     cx: &mut Context,
-    command: &Command,
+    command: &'static Command,
     input: &mut Vec<u8>,
     request: Span,
     words: &mut Vec<Span>,
@@ -256,13 +277,28 @@ fn run(
     );
     let arguments = Arguments { input, name, spans };
     match command.action {
+        Action::Publish(kind) => publish::one(cx, kind, input, request, [words[1], words[2]]),
+        Action::Exec => exec(cx, input, words),
+        _ if command.is(Traits::SLICED) => lists::begin(cx, command, arguments),
+        _ => handle(cx, command, arguments),
+    }
+}
+
+/// Runs a command that leaves the input as it is.
+#[inline]
+pub(super) fn handle(
+    cx: &mut Context,
+    command: &Command,
+    arguments: Arguments,
+) -> Result<(), Error> {
+    cx.cost += arguments.len() * lists::NAME_COST;
+    match command.action {
         Action::Run(run) => run(cx, arguments)?,
         Action::Subscribe(kind) => pubsub::subscribe(cx, arguments, kind)?,
         Action::Ask(topic, kind) => peer_queries::ask(cx, arguments, topic, kind)?,
         Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
-        Action::Publish(kind) => publish::one(cx, kind, input, request, [words[1], words[2]])?,
-        Action::Exec => exec(cx, input, words)?,
         Action::Quit => cx.reply_ok(),
+        Action::Publish(_) | Action::Exec => unreachable!("these change the input"),
     }
     Ok(())
 }
@@ -280,13 +316,27 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
     cx.queued_inquiries = queue.inquiries.into_iter();
     cx.core.batch.begin_exec(cx.client);
-    run_copy(cx, input, &queue.requests, words);
+    let requests = append(input, queue.requests);
+    run_or_close(cx, input, requests, words);
     cx.queued_inquiries = Default::default();
     cx.core.batch.end_exec();
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;
 
     Ok(())
+}
+
+/// Keeps the larger of the two buffers, so that a huge transaction never exists twice.
+fn append(input: &mut Vec<u8>, mut requests: Vec<u8>) -> Span {
+    let appended = Span::new(input.len(), input.len() + requests.len());
+    if requests.len() > input.capacity() {
+        requests.reserve_exact(input.len());
+        requests.splice(..0, input.drain(..));
+        *input = requests;
+    } else {
+        input.append(&mut requests);
+    }
+    appended
 }
 
 /// A web page can make a browser send requests to our port. These words give

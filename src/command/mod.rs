@@ -14,7 +14,8 @@ mod describe;
 mod dispatch;
 mod error;
 mod keys;
-mod pattern_meter;
+mod listings;
+mod lists;
 mod peer_queries;
 mod permission;
 mod publish;
@@ -39,13 +40,12 @@ pub use table::COMMANDS;
 use crate::access::Users;
 use crate::client::{ClientId, Login, ReplyMode, Session};
 use crate::cluster::Inquiry;
-use crate::pipeline::{BatchBuilder, CoreView, Hold, Holds, Shard, survey};
+use crate::pipeline::{BatchBuilder, Clearance, CoreView, Hold, Holds, Permits, survey};
 use crate::resp::{SizeLimits, Span, Writer};
 use crate::server::Server;
 use crate::telemetry::Counters;
 
 use error::Error;
-use pattern_meter::PatternMeter;
 
 /// The longest channel name and the longest pattern. They bound the cost of one match.
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
@@ -53,7 +53,7 @@ const MAX_PATTERN_BYTES: usize = 4 << 10;
 
 /// A command can be short to send and costly to answer. Once those in one read have cost this
 /// much, the connection waits for them, so that others get their turn. The unit is a byte of
-/// reply, or of pattern tried against a short channel name, which makes this a few milliseconds.
+/// reply, which makes this a few milliseconds.
 const ALLOWANCE: usize = 2 << 20;
 const SURVEY_COST: usize = ALLOWANCE / 8;
 
@@ -67,11 +67,9 @@ pub struct Workspace {
     pub limits: SizeLimits,
     /// The parser's scratch space.
     pub words: Vec<Span>,
-    /// Commands see it only to tell what a publish will cost.
-    pub shard: Shard,
-    pub pattern_meter: PatternMeter,
     pub batch: BatchBuilder,
     pub holds: Holds,
+    pub permits: Permits,
     pub counters: Counters,
 }
 
@@ -90,8 +88,7 @@ pub struct Context<'a> {
     client: ClientId,
     session: &'a mut Session,
     backlog_bytes: usize,
-    /// Whether the requests may include publishes and queries.
-    is_past_fence: bool,
+    clearance: Clearance,
     /// When the clock was last read.
     now: Duration,
     /// The index of the command that has been running since then.
@@ -100,6 +97,8 @@ pub struct Context<'a> {
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
+    /// Set by a command that leaves all subscriptions, and has had to stop at the end of a slice.
+    has_more_to_leave: bool,
     /// Of the transaction that is being executed.
     queued_inquiries: vec::IntoIter<Arc<Inquiry>>,
 }
@@ -110,7 +109,7 @@ impl<'a> Context<'a> {
         client: ClientId,
         session: &'a mut Session,
         backlog_bytes: usize,
-        is_past_fence: bool,
+        clearance: Clearance,
     ) -> Self {
         let now = core.server.host.uptime();
         session.active_at = now;
@@ -120,11 +119,12 @@ impl<'a> Context<'a> {
             client,
             session,
             backlog_bytes,
-            is_past_fence,
+            clearance,
             now,
             timed: None,
             cost: 0,
             wait: None,
+            has_more_to_leave: false,
             queued_inquiries: vec::IntoIter::default(),
         }
     }
@@ -178,6 +178,17 @@ impl<'a> Context<'a> {
         let hold = self.core.holds.hold(self.client, self.session.identity.id);
         self.core.batch.keep(Arc::clone(&hold));
         hold
+    }
+
+    /// Stops the connection until the commands so far are done with.
+    fn pause(&mut self, wait: Wait) {
+        self.hold();
+        self.wait = Some(wait);
+    }
+
+    /// What the connection must wait for, once it has been [held](Stop::Held).
+    pub fn into_wait(self) -> Option<Wait> {
+        self.wait
     }
 
     /// Runs no further command of this connection until the surveys so far are done with.

@@ -7,10 +7,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::listings::{self, Meter};
 use super::pubsub_queries::{self, Topic};
 use super::{Arguments, Context, Error, Wait};
 use crate::client::Transaction;
 use crate::cluster::{Findings, Inquiry, Query};
+use crate::pipeline::CoreView;
+use crate::resp::Writer;
 use crate::routing::Kind;
 
 pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> Result<(), Error> {
@@ -37,32 +40,45 @@ pub fn ask_ahead(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kin
         if let Transaction::Queuing(queue) = &mut cx.session.transaction {
             queue.inquiries.push(inquiry);
         }
-        cx.wait = Some(Wait::Hold);
+        cx.wait = Some(Wait::QueuedInquiry);
+    }
+}
+
+/// Has the budget charged for what the other nodes have answered to a queued query.
+pub fn count_queued(cx: &mut Context) {
+    if let Transaction::Queuing(queue) = &mut cx.session.transaction {
+        queue.inquiry_bytes += queue.inquiries.last().map_or(0, |inquiry| inquiry.bytes());
     }
 }
 
 pub fn reply(cx: &mut Context, inquiry: Arc<Inquiry>) {
     let (asked, hasher) = (Arc::clone(&inquiry), cx.core.batch.hasher().clone());
-    cx.survey(
-        move |core| asked.query.ask(core, &hasher),
-        move |cores, out| {
-            let from_peers = inquiry.from_peers.get().cloned().unwrap_or_default();
-            let mut all = cores.into_iter().fold(from_peers, Findings::merge);
-            if let Query::Subscribers(_, channels) = &inquiry.query {
-                out.array(2 * channels.len());
-                for (channel, count) in channels.iter().zip(all.subscribers) {
-                    out.bulk(channel).integer(count);
-                }
-            } else {
-                all.channels.sort_unstable();
-                all.channels.dedup();
-                out.array(all.channels.len());
-                all.channels
-                    .iter()
-                    .for_each(|channel| _ = out.bulk(channel));
-            }
-        },
-    );
+    let is_listing = matches!(inquiry.query, Query::Channels(..));
+    let answer = move |cores, out: &mut Writer| write_findings(&inquiry, cores, out);
+    if is_listing {
+        let ask = move |core: CoreView, has_room: Meter| asked.query.ask(core, &hasher, has_room);
+        listings::survey(cx, ask, answer);
+    } else {
+        cx.survey(move |core| asked.query.ask(core, &hasher, |_| true), answer);
+    }
+}
+
+fn write_findings(inquiry: &Inquiry, cores: Vec<Findings>, out: &mut Writer) {
+    let from_peers = inquiry.from_peers.get().cloned().unwrap_or_default();
+    let mut all = cores.into_iter().fold(from_peers, Findings::merge);
+    if let Query::Subscribers(_, channels) = &inquiry.query {
+        out.array(2 * channels.len());
+        for (channel, count) in channels.iter().zip(all.subscribers) {
+            out.bulk(channel).integer(count);
+        }
+    } else {
+        all.channels.sort_unstable();
+        all.channels.dedup();
+        out.array(all.channels.len());
+        all.channels
+            .iter()
+            .for_each(|channel| _ = out.bulk(channel));
+    }
 }
 
 /// Cluster clients ask each node themselves.

@@ -1,12 +1,15 @@
 //! PUBLISH and SPUBLISH: one at a time like any command, and whole pipelines by a short cut.
 
 use super::table::{PUBLISH, SPUBLISH};
-use super::{ALLOWANCE, Context, Error, MAX_CHANNEL_BYTES, Workspace};
+use super::{Context, Error, MAX_CHANNEL_BYTES};
 use crate::access::Channels;
 use crate::client::{ReplyMode, Session};
-use crate::pipeline::{Publisher, Requests};
+use crate::pipeline::{BatchBuilder, Publisher, Requests};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
 use crate::routing::Kind;
+
+/// A run may be encoded anew in one piece, so a huge transaction makes several.
+const RUN_BYTES: usize = 256 << 10;
 
 #[inline]
 pub fn one(
@@ -20,7 +23,6 @@ pub fn one(
         return Err(Error::ChannelTooLong);
     }
     let publisher = publisher(cx);
-    cx.cost += price(cx.core, kind, words[0].of(input));
     cx.core
         .batch
         .publish(publisher, input, Requests::new(kind, request.start, words));
@@ -57,21 +59,13 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;
     };
-    // A transaction cannot be paused.
-    let allowance = match cx.session.transaction.is_executing() {
-        true => usize::MAX,
-        false => ALLOWANCE.saturating_sub(cx.cost),
-    };
-    let (publisher, core) = (publisher(cx), &mut *cx.core);
-    let Taken { end, calls, cost } = match user.channels() {
-        Channels::All => {
-            run_while::<IS_SHARDED>(|_, _| true, publisher, core, allowance, input, start)
-        }
+    let (publisher, batch) = (publisher(cx), &mut cx.core.batch);
+    let (end, calls) = match user.channels() {
+        Channels::All => run_while::<IS_SHARDED>(|_, _| true, publisher, batch, input, start),
         Channels::Only(rules) => {
-            run_while::<IS_SHARDED>(rules.checker(), publisher, core, allowance, input, start)
+            run_while::<IS_SHARDED>(rules.checker(), publisher, batch, input, start)
         }
     };
-    cx.cost += cost;
     if calls > 0 {
         cx.session.set_last_command(command.name);
         cx.core.counters.command(command.index()).calls += calls;
@@ -79,57 +73,33 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     end
 }
 
-struct Taken {
-    end: usize,
-    calls: u64,
-    cost: usize,
-}
-
+/// Returns where the publishes end, and their number.
 /// Compiled once for each kind of check, so that a user with all channels pays for none.
 #[inline(never)]
 fn run_while<const IS_SHARDED: bool>(
     mut is_allowed: impl FnMut(&[u8], Span) -> bool,
     publisher: Publisher,
-    core: &mut Workspace,
-    allowance: usize,
+    batch: &mut BatchBuilder,
     input: &mut [u8],
     mut start: usize,
-) -> Taken {
+) -> (usize, u64) {
     let (head, kind) = if IS_SHARDED {
         (SPUBLISH_HEAD, Kind::ShardChannel)
     } else {
         (PUBLISH_HEAD, Kind::Channel)
     };
-    let (mut calls, mut cost) = (0, 0);
+    let mut calls = 0;
     while let Some([channel, payload]) = resp::parse_publish(head, input, start)
         && channel.len() <= MAX_CHANNEL_BYTES
-        && cost < allowance
         && is_allowed(input, channel)
     {
         let mut requests = Requests::new(kind, start, [channel, payload]);
-        loop {
-            cost += price(core, kind, channel.of(input));
-            if cost >= allowance || !requests.extend(input) {
-                break;
-            }
-        }
+        let reach = input.len().min(start + RUN_BYTES);
+        while requests.extend(&mut input[..reach]) {}
         (start, calls) = (requests.frames.end, calls + requests.traffic.messages);
-        core.batch.publish(publisher, input, requests);
+        batch.publish(publisher, input, requests);
     }
-    Taken {
-        end: start,
-        calls,
-        cost,
-    }
-}
-
-/// What patterns will add to the cost of one message.
-#[inline(always)]
-fn price(core: &mut Workspace, kind: Kind, channel: &[u8]) -> usize {
-    match kind {
-        Kind::Channel => core.pattern_meter.price(&core.shard.routes, channel),
-        _ => 0,
-    }
+    (start, calls)
 }
 
 #[inline]

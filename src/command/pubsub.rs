@@ -1,6 +1,7 @@
 //! Subscribing and unsubscribing.
 
-use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
+use super::lists::{MAX_LIST, NAME_COST, SLICE_NAMES};
+use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::routing::Kind;
 
 const MAX_SUBSCRIPTIONS: usize = 1 << 24;
@@ -24,6 +25,12 @@ pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), E
     } else if cx.session.subscriptions.len() + names.len() > MAX_SUBSCRIPTIONS {
         return Err(Error::TooManySubscriptions);
     }
+    let (id, joined) = (cx.session.identity.id, cx.session.subscriptions.of(kind));
+    let is_member = |group| joined.contains(&group);
+    cx.core
+        .batch
+        .admit(id, kind, names, is_member)
+        .map_err(Error::Refused)?;
     for name in names {
         let subscriptions = &mut cx.session.subscriptions;
         cx.core.batch.join(cx.client, kind, name, |group| {
@@ -42,7 +49,7 @@ pub fn unsubscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(),
         Kind::ShardChannel => "sunsubscribe",
     };
     if names.len() == 0 {
-        unsubscribe_all(cx, verb, kind);
+        return unsubscribe_all(cx, verb, kind);
     }
     for name in names {
         if let Some(group) = cx.core.batch.find_group(kind, name)
@@ -55,18 +62,40 @@ pub fn unsubscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(),
     Ok(())
 }
 
-fn unsubscribe_all(cx: &mut Context, verb: &str, kind: Kind) {
-    let mut count = cx.session.subscriptions.count(kind);
-    let groups = cx.session.subscriptions.take(kind);
-    if groups.is_empty() {
-        ack(cx, verb, None, count);
+fn unsubscribe_all(cx: &mut Context, verb: &str, kind: Kind) -> Result<(), Error> {
+    match cx.session.subscriptions.of(kind).len() {
+        0 => ack(cx, verb, None, cx.session.subscriptions.count(kind)),
+        count if count > MAX_LIST && cx.session.transaction.is_executing() => {
+            return Err(Error::TooManyToLeaveInExec);
+        }
+        _ => leave_all(cx, kind, Some(verb)),
     }
-    for group in groups {
-        let name = cx.core.batch.group_name(kind, group).to_vec();
+    Ok(())
+}
+
+/// Leaves one slice of the connection's subscriptions of a kind, and acks each if given a verb.
+pub fn leave_all(cx: &mut Context, kind: Kind, verb: Option<&str>) {
+    let (mut left, text_limit) = (0, cx.core.batch.text_bytes() + ALLOWANCE);
+    while let Some(&group) = cx.session.subscriptions.of(kind).first() {
+        let is_slice_over = left == SLICE_NAMES || cx.core.batch.text_bytes() > text_limit;
+        if is_slice_over && !cx.session.transaction.is_executing() {
+            cx.has_more_to_leave = true;
+            break;
+        }
+        let name = verb.map(|_| cx.core.batch.group_name(kind, group).to_vec());
+        cx.session.subscriptions.remove(kind, group);
         cx.core.batch.leave(cx.client, kind, group);
-        count -= 1;
-        ack(cx, verb, Some(&name), count);
+        if let Some(verb) = verb {
+            ack(
+                cx,
+                verb,
+                name.as_deref(),
+                cx.session.subscriptions.count(kind),
+            );
+        }
+        left += 1;
     }
+    cx.cost += left * NAME_COST;
 }
 
 fn ack(cx: &mut Context, verb: &str, name: Option<&[u8]>, count: usize) {

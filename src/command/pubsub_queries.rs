@@ -5,12 +5,16 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::error::Quote;
+use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES, pubsub};
 use crate::pipeline::CoreView;
 use crate::resp::{Protocol, Writer, parse_integer};
 use crate::routing::{Glob, Kind, Traffic};
 
 const DEFAULT_TOP: usize = 10;
+/// What a name or a map takes in a listing, besides the text in it.
+const NAME_BYTES: usize = 16;
+const MAP_BYTES: usize = 192;
 
 #[derive(Clone, Copy)]
 pub enum Topic {
@@ -38,35 +42,36 @@ pub fn numpat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 
 pub fn channels(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<(), Error> {
     let is_wanted = Glob::filter(glob(arguments)?);
-    let ask = move |core: CoreView| {
+    let ask = move |core: CoreView, has_room: Meter| {
         let mut listing = Listing::default();
         for name in core
             .routes
             .channel_names(kind)
             .filter(|name| is_wanted(name))
+            .take_while(|name| has_room(NAME_BYTES + name.len()))
         {
             listing.add(1).bulk(name);
         }
         listing
     };
-    cx.survey(ask, Listing::join);
+    listings::survey(cx, ask, Listing::join);
     Ok(())
 }
 
 pub fn patterns(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let (is_wanted, replica) = (Glob::filter(glob(arguments)?), cx.core.batch.core());
-    let ask = move |core: CoreView| {
+    let ask = move |core: CoreView, has_room: Meter| {
         let mut listing = Listing::default();
         if core.id == replica {
             core.routes.for_each_pattern(|pattern, subscribers| {
-                if is_wanted(pattern) {
+                if is_wanted(pattern) && has_room(2 * NAME_BYTES + pattern.len()) {
                     listing.add(2).bulk(pattern).integer(subscribers);
                 }
             });
         }
         listing
     };
-    cx.survey(ask, Listing::join);
+    listings::survey(cx, ask, Listing::join);
     Ok(())
 }
 
@@ -85,7 +90,7 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
     if channel.len() > MAX_CHANNEL_BYTES {
         return Err(Error::ChannelTooLong);
     }
-    let ask = move |core: CoreView| {
+    let ask = move |core: CoreView, has_room: Meter| {
         let clients = &*core.clients;
         let mut groups = Vec::new();
         for kind in [Kind::Channel, Kind::ShardChannel] {
@@ -105,7 +110,8 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
             let session = client.session;
             let own = groups
                 .iter()
-                .filter(|(kind, group, _)| session.subscriptions.of(*kind).contains(group));
+                .filter(|(kind, group, _)| session.subscriptions.of(*kind).contains(group))
+                .take_while(|(.., name)| has_room(MAP_BYTES + name.len() + session.name.len()));
             receivers.extend(own.map(|&(kind, _, subscription)| Receiver {
                 id: session.identity.id,
                 kind,
@@ -117,7 +123,7 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
         }
         receivers
     };
-    cx.survey(ask, |cores, out| {
+    listings::survey(cx, ask, |cores, out| {
         let mut receivers: Vec<_> = cores.iter().flatten().collect();
         receivers
             .sort_by_key(|receiver| (receiver.id, receiver.kind as u8, &receiver.subscription));
@@ -144,7 +150,7 @@ pub fn top(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
             .and_then(|count| count.try_into().ok())
             .ok_or(Error::NotAnInteger)?,
     };
-    let ask = move |core: CoreView| {
+    let ask = move |core: CoreView, has_room: Meter| {
         let ranked = [false, true].into_iter().flat_map(|is_sharded| {
             let kind = if is_sharded {
                 Kind::ShardChannel
@@ -163,12 +169,13 @@ pub fn top(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
         });
         let busiest = ranked.k_smallest(count);
         busiest
+            .take_while(|(_, name, ..)| has_room(MAP_BYTES + name.len()))
             .map(|(traffic, name, sharded, subscribers)| {
                 (traffic, name.to_vec(), sharded, subscribers)
             })
             .collect::<Vec<_>>()
     };
-    cx.survey(ask, move |cores, out| {
+    listings::survey(cx, ask, move |cores, out| {
         let busiest = cores.into_iter().flatten().k_smallest(count);
         out.array(busiest.len());
         for (Reverse(Traffic { messages, bytes }), name, is_sharded, subscribers) in busiest {
@@ -202,6 +209,7 @@ impl Listing {
 
     fn join(listings: Vec<Self>, out: &mut Writer) {
         out.array(listings.iter().map(|listing| listing.elements).sum());
+        out.reserve(listings.iter().map(|listing| listing.encoded.len()).sum());
         for listing in listings {
             out.encoded(&listing.encoded);
         }

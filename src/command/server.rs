@@ -11,12 +11,13 @@ use crate::telemetry::info;
 
 pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
     let sections: Vec<_> = sections.map(<[u8]>::to_ascii_lowercase).collect();
-    let server = Arc::clone(&cx.core.server);
+    // Asked here, because every later batch would wait for it if the answer did that.
+    let (server, usage) = (Arc::clone(&cx.core.server), cx.core.server.host.usage());
     cx.survey(
         |core| core.report(),
         move |cores, out| {
             let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
-            out.verbatim(&info::render(&server, &cores, &names, &sections));
+            out.verbatim(&info::render(&server, usage, &cores, &names, &sections));
         },
     );
     // The survey sees each connection's latest state, so the caller's must not run ahead.

@@ -3,6 +3,7 @@
 use super::pubsub_queries::Topic;
 use super::table::COMMANDS;
 use super::{Arguments, Context, Error};
+use crate::pipeline::Clearance;
 use crate::routing::Kind;
 
 pub struct Command {
@@ -33,7 +34,7 @@ pub(super) enum Action {
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
-    pub struct Traits: u16 {
+    pub struct Traits: u32 {
         /// Allowed to a RESP2 connection that has subscriptions.
         const SUBSCRIBED = 1;
         /// Runs at once after MULTI, instead of being queued.
@@ -47,16 +48,23 @@ bitflags::bitflags! {
         const ALL_KEYS = 1 << 6;
         /// Allowed to every user, and before logging in.
         const NO_AUTH = 1 << 7;
-        /// It depends on other connections' subscriptions, so it waits at the fence.
-        const FENCED = 1 << 8;
+        /// Its answer depends on other connections' subscriptions.
+        const QUERY = 1 << 8;
+        const PUBLISH = 1 << 9;
+        /// Its answer grows with the number of clients or subscriptions.
+        const LISTING = 1 << 10;
+        /// It takes many more arguments than other commands.
+        const LIST = 1 << 11;
+        /// It changes any number of subscriptions, a slice at a time.
+        const SLICED = 1 << 12;
         // The rest decide its ACL categories, and its flags in COMMAND's answers.
-        const FAST = 1 << 9;
-        const TRANSACTION = 1 << 10;
-        const ADMIN = 1 << 11;
+        const FAST = 1 << 13;
+        const TRANSACTION = 1 << 14;
+        const ADMIN = 1 << 15;
         /// Every ADMIN command is, without saying so.
-        const DANGEROUS = 1 << 12;
-        const PUBSUB = 1 << 13;
-        const CONNECTION = 1 << 14;
+        const DANGEROUS = 1 << 16;
+        const PUBSUB = 1 << 17;
+        const CONNECTION = 1 << 18;
     }
 }
 
@@ -103,6 +111,15 @@ impl Command {
     #[inline]
     pub fn is(&self, traits: Traits) -> bool {
         self.traits.intersects(traits)
+    }
+
+    #[inline]
+    pub fn clearance(&self) -> Clearance {
+        match (self.is(Traits::PUBLISH), self.is(Traits::QUERY)) {
+            (true, _) => Clearance::Publishes,
+            (_, true) => Clearance::Queries,
+            _ => Clearance::Unfenced,
+        }
     }
 
     #[inline]

@@ -26,23 +26,23 @@ pub static SPUBLISH: &Command = &COMMANDS[1];
 
 /// Searched in order, so the busiest come first.
 pub static COMMANDS: &[Command] = commands! {
-    "publish" 3 "channel message" [PUBSUB FAST FENCED] Publish(Channel),
+    "publish" 3 "channel message" [PUBSUB FAST PUBLISH] Publish(Channel),
         "Send a message to a channel's subscribers, and count the deliveries.";
-    "spublish" 3 "shardchannel message" [PUBSUB FAST FIRST_KEY FENCED] Publish(ShardChannel),
+    "spublish" 3 "shardchannel message" [PUBSUB FAST FIRST_KEY PUBLISH] Publish(ShardChannel),
         "Like PUBLISH, for a shard channel.";
-    "subscribe" -2 "channel..." [PUBSUB SUBSCRIBED] Subscribe(Channel),
+    "subscribe" -2 "channel..." [PUBSUB SUBSCRIBED SLICED] Subscribe(Channel),
         "Receive the messages of channels.";
-    "psubscribe" -2 "pattern..." [PUBSUB SUBSCRIBED] Subscribe(Pattern),
+    "psubscribe" -2 "pattern..." [PUBSUB SUBSCRIBED SLICED] Subscribe(Pattern),
         "Receive the messages of all channels that match a pattern.";
-    "ssubscribe" -2 "shardchannel..." [PUBSUB SUBSCRIBED ALL_KEYS] Subscribe(ShardChannel),
+    "ssubscribe" -2 "shardchannel..." [PUBSUB SUBSCRIBED ALL_KEYS SLICED] Subscribe(ShardChannel),
         "Like SUBSCRIBE, for shard channels.";
-    "unsubscribe" -1 "[channel...]" [PUBSUB SUBSCRIBED]
+    "unsubscribe" -1 "[channel...]" [PUBSUB SUBSCRIBED SLICED]
         Run(|cx, args| pubsub::unsubscribe(cx, args, Channel)),
         "Leave these channels, or all.";
-    "punsubscribe" -1 "[pattern...]" [PUBSUB SUBSCRIBED]
+    "punsubscribe" -1 "[pattern...]" [PUBSUB SUBSCRIBED SLICED]
         Run(|cx, args| pubsub::unsubscribe(cx, args, Pattern)),
         "Leave these patterns, or all.";
-    "sunsubscribe" -1 "[shardchannel...]" [PUBSUB SUBSCRIBED ALL_KEYS]
+    "sunsubscribe" -1 "[shardchannel...]" [PUBSUB SUBSCRIBED ALL_KEYS SLICED]
         Run(|cx, args| pubsub::unsubscribe(cx, args, ShardChannel)),
         "Leave these shard channels, or all.";
 
@@ -62,29 +62,29 @@ pub static COMMANDS: &[Command] = commands! {
         "Choose a database, which makes no difference to channels.";
     "echo" 2 "message" [CONNECTION FAST] Run(connection::echo),
         "Repeat a message.";
-    "reset" 1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED] Run(connection::reset),
+    "reset" 1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED SLICED] Run(connection::reset),
         "Make the connection like a new one.";
     "quit" -1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED] Quit,
         "Close the connection after all earlier replies.";
 
     "pubsub" -2 "" [] Parent(None),
         "Ask about channels and subscribers.";
-    "pubsub|numsub" -2 "[channel...]" [PUBSUB FENCED] Ask(Subscribers, Channel),
+    "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY LIST] Ask(Subscribers, Channel),
         "Count each channel's subscribers. Patterns are left out.";
-    "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB FENCED] Ask(Subscribers, ShardChannel),
+    "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB QUERY LIST] Ask(Subscribers, ShardChannel),
         "Like NUMSUB, for shard channels.";
-    "pubsub|numpat" 2 "" [PUBSUB FENCED] Run(queries::numpat),
+    "pubsub|numpat" 2 "" [PUBSUB QUERY] Run(queries::numpat),
         "Count the distinct patterns that have a subscriber.";
-    "pubsub|channels" -2 "[glob]" [PUBSUB REPORT FENCED] Ask(Channels, Channel),
+    "pubsub|channels" -2 "[glob]" [PUBSUB REPORT QUERY LISTING] Ask(Channels, Channel),
         "List the channels that have a subscriber.";
-    "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT FENCED] Ask(Channels, ShardChannel),
+    "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT QUERY LISTING] Ask(Channels, ShardChannel),
         "Like CHANNELS, for shard channels.";
     // These tell of other clients, so a rule for `@pubsub` does not grant them.
-    "pubsub|patterns" -2 "[glob]" [REPORT ADMIN FENCED] Run(queries::patterns),
+    "pubsub|patterns" -2 "[glob]" [REPORT ADMIN QUERY LISTING] Run(queries::patterns),
         "List the patterns, each with its number of subscribers.";
-    "pubsub|subscribers" 3 "channel" [REPORT ADMIN FENCED] Run(queries::subscribers),
+    "pubsub|subscribers" 3 "channel" [REPORT ADMIN QUERY LISTING] Run(queries::subscribers),
         "Say who receives a channel, by which subscription, and with what backlog.";
-    "pubsub|top" -2 "[count]" [REPORT ADMIN FENCED] Run(queries::top),
+    "pubsub|top" -2 "[count]" [REPORT ADMIN QUERY LISTING] Run(queries::top),
         "List the subscribed channels with the most messages, ten by default.";
     "pubsub|help" 2 "" [REPORT] Run(|cx, _| describe::help(cx, "pubsub")),
         "Show this text.";
@@ -103,14 +103,14 @@ pub static COMMANDS: &[Command] = commands! {
         "Turn replies ON or OFF, or SKIP the next.";
     "client|info" 2 "" [CONNECTION REPORT] Run(client::info),
         "Describe this connection.";
-    "client|list" -2 "[filter...]" [CONNECTION ADMIN REPORT FENCED] Run(client::list),
+    "client|list" -2 "[filter...]" [CONNECTION ADMIN REPORT QUERY LIST LISTING] Run(client::list),
         "Describe all connections, or those of a TYPE, or those with some IDs.";
-    "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI FENCED] Run(client::kill),
+    "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI QUERY] Run(client::kill),
         "Close the connection from ip:port, or those that fit ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME.";
     "client|help" 2 "" [CONNECTION REPORT] Run(|cx, _| describe::help(cx, "client")),
         "Show this text.";
 
-    "info" -1 "[section...]" [REPORT DANGEROUS FENCED] Run(server::info),
+    "info" -1 "[section...]" [REPORT DANGEROUS QUERY] Run(server::info),
         "Report the broker's state and counters.";
     "time" 1 "" [FAST] Run(server::time),
         "Give the time in seconds and microseconds.";

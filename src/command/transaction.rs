@@ -1,11 +1,13 @@
 //! MULTI and DISCARD, and what happens to the requests that follow a MULTI.
 
+use super::lists::MAX_LIST;
 use super::spec::{Command, Traits};
 use super::{Arguments, Context, Error};
 use crate::client::{Queue, Transaction};
 
 /// Their answers can be huge, and a transaction cannot pause between them.
 const MAX_REPORTS: usize = 64;
+const MAX_COMMANDS: usize = 1_000_000;
 
 pub fn multi(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     if cx.session.transaction.is_open() {
@@ -25,7 +27,7 @@ pub fn discard(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8]) {
+pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8], arguments: usize) {
     if let Transaction::Queuing(queue) = &mut cx.session.transaction {
         queue.reports += usize::from(command.is(Traits::REPORT));
         if queue.reports > MAX_REPORTS {
@@ -34,9 +36,18 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8]) {
         if queue.requests.len() + request.len() > cx.core.limits.request_bytes {
             return refuse(cx, b"", Error::TransactionTooLarge);
         }
-        queue.requests.extend_from_slice(request);
         queue.commands += 1;
-        queue.is_fenced |= command.is(Traits::FENCED);
+        queue.arguments += if command.is(Traits::PUBLISH) {
+            0
+        } else {
+            arguments
+        };
+        if queue.commands > MAX_COMMANDS || queue.arguments > MAX_LIST {
+            return refuse(cx, b"", Error::TransactionTooLong);
+        }
+        queue.push(request);
+        queue.listings += usize::from(command.is(Traits::LISTING));
+        queue.clearance = queue.clearance.max(command.clearance());
     }
     cx.reply(|out| out.status("QUEUED"));
 }

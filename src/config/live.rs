@@ -39,10 +39,13 @@ impl Config {
     /// The names that match `glob`, in any letter case, and their values.
     pub fn get(&self, glob: &[u8]) -> Vec<(&'static str, String)> {
         let glob = Glob::new(&glob.to_ascii_lowercase());
-        let settings = Setting::all().map(|s| (s.name, (s.get)(self)));
-        let facts = FACTS.iter().map(|&(name, value)| (name, value.into()));
-        let all = settings.chain(facts);
-        all.filter(|(name, _)| glob.matches(name.as_bytes()))
+        let settings = Setting::all().filter(|s| glob.matches(s.name.as_bytes()));
+        let facts = FACTS
+            .iter()
+            .filter(|(name, _)| glob.matches(name.as_bytes()));
+        let settings = settings.map(|s| (s.name, (s.get)(self)));
+        settings
+            .chain(facts.map(|&(name, value)| (name, value.into())))
             .collect()
     }
 

@@ -68,6 +68,7 @@ pub struct Config {
     pub proto_max_bulk_len: usize,
     pub client_query_buffer_limit: usize,
     pub maxmemory_clients: MemoryBudget,
+    pub maxmemory_subscriptions: MemoryBudget,
     pub output_limits: OutputLimits,
     pub shutdown_timeout: Duration,
     /// 0 stands for no metrics.
@@ -112,6 +113,7 @@ impl Default for Config {
             proto_max_bulk_len: 512 << 20,
             client_query_buffer_limit: 1 << 30,
             maxmemory_clients: MemoryBudget::Auto,
+            maxmemory_subscriptions: MemoryBudget::Auto,
             output_limits: OutputLimits::default(),
             shutdown_timeout: Duration::from_secs(10),
             metrics_port: 0,

@@ -5,15 +5,16 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Socket;
-use super::fenced::{FenceQueue, Requests, Round};
-use super::read_buffer::{CARRY_BYTES, ReadBuffer, large_capacity};
+use super::census::Counted;
+use super::fenced::{FenceQueues, Requests, Round};
+use super::read_buffer::{CARRY_BYTES, ReadBuffer, grown, next_capacity};
 use crate::client::{ClientId, Session, Transaction};
 use crate::command::{Context, Stop, Wait, Workspace, run_requests};
-use crate::pipeline::{BatchBuilder, Hold};
+use crate::pipeline::{BatchBuilder, Clearance, Hold};
 use crate::resp::{Progress, SizeLimits, Span, starts_with_publish};
 use crate::routing::{GroupId, Kind};
 
-const PROBE_BYTES: usize = 4 << 10;
+const PROBE_BYTES: usize = 2 << 10;
 /// A disconnect is spread over several batches, so that a huge one delays nobody.
 const LEAVES_PER_BATCH: usize = 1024;
 
@@ -31,8 +32,7 @@ pub struct Connection<S> {
     pub hung_up: bool,
     /// The core's number for the latest batch that it made heavy.
     pub last_batch: u64,
-    /// What it holds of the budget.
-    pub charged_bytes: usize,
+    pub counted: Counted,
 }
 
 enum State {
@@ -95,7 +95,7 @@ impl<S: Socket> Connection<S> {
             is_departing: false,
             hung_up: false,
             last_batch: 0,
-            charged_bytes: 0,
+            counted: Counted::default(),
         }
     }
 
@@ -144,10 +144,26 @@ impl<S: Socket> Connection<S> {
         }
     }
 
+    /// The memory that its input keeps, or will at its next read.
+    pub fn footprint(&self) -> usize {
+        let input_bytes = match &self.state {
+            State::ReadingLarge(large) => next_capacity(&large.0, large.1.total_bytes(&large.0)),
+            State::Held(held) => held.rest.len() + held.wait.bytes(),
+            _ => self.partial_request_bytes(),
+        };
+        input_bytes + self.session.transaction.footprint()
+    }
+
+    /// Whether it is up to the peer, and not the broker, to move its input on.
+    pub fn awaits_peer(&self) -> bool {
+        !self.has_input && matches!(self.state, State::Reading(_) | State::ReadingLarge(_))
+    }
+
     pub fn close(&mut self, killer: Option<Arc<Hold>>) {
         if self.is_open() {
             self.state = State::Closing(killer);
             self.session.transaction = Transaction::None;
+            self.session.permit = None;
         }
     }
 
@@ -170,7 +186,7 @@ impl<S: Socket> Connection<S> {
         caller: Caller,
         size: ReadSize,
         buffer: &mut ReadBuffer,
-        queue: &mut FenceQueue,
+        queues: &mut FenceQueues,
     ) -> usize {
         let (socket, hung_up, core) = (&mut self.socket, self.hung_up, &mut *caller.core);
         let mut receive =
@@ -207,7 +223,9 @@ impl<S: Socket> Connection<S> {
                 (supply, Some(mem::take(request)))
             }
             State::Held(held) => {
-                released = held.tally.map(|tally| (held.wait.clone(), tally));
+                released = held
+                    .tally
+                    .map(|tally| (mem::replace(&mut held.wait, Wait::Hold), tally));
                 (Supply::More, Some(mem::take(&mut held.rest)))
             }
             _ => unreachable!("the caller has checked that it can read"),
@@ -215,78 +233,92 @@ impl<S: Socket> Connection<S> {
         self.has_input = supply != Supply::Drained;
         let input = own_input.as_mut().unwrap_or_else(|| buffer.bytes());
         let (client, span) = (caller.client, Span::new(start, input.len()));
-        let rest = self.run(caller, input, span, released, false);
-        if let State::Fenced(_) = self.state {
-            input.truncate(span.end);
-            let requests = Requests {
-                client,
-                session_id: self.session.identity.id,
-                span: Span::new(rest, span.end),
-            };
-            match own_input {
-                Some(input) => queue.push(Round {
-                    input,
-                    requests: vec![requests],
-                }),
-                None => buffer.requests.push(requests),
-            }
-        } else {
-            input.truncate(span.start);
-            if supply == Supply::Ended && self.can_read() {
-                self.close(None);
+        let is_last = supply == Supply::Ended;
+        let (rest, needed) = self.run(caller, input, span, released, Clearance::Unfenced, is_last);
+        let requests = Requests {
+            client,
+            session_id: self.session.identity.id,
+            span: Span::new(rest, span.end),
+        };
+        input.truncate(span.end);
+        match (needed, own_input) {
+            (Some(Clearance::Publishes), None) => buffer.requests.push(requests),
+            (Some(needed), Some(input)) => queues.of(needed).push(Round {
+                takes_room: size == ReadSize::Full,
+                ..Round::of(input, requests)
+            }),
+            (None, Some(_)) => {}
+            (query, None) => {
+                if query.is_some() {
+                    queues
+                        .queries
+                        .push(Round::copy_of(buffer.bytes(), requests));
+                }
+                buffer.bytes().truncate(span.start);
             }
         }
         rest - span.start
     }
 
     /// Runs the requests that have waited at the fence, unless it has been closed meanwhile.
-    pub fn run_fenced(&mut self, caller: Caller, input: &mut Vec<u8>, span: Span) {
-        if let State::Fenced(_) = self.state {
-            self.run(caller, input, span, None, true);
-        }
+    /// Returns those that need a higher clearance.
+    pub fn run_fenced(
+        &mut self,
+        caller: Caller,
+        input: &mut Vec<u8>,
+        span: Span,
+        clearance: Clearance,
+    ) -> Option<Span> {
+        let State::Fenced(_) = self.state else {
+            return None;
+        };
+        let (rest, needed) = self.run(caller, input, span, None, clearance, false);
+        needed.map(|_| Span::new(rest, span.end))
     }
 
-    /// Returns where the requests start that have not been run.
+    /// Returns where the requests start that have not been run, and the clearance that they wait for.
     fn run(
         &mut self,
         caller: Caller,
         input: &mut Vec<u8>,
         span: Span,
         released: Option<(Wait, u64)>,
-        is_past_fence: bool,
-    ) -> usize {
+        clearance: Clearance,
+        is_last: bool,
+    ) -> (usize, Option<Clearance>) {
         let Caller {
             client,
             core,
             backlog_bytes,
         } = caller;
         let session = &mut self.session;
-        let mut context = Context::new(core, client, session, backlog_bytes, is_past_fence);
+        let mut context = Context::new(core, client, session, backlog_bytes, clearance);
         let stop = released
             .and_then(|(wait, tally)| wait.resume(&mut context, tally, span.start))
             .unwrap_or_else(|| run_requests(&mut context, input, span));
-        let start = match stop {
-            Stop::NeedsInput(start) | Stop::Fenced(start) | Stop::Held(start, _) => start,
-            Stop::Close => span.end,
+        let wait = context.into_wait();
+        let (start, needed) = match stop {
+            Stop::NeedsInput(start) | Stop::Held(start) => (start, None),
+            Stop::Fenced(start, needed) => (start, Some(needed)),
+            Stop::Close => (span.end, None),
         };
         let rest = &input[start..span.end];
-        match stop {
-            Stop::NeedsInput(_) => self.carry(rest, core.limits),
-            Stop::Fenced(_) => self.state = State::Fenced(rest.len()),
-            Stop::Held(_, wait) => {
+        match (stop, wait) {
+            (Stop::NeedsInput(_), _) if !is_last => self.carry(rest, core.limits),
+            (Stop::Fenced(..), _) => self.state = State::Fenced(rest.len()),
+            (Stop::Held(_), Some(wait)) => {
                 self.state = State::Held(Box::new(Held {
                     is_hidden: matches!(wait, Wait::Hold)
-                        && !self.session.transaction.is_open()
                         && !Progress::default().is_decided(rest, core.limits),
                     rest: rest.to_vec(),
                     wait,
                     tally: None,
                 }));
             }
-            Stop::Close => self.close(None),
+            _ => self.close(None),
         }
         self.socket.consume(start - span.start);
-        start
+        (start, needed)
     }
 
     /// Keeps the start of a request for the next read.
@@ -301,7 +333,7 @@ impl<S: Socket> Connection<S> {
             self.socket.expect_long_requests();
         }
         let total_bytes = progress.total_bytes(start);
-        let room = total_bytes.map_or(0, |total| large_capacity(start.len(), total));
+        let room = total_bytes.map_or(0, |total| total.min(grown(start.len())));
         let mut request = Vec::with_capacity(room);
         request.extend_from_slice(start);
         self.state = State::ReadingLarge(Box::new((request, progress)));

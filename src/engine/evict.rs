@@ -1,47 +1,126 @@
-//! Closing the connections that hold too much or wait too long.
+//! Choosing and disconnecting the clients that hold too much or wait too long.
 
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::{Engine, Socket};
 use crate::client::ClientId;
+use crate::pipeline::{Rank, STALL};
 use crate::telemetry::Eviction;
 
 /// Per core and tick. The counters in INFO have them all.
 const LOGGED_EVICTIONS: usize = 10;
+/// A connection that is closed but for its backlog keeps its place while it takes some this often.
+const LINGER: Duration = Duration::from_secs(60);
 
 impl<S: Socket> Engine<S> {
-    /// While the budget is exceeded, evicts whoever holds the most, if that client is on this core.
+    /// While the budget is exceeded, evicts the client of the highest rank, if that is on this core.
     pub(super) fn enforce_budget(&mut self) {
-        let outboxes = &mut self.delivery.outboxes;
-        let requests = self
-            .intake
-            .iter()
-            .map(|(client, connection)| (client, connection.charged_bytes));
-        let mut holders: Vec<_> = requests
-            .filter(|&(_, bytes)| bytes > 0)
-            .chain(outboxes.laggards())
-            .collect();
-        holders.sort_unstable_by_key(|&(client, bytes)| (bytes, client.0));
+        let now = self.workspace.server.host.uptime();
+        let holders = self.intake.census.holders.iter().copied();
+        let holders = holders.chain(self.delivery.outboxes.slow_consumers());
+        let mut ranking: BinaryHeap<_> = holders.map(|it| (self.rank(it, now), it.0)).collect();
         loop {
-            let (client, bytes) = holders.pop().unwrap_or((ClientId(0), 0));
-            let outboxes = &mut self.delivery.outboxes;
-            if !outboxes.ledger.must_evict(bytes) {
+            let (rank, slot) = ranking.pop().unwrap_or((Rank::Nobody, 0));
+            let client = ClientId(slot);
+            if rank != Rank::Nobody {
+                // It may have taken bytes unseen, or have been evicted for its other entry.
+                self.ask_for_progress(client, now);
+                let current = self.rank(client, now);
+                if current < rank {
+                    ranking.extend((current != Rank::Nobody).then_some((current, slot)));
+                    continue;
+                }
+            }
+            if !self.delivery.outboxes.budget.must_evict(rank) {
                 return;
             }
-            // A client can be here twice, and then has nothing left the second time.
-            if outboxes.backlog_bytes(client)
-                + self.intake.connections[client.index()].charged_bytes
-                > 0
+            self.evict(client, Eviction::Budget);
+        }
+    }
+
+    fn rank(&self, client: ClientId, now: Duration) -> Rank {
+        let (connection, outboxes) = (
+            &self.intake.connections[client.index()],
+            &self.delivery.outboxes,
+        );
+        let (consumer, input_bytes) = (
+            outboxes.slow_consumer(client),
+            connection.counted.charged_bytes,
+        );
+        let bytes = input_bytes + consumer.map_or(0, |_| outboxes.backlog_bytes(client));
+        let not_reading = consumer
+            .filter(|it| it.is_stalled(now))
+            .map(|it| it.silence(now));
+        let not_sending = Some(now.saturating_sub(connection.session.active_at))
+            .filter(|&silence| input_bytes > 0 && connection.awaits_peer() && silence >= STALL);
+        match not_reading.max(not_sending) {
+            _ if bytes == 0 => Rank::Nobody,
+            _ if connection.session.login.is_awaited() => Rank::Unauthenticated(bytes),
+            Some(silence) => Rank::Stalled(silence),
+            None => Rank::Moving(bytes),
+        }
+    }
+
+    /// A write shows a reader's progress only when a third of its socket's buffer is free.
+    fn ask_for_progress(&mut self, client: ClientId, now: Duration) {
+        if let Some(consumer) = self.delivery.outboxes.slow_consumer_mut(client)
+            && let Some(silence) = self.intake.connections[client.index()].socket.silence()
+        {
+            consumer.on_progress(now.saturating_sub(silence));
+        }
+    }
+
+    /// Call at each tick.
+    pub(super) fn review_slow_consumers(&mut self, now: Duration) {
+        for client in Vec::from_iter(self.delivery.outboxes.slow_consumers()) {
+            let connection = &self.intake.connections[client.index()];
+            let linger = match connection.session.login.is_awaited() {
+                true => Duration::ZERO,
+                false => LINGER,
+            };
+            let is_closed = !connection.is_open();
+            if is_closed
+                || self
+                    .delivery
+                    .outboxes
+                    .slow_consumer(client)
+                    .is_some_and(|it| it.has_listing)
             {
-                let backlog_bytes = outboxes.backlog_bytes(client);
-                outboxes.abandon(client);
-                self.evict(client, Eviction::Budget, backlog_bytes);
+                self.ask_for_progress(client, now);
+            }
+            let consumer = self.delivery.outboxes.slow_consumer(client);
+            if is_closed && consumer.is_some_and(|it| it.silence(now) >= linger) {
+                self.evict(client, Eviction::Stalled);
+            }
+        }
+        self.delivery.outboxes.tick(now);
+    }
+
+    /// TCP sends no keepalive probe while it has data to deliver, so such peers are looked at here:
+    /// some at each tick, and each as often as it would be probed.
+    pub(super) fn evict_unreachable(&mut self, keepalive: Duration) {
+        let slots = self.delivery.outboxes.slots();
+        let ticks = (keepalive.as_secs() as usize / 3).max(1);
+        for _ in 0..slots.div_ceil(ticks) {
+            self.next_to_probe = (self.next_to_probe + 1) % slots;
+            if let Some(connection) = self.intake.connections.get(self.next_to_probe)
+                && connection.is_open()
+                && connection.socket.is_unreachable(2 * keepalive)
+            {
+                self.evict(ClientId(self.next_to_probe as u32), Eviction::Unreachable);
             }
         }
     }
 
+    fn evict(&mut self, client: ClientId, reason: Eviction) {
+        let backlog_bytes = self.delivery.outboxes.backlog_bytes(client);
+        self.delivery.outboxes.abandon(client);
+        self.disconnect(client, reason, backlog_bytes);
+    }
+
     /// Disconnects a client whose backlog has just been dropped.
-    pub(super) fn evict(&mut self, client: ClientId, reason: Eviction, backlog_bytes: usize) {
+    pub(super) fn disconnect(&mut self, client: ClientId, reason: Eviction, backlog_bytes: usize) {
         let connection = &self.intake.connections[client.index()];
         self.workspace.counters.evictions[reason as usize] += 1;
         self.evictions_this_tick += 1;
@@ -51,13 +130,13 @@ impl<S: Socket> Engine<S> {
                 name = %crate::log::user_data(connection.session.name.as_bytes()),
                 address = %connection.session.identity.peer,
                 backlog_bytes,
-                request_bytes = connection.charged_bytes,
+                request_bytes = connection.counted.charged_bytes,
                 "disconnecting a client, because {}",
                 reason.reason()
             );
         }
         self.intake
-            .close(client, None, &mut self.delivery.outboxes.ledger);
+            .close(client, None, &mut self.delivery.outboxes.budget);
     }
 
     pub(super) fn log_remaining_evictions(&mut self) {
@@ -77,7 +156,7 @@ impl<S: Socket> Engine<S> {
                 && outboxes.backlog_bytes(*client) == 0
         });
         for client in idle.map(|(client, _)| client).collect::<Vec<_>>() {
-            self.intake.close(client, None, &mut outboxes.ledger);
+            self.intake.close(client, None, &mut outboxes.budget);
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use crate::client::ClientId;
-use crate::pipeline::Stamp;
+use crate::pipeline::{Clearance, Stamp};
 use crate::resp::Span;
 
 /// With this much waiting, further publishers are left to wait in their sockets.
@@ -15,6 +15,7 @@ const ROOM_BYTES: usize = 384 << 10;
 const JOINED_BYTES: usize = 16 << 10;
 
 /// The rest of one connection's read, from its first publish or query on.
+#[derive(Clone, Copy)]
 pub struct Requests {
     pub client: ClientId,
     /// Tells the connection from a later one in the same slot.
@@ -26,6 +27,71 @@ pub struct Requests {
 pub struct Round {
     pub input: Vec<u8>,
     pub requests: Vec<Requests>,
+    /// Not if it was read out of turn, or such rounds could keep out those who wait for theirs.
+    pub takes_room: bool,
+}
+
+impl Round {
+    /// The one connection's requests at `span`.
+    pub fn of(input: Vec<u8>, requests: Requests) -> Self {
+        let requests = vec![requests];
+        Self {
+            input,
+            requests,
+            takes_room: false,
+        }
+    }
+
+    /// The same with a buffer of their own.
+    pub fn copy_of(input: &[u8], requests: Requests) -> Self {
+        let span = Span::new(0, requests.span.len());
+        Self::of(
+            requests.span.of(input).to_vec(),
+            Requests { span, ..requests },
+        )
+    }
+
+    fn room_bytes(&self) -> usize {
+        usize::from(self.takes_room) * self.input.len()
+    }
+}
+
+/// Queries wait apart from publishes, which may be out of credit for long.
+#[derive(Default)]
+pub struct FenceQueues {
+    pub queries: FenceQueue,
+    pub publishes: FenceQueue,
+}
+
+impl FenceQueues {
+    pub fn of(&mut self, clearance: Clearance) -> &mut FenceQueue {
+        match clearance {
+            Clearance::Publishes => &mut self.publishes,
+            _ => &mut self.queries,
+        }
+    }
+
+    /// Gives the rounds that have been pushed since the last call their stamp.
+    pub fn stamp(&mut self, stamp: impl FnOnce() -> Stamp) {
+        if !self.queries.unstamped.is_empty() || !self.publishes.unstamped.is_empty() {
+            let stamp = stamp();
+            for queue in [&mut self.queries, &mut self.publishes] {
+                queue
+                    .stamped
+                    .extend(queue.unstamped.drain(..).map(|round| (stamp, round)));
+            }
+        }
+    }
+
+    /// Of the oldest round in each queue.
+    pub fn next_stamps(&self) -> impl Iterator<Item = (Stamp, Clearance)> {
+        [
+            (&self.queries, Clearance::Queries),
+            (&self.publishes, Clearance::Publishes),
+        ]
+        .into_iter()
+        .filter_map(|(queue, clearance)| Some((queue.stamped.front()?.0, clearance)))
+    }
 }
 
 #[derive(Default)]
@@ -42,21 +108,14 @@ impl FenceQueue {
     }
 
     pub fn push(&mut self, round: Round) {
-        self.bytes += round.input.len();
+        self.bytes += round.room_bytes();
         self.unstamped.push(round);
     }
 
-    /// Gives the rounds that have been pushed since the last call their stamp.
-    pub fn stamp(&mut self, stamp: impl FnOnce() -> Stamp) {
-        if !self.unstamped.is_empty() {
-            let stamp = stamp();
-            let rounds = self.unstamped.drain(..).map(|round| (stamp, round));
-            self.stamped.extend(rounds);
-        }
-    }
-
-    pub fn next_stamp(&self) -> Option<Stamp> {
-        self.stamped.front().map(|&(stamp, _)| stamp)
+    /// For requests that have passed the fence, and have not fitted into their batch.
+    pub fn put_back(&mut self, round: Round) {
+        self.bytes += round.room_bytes();
+        self.stamped.push_front((Stamp::default(), round));
     }
 
     /// Takes the oldest round if it has passed, joined with the small ones that follow it.
@@ -81,7 +140,7 @@ impl FenceQueue {
         if !may_go(*stamp, round.input.len()) {
             return None;
         }
-        self.bytes -= round.input.len();
+        self.bytes -= round.room_bytes();
         self.stamped.pop_front().map(|(_, round)| round)
     }
 }

@@ -8,12 +8,13 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::Socket;
+use super::census::Census;
 use super::connection::{Caller, Connection, ReadSize};
-use super::fenced::{FenceQueue, Round};
+use super::fenced::{FenceQueues, Requests, Round};
 use super::read_buffer::ReadBuffer;
 use crate::client::{ClientId, Session};
 use crate::command::Workspace;
-use crate::pipeline::{Fence, Funds, Hold, Ledger, Loan, Outboxes, Rings, Stamp};
+use crate::pipeline::{Budget, Clearance, Fence, Funds, Hold, Loan, Outboxes, Rings, Stamp};
 
 /// At this size a batch takes no further connection, because every later batch
 /// of every core waits for it.
@@ -28,6 +29,7 @@ const CHECKED_READS: usize = 64;
 
 pub struct Intake<S> {
     pub connections: Slab<Connection<S>>,
+    pub census: Census,
     /// Served in turn, one read each.
     ready: VecDeque<ClientId>,
     /// Ready too, but they have a heavy batch in flight and credit is short.
@@ -44,7 +46,7 @@ pub struct Intake<S> {
     revoked: FxHashSet<ClientId>,
     revokers: Vec<Arc<Hold>>,
     buffer: ReadBuffer,
-    fenced: FenceQueue,
+    fenced: FenceQueues,
     /// This core's latest batches, of which the last has the number `last_batch`.
     in_flight: VecDeque<Weak<Loan>>,
     last_batch: u64,
@@ -54,6 +56,7 @@ impl<S: Socket> Intake<S> {
     pub fn new() -> Self {
         Self {
             connections: Slab::new(),
+            census: Census::default(),
             ready: VecDeque::new(),
             deferred: VecDeque::new(),
             unchecked: Vec::new(),
@@ -63,14 +66,22 @@ impl<S: Socket> Intake<S> {
             revoked: FxHashSet::default(),
             revokers: Vec::new(),
             buffer: ReadBuffer::default(),
-            fenced: FenceQueue::default(),
+            fenced: FenceQueues::default(),
             in_flight: VecDeque::new(),
             last_batch: 0,
         }
     }
 
-    pub fn connect(&mut self, socket: S, session: Session) -> ClientId {
-        ClientId(self.connections.insert(Connection::new(socket, session)) as u32)
+    pub fn connect(&mut self, socket: S, session: Session, budget: &mut Budget) -> ClientId {
+        let client = ClientId(self.connections.insert(Connection::new(socket, session)) as u32);
+        self.census
+            .update(client, &mut self.connections[client.index()], budget);
+        client
+    }
+
+    pub fn tick(&mut self) {
+        self.census
+            .tick(|client| self.connections[client.index()].partial_request_bytes());
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Connection<S>)> {
@@ -80,13 +91,18 @@ impl<S: Socket> Intake<S> {
     }
 
     pub fn on_readable(&mut self, client: ClientId) {
+        self.connections[client.index()].has_input = true;
+        self.watch(client);
+        self.enqueue(client);
+    }
+
+    /// Keeps the fence shut for a connection that may have a change waiting.
+    fn watch(&mut self, client: ClientId) {
         let connection = &mut self.connections[client.index()];
-        connection.has_input = true;
         if connection.may_have_change() && !mem::replace(&mut connection.is_unchecked, true) {
             self.unchecked.push((client, self.polled));
         }
         self.can_check |= connection.is_unchecked;
-        self.enqueue(client);
     }
 
     pub fn on_polled(&mut self, stamp: Stamp, fence: &Fence) {
@@ -102,18 +118,18 @@ impl<S: Socket> Intake<S> {
     }
 
     /// Drops whatever the client has sent and not had run, and disconnects it.
-    pub fn close(&mut self, client: ClientId, killer: Option<Arc<Hold>>, ledger: &mut Ledger) {
+    pub fn close(&mut self, client: ClientId, killer: Option<Arc<Hold>>, budget: &mut Budget) {
         let connection = &mut self.connections[client.index()];
         connection.close(killer);
-        charge(connection, ledger);
+        self.census.update(client, connection, budget);
         self.can_check |= connection.is_unchecked;
         if !mem::replace(&mut connection.is_departing, true) {
             self.departing.push_back(client);
         }
     }
 
-    pub fn revoke(&mut self, client: ClientId, ledger: &mut Ledger) {
-        self.close(client, None, ledger);
+    pub fn revoke(&mut self, client: ClientId, budget: &mut Budget) {
+        self.close(client, None, budget);
         self.revoked.insert(client);
     }
 
@@ -128,27 +144,36 @@ impl<S: Socket> Intake<S> {
         self.unchecked.is_empty()
     }
 
-    /// Of the oldest requests that wait at the fence.
+    /// What the cores must reach for the oldest query and the oldest publish to pass.
     pub fn next_stamp(&self) -> Option<Stamp> {
-        self.fenced.next_stamp()
+        self.fenced.next_stamps().map(|(stamp, _)| stamp).max()
     }
 
     pub fn awaits_poll(&self) -> bool {
-        self.next_stamp().is_some_and(|stamp| self.polled < stamp)
+        self.fenced
+            .next_stamps()
+            .any(|(stamp, _)| self.polled < stamp)
     }
 
-    pub fn can_read(&self, core: &Workspace, funds: impl FnOnce() -> Funds) -> bool {
-        let has_room = self.fenced.has_room(0);
-        let needed = if self.can_check || !self.departing.is_empty() || core.batch.size() > 0 {
-            Funds::Changes
-        } else if has_room && !self.ready.is_empty() {
-            Funds::Reserve
-        } else if has_room && !self.deferred.is_empty() {
-            Funds::Ample
-        } else {
-            return false;
+    pub fn can_sequence(&self, rings: &Rings) -> bool {
+        self.fenced
+            .next_stamps()
+            .any(|(stamp, clearance)| rings.may_submit(stamp, clearance))
+    }
+
+    pub fn can_read(&self, core: &Workspace, rings: &Rings) -> bool {
+        let has_turns = || {
+            let needed = if self.ready.is_empty() {
+                Funds::Ample
+            } else {
+                Funds::Reserve
+            };
+            !(self.ready.is_empty() && self.deferred.is_empty())
+                && self.fenced.publishes.has_room(0)
+                && rings.funds(Clearance::Publishes) >= needed
         };
-        funds() >= needed
+        (self.can_check || !self.departing.is_empty() || core.batch.size() > 0 || has_turns())
+            && rings.funds(Clearance::Unfenced) != Funds::None
     }
 
     pub fn release_spares(&mut self) {
@@ -157,7 +182,7 @@ impl<S: Socket> Intake<S> {
 
     /// Reads connections until the batch is full, and submits what need not wait at the fence.
     pub fn read(&mut self, core: &mut Workspace, rings: &Rings, outboxes: &mut Outboxes) {
-        let funds = rings.funds();
+        let funds = rings.funds(Clearance::Publishes);
         if funds == Funds::Ample {
             self.ready.append(&mut self.deferred);
         }
@@ -180,7 +205,13 @@ impl<S: Socket> Intake<S> {
                 .drain(..)
                 .for_each(|hold| core.batch.keep(hold));
         }
-        self.submit(Vec::new(), core, rings);
+        self.submit(
+            Vec::new(),
+            Clearance::Unfenced,
+            core,
+            rings,
+            &outboxes.budget,
+        );
         let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
         rings.fence.advance(oldest.unwrap_or(self.polled));
     }
@@ -192,32 +223,68 @@ impl<S: Socket> Intake<S> {
         rings: &Rings,
         outboxes: &mut Outboxes,
     ) -> bool {
-        let may_go = |stamp| rings.may_submit(stamp);
-        let Some(Round {
-            mut input,
-            requests,
-        }) = self.fenced.pop(may_go)
-        else {
-            return false;
-        };
-        for requests in requests {
-            let connection = self.connections.get(requests.client.index());
-            if connection.is_some_and(|it| it.session.identity.id == requests.session_id) {
-                self.serve(
-                    requests.client,
-                    core,
-                    outboxes,
-                    |connection, caller, _, _| {
-                        connection.run_fenced(caller, &mut input, requests.span)
-                    },
-                );
+        let mut has_run = false;
+        for clearance in [Clearance::Queries, Clearance::Publishes] {
+            let may_go = |stamp| rings.may_submit(stamp, clearance);
+            if let Some(round) = self.fenced.of(clearance).pop(may_go) {
+                let input = self.run_round(round, clearance, core, outboxes);
+                self.submit(input, clearance, core, rings, &outboxes.budget);
+                self.fenced.stamp(|| rings.fence.stamp());
+                has_run = true;
             }
         }
-        self.submit(input, core, rings);
-        true
+        has_run
     }
 
-    fn submit(&mut self, input: Vec<u8>, core: &mut Workspace, rings: &Rings) {
+    /// Returns the batch's input.
+    fn run_round(
+        &mut self,
+        round: Round,
+        clearance: Clearance,
+        core: &mut Workspace,
+        outboxes: &mut Outboxes,
+    ) -> Vec<u8> {
+        let (mut input, mut waiting) = (round.input, round.requests.into_iter());
+        while !is_full(core)
+            && let Some(requests) = waiting.next()
+        {
+            let Requests {
+                client,
+                session_id,
+                span,
+            } = requests;
+            let connection = self.connections.get(client.index());
+            if connection.is_none_or(|it| it.session.identity.id != session_id) {
+                continue;
+            }
+            let unrun = self.serve(client, core, outboxes, |connection, caller, _, _| {
+                connection.run_fenced(caller, &mut input, span, clearance)
+            });
+            if let Some(span) = unrun {
+                self.fenced
+                    .publishes
+                    .push(Round::copy_of(&input, Requests { span, ..requests }));
+            }
+            // Once it has its answers, it cannot tell that what it has sent since is unread.
+            self.watch(client);
+        }
+        for requests in waiting.rev() {
+            self.fenced.of(clearance).put_back(Round {
+                takes_room: round.takes_room,
+                ..Round::copy_of(&input, requests)
+            });
+        }
+        input
+    }
+
+    fn submit(
+        &mut self,
+        input: Vec<u8>,
+        clearance: Clearance,
+        core: &mut Workspace,
+        rings: &Rings,
+        budget: &Budget,
+    ) {
         if core.batch.size() == 0 {
             return;
         }
@@ -231,13 +298,16 @@ impl<S: Socket> Intake<S> {
         core.counters.batches += 1;
         let plan = core.batch.take(core.server.host.uptime());
         self.in_flight
-            .push_back(rings.submit(self.buffer.freeze(input), plan));
+            .push_back(rings.submit(self.buffer.freeze(input, budget), plan, clearance));
         self.last_batch += 1;
     }
 
     fn read_ready(&mut self, core: &mut Workspace, funds: Funds, outboxes: &mut Outboxes) {
         for _ in 0..self.ready.len() {
-            if is_full(core) || !self.fenced.has_room(self.buffer.len()) {
+            if is_full(core)
+                || outboxes.budget.is_exceeded()
+                || !self.fenced.publishes.has_room(self.buffer.len())
+            {
                 break;
             }
             let client = self.ready.pop_front().expect("it is this long");
@@ -273,7 +343,7 @@ impl<S: Socket> Intake<S> {
                     && reads < CHECKED_READS;
                 if !connection.is_unchecked || !connection.can_read() {
                     return connection.is_unchecked;
-                } else if reads == 0 && is_full(core) {
+                } else if reads == 0 && is_full(core) || outboxes.budget.is_exceeded() {
                     self.can_check = true;
                     return true;
                 }
@@ -305,7 +375,7 @@ impl<S: Socket> Intake<S> {
 
     fn close_round(&mut self) {
         if let Some(round) = self.buffer.take_round() {
-            self.fenced.push(round);
+            self.fenced.publishes.push(round);
         }
     }
 
@@ -315,7 +385,7 @@ impl<S: Socket> Intake<S> {
         client: ClientId,
         core: &mut Workspace,
         outboxes: &mut Outboxes,
-        run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueue) -> T,
+        run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueues) -> T,
     ) -> T {
         let (connection, size) = (&mut self.connections[client.index()], core.batch.size());
         let caller = Caller {
@@ -324,7 +394,7 @@ impl<S: Socket> Intake<S> {
             backlog_bytes: outboxes.backlog_bytes(client),
         };
         let outcome = run(connection, caller, &mut self.buffer, &mut self.fenced);
-        charge(connection, &mut outboxes.ledger);
+        self.census.update(client, connection, &mut outboxes.budget);
         if core.batch.take_is_heavy() {
             connection.last_batch = self.last_batch + 1;
         }
@@ -365,11 +435,4 @@ impl<S: Socket> Intake<S> {
 
 fn is_full(core: &Workspace) -> bool {
     core.batch.size() >= BATCH_SIZE || core.batch.text_bytes() >= BATCH_TEXT_BYTES
-}
-
-/// Brings the budget up to date with the input that a connection holds.
-fn charge<S: Socket>(connection: &mut Connection<S>, ledger: &mut Ledger) {
-    let bytes = connection.partial_request_bytes() + connection.session.transaction.queued_bytes();
-    ledger.adjust(bytes, mem::replace(&mut connection.charged_bytes, bytes));
-    ledger.note_holder(bytes);
 }

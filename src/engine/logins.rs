@@ -20,7 +20,7 @@ impl<S: Socket> Engine<S> {
                 return login.is_awaited();
             }
             self.intake
-                .close(client, None, &mut self.delivery.outboxes.ledger);
+                .close(client, None, &mut self.delivery.outboxes.budget);
             false
         });
     }
@@ -53,7 +53,7 @@ impl<S: Socket> Engine<S> {
         for client in revoked {
             self.delivery.outboxes.abandon(client);
             self.intake
-                .revoke(client, &mut self.delivery.outboxes.ledger);
+                .revoke(client, &mut self.delivery.outboxes.budget);
         }
     }
 }

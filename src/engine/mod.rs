@@ -5,6 +5,7 @@
 //! [`apply_next`](Engine::apply_next) and [`flush_next`](Engine::flush_next).
 //! Each deals with one batch or one socket, and says whether there was any.
 
+mod census;
 mod connection;
 mod cork;
 mod evict;
@@ -18,6 +19,9 @@ mod stop;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use crate::client::{ClientId, Identity, Login, Session};
 use crate::command::Workspace;
@@ -30,7 +34,7 @@ use crate::telemetry::Counters;
 
 use cork::Cork;
 use intake::Intake;
-pub use stop::Peer;
+pub use stop::{Parting, Peer};
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -48,6 +52,16 @@ pub trait Socket {
     /// Says that the peer sends requests of which only a few fit in one read.
     fn expect_long_requests(&mut self) {}
 
+    /// The time since the peer last took any bytes, if the kernel can tell.
+    fn silence(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether the peer has answered nothing for this long, although it was asked.
+    fn is_unreachable(&self, _timeout: Duration) -> bool {
+        false
+    }
+
     /// Taking less than everything promises a later [`Engine::on_writable`].
     /// After a failure, reading must come to an end too.
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize>;
@@ -57,9 +71,13 @@ pub struct Engine<S> {
     rings: Rings,
     intake: Intake<S>,
     workspace: Workspace,
+    shard: Shard,
     delivery: Delivery,
     config_version: Option<u64>,
     evictions_this_tick: usize,
+    next_to_probe: usize,
+    /// During a shutdown, how far each connection has come, and since when.
+    partings: FxHashMap<ClientId, (Parting, Duration)>,
     cork: Cork,
     /// The cores for which this one sleeps at the fence.
     watched: CoreSet,
@@ -70,11 +88,13 @@ impl<S: Socket> Engine<S> {
         let Port {
             rings,
             hasher,
-            ledger,
+            budget,
             holds,
             gate,
         } = port;
         let shards = gate.map_or(rings.cores(), CoreId::index);
+        let usage = Arc::clone(&server.subscriptions);
+        let batch = BatchBuilder::new(rings.core, shards, hasher, gate, usage);
         let mut engine = Self {
             intake: Intake::new(),
             workspace: Workspace {
@@ -83,17 +103,18 @@ impl<S: Socket> Engine<S> {
                 server,
                 limits: SizeLimits::NONE,
                 words: Vec::new(),
-                shard: Shard::new(rings.core),
-                pattern_meter: Default::default(),
-                batch: BatchBuilder::new(rings.core, shards, hasher, gate),
+                batch,
+                permits: budget.permits(),
                 holds,
                 counters: Counters::default(),
             },
-
-            delivery: Delivery::new(rings.core, ledger),
+            shard: Shard::new(rings.core),
+            delivery: Delivery::new(rings.core, budget),
             rings,
             config_version: None,
             evictions_this_tick: 0,
+            next_to_probe: 0,
+            partings: FxHashMap::default(),
             cork: Cork::default(),
             watched: CoreSet::default(),
         };
@@ -105,9 +126,11 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         let now = self.workspace.server.host.uptime();
         let login = Login::without_password(&self.workspace.users, now, true);
-        let client = self
-            .intake
-            .connect(socket, Session::new(identity, login, now));
+        let client = self.intake.connect(
+            socket,
+            Session::new(identity, login, now),
+            &mut self.delivery.outboxes.budget,
+        );
         let login = &self.intake.connections[client.index()].session.login;
         self.workspace.watch_login(client, login);
         self.delivery.outboxes.open(client);
@@ -152,7 +175,7 @@ impl<S: Socket> Engine<S> {
     pub fn read(&mut self) -> bool {
         self.follow_config();
         self.resume_released();
-        let can_read = self.intake.can_read(&self.workspace, || self.rings.funds());
+        let can_read = self.can_read();
         if can_read {
             let outboxes = &mut self.delivery.outboxes;
             self.intake.read(&mut self.workspace, &self.rings, outboxes);
@@ -205,7 +228,8 @@ impl<S: Socket> Engine<S> {
             let sent = self.intake.connections[client.index()].socket.send(slices);
             sent.inspect(|&bytes| self.workspace.counters.output_bytes += bytes as u64)
         };
-        let flushed = self.delivery.outboxes.flush_next(lane, send);
+        let now = || self.workspace.server.host.uptime();
+        let flushed = self.delivery.outboxes.flush_next(lane, send, now);
         self.settle();
         flushed
     }
@@ -216,19 +240,18 @@ impl<S: Socket> Engine<S> {
         let (now, config) = (server.host.uptime(), server.config());
         self.workspace.counters.sample(now);
         self.log_remaining_evictions();
-        if let Some(survey) = self.workspace.shard.take_eviction_survey() {
-            self.workspace.batch.survey(survey, None);
+        self.intake.tick();
+        self.review_slow_consumers(now);
+        if !config.tcp_keepalive.is_zero() {
+            self.evict_unreachable(config.tcp_keepalive);
         }
-        self.delivery.outboxes.evict_overdue(now);
         if !config.timeout.is_zero() {
             self.close_idle(now, config.timeout);
         }
         self.close_strangers(now, config.access.auth_timeout);
-        // Growth below the ledger's slack prompts no review of its own.
-        self.delivery.outboxes.ledger.post();
-        if self.delivery.outboxes.ledger.is_exceeded() {
-            self.enforce_budget();
-        }
+        // Growth below the budget's slack prompts no review of its own.
+        self.delivery.outboxes.budget.post();
+        self.delivery.outboxes.budget.request_review();
         self.settle();
     }
 
@@ -236,13 +259,13 @@ impl<S: Socket> Engine<S> {
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
         self.delivery.outboxes.has_queued()
-            || self.intake.can_read(&self.workspace, || self.rings.funds())
+            || self.can_read()
             || self.intake.awaits_poll()
-            || (self.intake.next_stamp()).is_some_and(|stamp| self.rings.may_submit(stamp))
+            || self.intake.can_sequence(&self.rings)
             || self.rings.has_batches_waiting()
             || self.delivery.is_paused()
             || !self.workspace.holds.released.is_empty()
-            || self.delivery.outboxes.ledger.is_summoned()
+            || self.delivery.outboxes.budget.is_review_requested()
     }
 
     /// How many batches wait to be matched or applied here.
@@ -261,7 +284,7 @@ impl<S: Socket> Engine<S> {
 
     /// What all cores hold of the budget, as of their latest ticks at least.
     pub fn budget_used_bytes(&self) -> usize {
-        self.delivery.outboxes.ledger.used_bytes()
+        self.delivery.outboxes.budget.used_bytes()
     }
 
     /// Whether no connection, subscription or batch has left a trace.
@@ -269,9 +292,10 @@ impl<S: Socket> Engine<S> {
         self.connections() == 0
             && self.intake.next_stamp().is_none()
             && !self.workspace.batch.has_groups()
-            && self.workspace.shard.routes.is_empty()
+            && self.shard.routes.is_empty()
+            && self.workspace.server.subscriptions.is_empty()
             && !self.delivery.has_groups()
-            && !self.delivery.outboxes.has_laggards()
+            && !self.delivery.outboxes.has_slow_consumers()
             && !self.has_batches_in_flight()
     }
 
@@ -281,15 +305,21 @@ impl<S: Socket> Engine<S> {
         self.delivery.outboxes.release_spares();
     }
 
+    fn can_read(&self) -> bool {
+        self.intake.can_read(&self.workspace, &self.rings)
+            && !self.delivery.outboxes.budget.is_exceeded()
+    }
+
     fn follow_config(&mut self) {
         let server = &self.workspace.server;
         let version = server.config_version();
         if self.config_version.replace(version) == Some(version) {
             return;
         }
-        let (config, outboxes) = (server.config(), &mut self.delivery.outboxes);
-        outboxes.limits = config.output_limits;
-        outboxes.ledger.set_limit(server.budget_bytes());
+        let config = server.config();
+        self.delivery.outboxes.limits = config.output_limits;
+        self.delivery.set_budget(server.budget_bytes());
+        self.workspace.batch.admission.limit_bytes = server.subscription_limit_bytes();
         self.workspace.limits = SizeLimits {
             bulk_bytes: config.proto_max_bulk_len,
             request_bytes: config.client_query_buffer_limit,
@@ -315,15 +345,18 @@ impl<S: Socket> Engine<S> {
             let time = self.workspace.server.host.uptime() - made_at;
             self.workspace.counters.transit.record(time, deliveries);
         }
-        if self.delivery.outboxes.ledger.needs_review() {
-            self.enforce_budget();
-        }
         for (client, notice) in self.delivery.outboxes.take_notices() {
             match notice {
-                Notice::Evicted(reason, backlog_bytes) => self.evict(client, reason, backlog_bytes),
+                Notice::Evicted(reason, backlog_bytes) => {
+                    self.disconnect(client, reason, backlog_bytes)
+                }
                 Notice::Broken => self.intake.on_hang_up(client),
                 Notice::Finished => drop(self.intake.connections.remove(client.index())),
             }
+        }
+        if self.delivery.outboxes.budget.needs_review() {
+            self.enforce_budget();
+            self.settle();
         }
     }
 }

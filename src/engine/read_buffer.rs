@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::fenced::{Requests, Round};
-use crate::pipeline::{Block, Spares};
+use crate::pipeline::{Block, Budget, Spares};
 use crate::resp::MAX_LINE_BYTES;
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
@@ -53,13 +53,9 @@ impl ReadBuffer {
         total_bytes: Option<usize>,
         receive: impl FnOnce(&mut Vec<u8>) -> T,
     ) -> T {
-        if let Some(total_bytes) = total_bytes {
-            if request.len() == request.capacity() {
-                request.reserve_exact(large_capacity(request.len(), total_bytes) - request.len());
-            }
-            if request.capacity() <= total_bytes + READ_BYTES {
-                return receive(request);
-            }
+        request.reserve_exact(next_capacity(request, total_bytes) - request.len());
+        if total_bytes.is_some_and(|total| request.capacity() <= total + READ_BYTES) {
+            return receive(request);
         }
         let start = self.len();
         let outcome = receive(self.bytes());
@@ -81,11 +77,18 @@ impl ReadBuffer {
         };
         let next_requests = Vec::with_capacity(self.requests.len());
         let requests = mem::replace(&mut self.requests, next_requests);
-        Some(Round { input, requests })
+        Some(Round {
+            input,
+            requests,
+            takes_room: true,
+        })
     }
 
     /// Makes a round's input a batch's. A buffer of ours comes back when the batch is done.
-    pub fn freeze(&self, input: Vec<u8>) -> Arc<Block> {
+    pub fn freeze(&self, input: Vec<u8>, budget: &Budget) -> Arc<Block> {
+        if input.capacity() > 2 * READ_BYTES {
+            return Block::large_request(input, budget);
+        }
         let home = is_standard(&input).then(|| self.spares.clone());
         Block::new(input, home)
     }
@@ -95,8 +98,18 @@ fn is_standard(buffer: &Vec<u8>) -> bool {
     buffer.capacity() == READ_BYTES
 }
 
-/// For a long request of which so much has arrived. Memory follows the bytes that arrive, not
-/// the length that was declared. Stopping at the request's end saves copying the next one out.
-pub fn large_capacity(arrived_bytes: usize, total_bytes: usize) -> usize {
-    total_bytes.min(8 * arrived_bytes)
+/// The capacity that a long request needs for its next read. Memory follows the bytes that arrive,
+/// not the length that was declared. Stopping at the request's end saves copying the next one out.
+pub fn next_capacity(request: &Vec<u8>, total_bytes: Option<usize>) -> usize {
+    let (arrived, capacity) = (request.len(), request.capacity());
+    match total_bytes {
+        Some(total) if arrived == capacity => total.min(grown(arrived)),
+        None if capacity - arrived < READ_BYTES => grown(arrived),
+        _ => capacity,
+    }
+}
+
+/// Steps are long while a request is small, because each may copy it.
+pub fn grown(arrived_bytes: usize) -> usize {
+    (8 * arrived_bytes).min((2 * arrived_bytes).max(1 << 20))
 }

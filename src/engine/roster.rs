@@ -39,11 +39,7 @@ impl<S: Socket> Engine<S> {
             groups: &self.workspace.batch,
             host: &*self.workspace.server.host,
         };
-        (
-            &mut self.workspace.shard,
-            &mut self.workspace.counters,
-            roster,
-        )
+        (&mut self.shard, &mut self.workspace.counters, roster)
     }
 }
 
@@ -69,9 +65,19 @@ impl<S: Socket> Clients for Roster<'_, S> {
         self.groups.find_group(kind, name)
     }
 
-    fn budget_used_bytes(&mut self) -> usize {
-        self.outboxes.ledger.post();
-        self.outboxes.ledger.used_bytes()
+    fn report(&mut self) -> CoreReport {
+        let (census, outboxes) = (&self.intake.census, &mut *self.outboxes);
+        outboxes.budget.post();
+        CoreReport {
+            clients: census.clients,
+            subscribers: census.subscribers,
+            subscriptions: census.subscriptions,
+            backlog_bytes: outboxes.blocked_bytes as u64,
+            largest_backlog_bytes: outboxes.largest_backlog_bytes as u64,
+            largest_request_bytes: census.largest_request_bytes as u64,
+            budget_used_bytes: outboxes.budget.used_bytes() as u64,
+            ..CoreReport::default()
+        }
     }
 
     fn evict(&mut self, client: ClientId, reason: Eviction) {
@@ -85,6 +91,6 @@ impl<S: Socket> Clients for Roster<'_, S> {
     fn kill(&mut self, client: ClientId, hold: Arc<Hold>) {
         self.outboxes.abandon(client);
         self.intake
-            .close(client, Some(hold), &mut self.outboxes.ledger);
+            .close(client, Some(hold), &mut self.outboxes.budget);
     }
 }

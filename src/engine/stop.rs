@@ -1,8 +1,11 @@
 //! A core's part in a shutdown, which delivers every message whose PUBLISH was answered.
 
+use std::mem;
+
 use super::connection::Connection;
 use super::{Engine, Socket};
 use crate::client::ClientId;
+use crate::pipeline::STALL;
 
 /// Whether a peer may send while it has messages left to read.
 #[derive(Clone, Copy)]
@@ -12,6 +15,16 @@ pub enum Peer {
     Subscriber,
     /// It has no subscription, or has hung up.
     Other,
+}
+
+/// How far a connection has come. Any change counts as progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    /// It has this many bytes left to take.
+    Reading(usize),
+    /// It has taken everything and has been shown the end, but has sent this much more.
+    Sending(usize),
+    Done,
 }
 
 impl Peer {
@@ -32,25 +45,40 @@ impl<S: Socket> Engine<S> {
         }
     }
 
-    /// Closes the connections whose sockets have taken all their messages, if `may_close` agrees.
-    /// Every core must have stopped reading, and then seen its batches through.
-    pub fn close_served(&mut self, may_close: impl Fn(&mut S, Peer) -> bool) {
-        let outboxes = &mut self.delivery.outboxes;
-        let mut served = Vec::new();
+    /// Closes the connections that are done, and those that have stalled: the port stays closed
+    /// until the broker has stopped, so waiting for one would cost all the others.
+    ///
+    /// `parting` is given a connection's backlog. Every core must have stopped reading, and then
+    /// seen its batches through.
+    pub fn close_served(&mut self, parting: impl Fn(&mut S, Peer, usize) -> Parting) {
+        let (outboxes, now) = (
+            &mut self.delivery.outboxes,
+            self.workspace.server.host.uptime(),
+        );
+        let (mut served, mut stalled) = (Vec::new(), 0);
         for (slot, connection) in &mut self.intake.connections {
-            let client = ClientId(slot as u32);
-            let peer = Peer::of(connection);
-            if connection.is_open()
-                && outboxes.backlog_bytes(client) == 0
-                && may_close(&mut connection.socket, peer)
-            {
+            let (client, peer) = (ClientId(slot as u32), Peer::of(connection));
+            let state = parting(&mut connection.socket, peer, outboxes.backlog_bytes(client));
+            let (latest, since) = self.partings.entry(client).or_insert((state, now));
+            if mem::replace(latest, state) != state {
+                *since = now;
+            }
+            if state == Parting::Done || now - *since >= STALL {
+                stalled += usize::from(outboxes.backlog_bytes(client) > 0);
                 // Nobody will look at the tables again, and leaving millions of groups takes seconds.
                 connection.session.subscriptions = Default::default();
                 served.push(client);
             }
         }
+        if stalled > 0 {
+            tracing::warn!(
+                clients = stalled,
+                "closing stalled connections that may have messages waiting"
+            );
+        }
         for client in served {
-            self.intake.close(client, None, &mut outboxes.ledger);
+            outboxes.abandon(client);
+            self.intake.close(client, None, &mut outboxes.budget);
         }
     }
 }

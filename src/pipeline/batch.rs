@@ -15,7 +15,6 @@ use crate::client::ClientId;
 use crate::resp::{Protocol, Span};
 use crate::routing::{CoreId, GroupId, Kind, NameHash, Target, Traffic};
 
-pub const REFUSED: u64 = u64::MAX;
 const LONG_REPLIES_BYTES: usize = 32 << 10;
 
 /// A batch's place in the one order.
@@ -82,7 +81,6 @@ pub struct Route {
     /// In the batch's input.
     pub channel: Span,
     pub traffic: Traffic,
-    pub publisher: ClientId,
 }
 
 /// Where a job, and later its outcome, is found.
@@ -158,7 +156,6 @@ impl Answers {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
-    /// [`REFUSED`] for a publish that was not made.
     pub count: u64,
     /// This job's range of [`Answers::targets`].
     pub targets: Span,
@@ -167,13 +164,9 @@ pub struct Outcome {
 impl Batch {
     /// The shards that have jobs here.
     pub fn shards(&self) -> CoreSet {
-        let mut shards = CoreSet::default();
-        for (shard, part) in (0..).zip(&self.plan.parts) {
-            if !part.jobs.is_empty() {
-                shards.insert(CoreId(shard));
-            }
-        }
-        shards
+        let parts = (0..).map(CoreId).zip(&self.plan.parts);
+        let busy = parts.filter(|(_, part)| !part.jobs.is_empty());
+        busy.map(|(shard, _)| shard).collect()
     }
 
     /// Whether it comes from the gate, which has no shard.

@@ -7,6 +7,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
+use super::Budget;
+use super::budget::Reservation;
+use super::listings::Share;
 use crate::resp::Span;
 
 const SPARE_BUFFERS: usize = 8;
@@ -34,6 +37,8 @@ impl Spares {
 pub struct Block {
     bytes: Vec<u8>,
     home: Option<Spares>,
+    /// A large block is charged for its whole life, and not by the backlogs that hold it.
+    charge: Option<Box<(Reservation, Option<Share>)>>,
     /// The backlogs that hold it. It counts against the budget once, while there is any.
     /// Nothing is ordered by this.
     backlogs: AtomicUsize,
@@ -43,13 +48,37 @@ pub struct Block {
 
 impl Block {
     pub fn new(bytes: Vec<u8>, home: Option<Spares>) -> Arc<Self> {
-        let backlogs = AtomicUsize::new(0);
+        Self::with_charge(bytes, home, None)
+    }
+
+    pub fn large_request(bytes: Vec<u8>, budget: &Budget) -> Arc<Self> {
+        let reservation = budget.reserve(bytes.capacity());
+        Self::with_charge(bytes, None, Some(Box::new((reservation, None))))
+    }
+
+    pub fn listing(bytes: Vec<u8>, budget: &Budget) -> Arc<Self> {
+        let share = budget.permits().unread(bytes.capacity());
+        let charge = (budget.reserve(bytes.capacity()), Some(share));
+        Self::with_charge(bytes, None, Some(Box::new(charge)))
+    }
+
+    fn with_charge(
+        bytes: Vec<u8>,
+        home: Option<Spares>,
+        charge: Option<Box<(Reservation, Option<Share>)>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             bytes,
             home,
-            backlogs,
+            charge,
+            backlogs: AtomicUsize::new(0),
             excerpts: Mutex::default(),
         })
+    }
+
+    /// What it takes of the listings' quota, if it is one.
+    pub fn listing_share(&self) -> Option<&Share> {
+        self.charge.as_ref()?.1.as_ref()
     }
 
     /// A copy of a part that keeps nothing else alive. All cores get the same one.
@@ -79,7 +108,7 @@ impl Block {
     }
 
     fn footprint_if(&self, counts: bool) -> usize {
-        usize::from(counts) * (size_of::<Self>() + self.bytes.capacity())
+        usize::from(counts && self.charge.is_none()) * (size_of::<Self>() + self.bytes.capacity())
     }
 }
 
@@ -109,8 +138,11 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn new(bytes: Vec<u8>) -> Self {
-        let span = Span::new(0, bytes.len());
-        let block = Block::new(bytes, None);
+        Self::whole(Block::new(bytes, None))
+    }
+
+    pub fn whole(block: Arc<Block>) -> Self {
+        let span = Span::new(0, block.len());
         Self { block, span }
     }
 

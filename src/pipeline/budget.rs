@@ -1,142 +1,222 @@
-//! The one budget for what clients make the broker hold: backlogs, partial requests and
-//! queued transactions. When it is exceeded, the core with the largest holder evicts.
+//! The one budget for what clients make the broker hold.
+//!
+//! While it is exceeded, no core reads. Each reports the [`Rank`] of its worst client, and the core
+//! with the highest evicts.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
 use super::Doorbell;
+use super::listings::Listings;
 use crate::routing::CoreId;
 
 /// A core keeps changes smaller than this to itself, so that it seldom writes shared memory.
 const SLACK_BYTES: usize = 32 << 10;
 
-/// These figures order nothing but the summons, which the doorbell's fences cover.
-struct Budget {
-    /// Signed, because one core may post a release before another has posted the charge.
-    used_bytes: CachePadded<AtomicIsize>,
-    cores: Box<[CachePadded<Standing>]>,
+/// Who is disconnected first when room is needed: the highest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Nobody,
+    /// With the bytes that it holds.
+    Moving(usize),
+    /// With the time since its last progress.
+    Stalled(Duration),
+    Unauthenticated(usize),
 }
 
-struct Standing {
-    /// No holder on the core is much larger. It falls only when the core has looked.
-    largest_bytes: AtomicUsize,
-    summoned: AtomicBool,
+impl Rank {
+    /// Near ties are settled on the spot, so that equal clients do not bounce the duty between cores.
+    fn with_margin(self) -> Self {
+        match self {
+            Self::Nobody => self,
+            Self::Moving(bytes) => Self::Moving(bytes + bytes / 8),
+            Self::Stalled(time) => Self::Stalled(time + time / 8),
+            Self::Unauthenticated(_) => Self::Unauthenticated(usize::MAX),
+        }
+    }
+}
+
+/// Relaxed is enough: only a request for a review needs ordering, and the doorbell provides it.
+pub(super) struct Shared {
+    /// Signed, because one core may post a release before another has posted the charge.
+    used_bytes: CachePadded<AtomicIsize>,
+    limit_bytes: AtomicUsize,
+    /// What each core has reported since the budget was last within its limit.
+    ranks: Mutex<Box<[Option<Rank>]>>,
+    cores: Box<[CachePadded<Reviewer>]>,
+    pub listings: Listings,
+}
+
+struct Reviewer {
+    is_requested: AtomicBool,
     doorbell: Arc<Doorbell>,
 }
 
-/// One core's access to the budget.
-pub struct Ledger {
-    budget: Arc<Budget>,
-    core: CoreId,
-    unposted_bytes: isize,
-    pub limit_bytes: usize,
+impl Shared {
+    pub fn limit_bytes(&self) -> usize {
+        self.limit_bytes.load(Relaxed)
+    }
+
+    pub fn add(&self, bytes: isize) {
+        let before = self.used_bytes.fetch_add(bytes, Relaxed);
+        if self.exceeds(before) != self.exceeds(before + bytes) {
+            self.start_afresh();
+        }
+    }
+
+    /// Wakes every core: to report its rank, or to read again.
+    fn start_afresh(&self) {
+        self.ranks().fill(None);
+        self.cores.iter().for_each(|core| core.request());
+    }
+
+    fn exceeds(&self, used_bytes: isize) -> bool {
+        usize::try_from(used_bytes).is_ok_and(|used| used > self.limit_bytes())
+    }
+
+    fn ranks(&self) -> MutexGuard<'_, Box<[Option<Rank>]>> {
+        self.ranks.lock().expect("a panic ends the process")
+    }
 }
 
-impl Ledger {
+impl Reviewer {
+    fn request(&self) {
+        self.is_requested.store(true, Relaxed);
+        self.doorbell.ring();
+    }
+}
+
+/// One core's access to the budget.
+pub struct Budget {
+    pub(super) shared: Arc<Shared>,
+    core: CoreId,
+    unposted_bytes: isize,
+}
+
+impl Budget {
     pub fn for_each_core(doorbells: &[Arc<Doorbell>]) -> impl Iterator<Item = Self> + use<> {
-        let standing = |doorbell| Standing {
-            largest_bytes: AtomicUsize::new(0),
-            summoned: AtomicBool::new(false),
-            doorbell,
+        let reviewer = |doorbell: &Arc<Doorbell>| {
+            CachePadded::new(Reviewer {
+                is_requested: AtomicBool::new(false),
+                doorbell: Arc::clone(doorbell),
+            })
         };
-        let budget = Arc::new(Budget {
+        let shared = Arc::new(Shared {
             used_bytes: CachePadded::default(),
-            cores: doorbells
-                .iter()
-                .cloned()
-                .map(standing)
-                .map(CachePadded::new)
-                .collect(),
+            limit_bytes: AtomicUsize::new(usize::MAX),
+            ranks: Mutex::new(vec![None; doorbells.len()].into()),
+            cores: doorbells.iter().map(reviewer).collect(),
+            listings: Listings::default(),
         });
         (0..doorbells.len() as u16).map(move |core| Self {
-            budget: Arc::clone(&budget),
+            shared: Arc::clone(&shared),
             core: CoreId(core),
             unposted_bytes: 0,
-            limit_bytes: usize::MAX,
         })
     }
 
-    /// Has this core look at its holders again, since the limit may have fallen.
-    pub fn set_limit(&mut self, limit_bytes: usize) {
-        self.limit_bytes = limit_bytes;
-        self.own().summoned.store(true, Relaxed);
+    /// For the last port, if it has no clients and so must not be waited for.
+    pub fn withdraw(self) {
+        let mut ranks = self.shared.ranks();
+        *ranks = ranks[..self.core.index()].into();
+    }
+
+    pub fn set_limit(&self, limit_bytes: usize) {
+        if self.shared.limit_bytes.swap(limit_bytes, Relaxed) != limit_bytes {
+            self.shared.start_afresh();
+        }
     }
 
     #[inline]
     pub fn adjust(&mut self, added_bytes: usize, freed_bytes: usize) {
         self.unposted_bytes += added_bytes.cast_signed() - freed_bytes.cast_signed();
-    }
-
-    /// Lets the other cores know that some client here holds this much.
-    #[inline]
-    pub fn note_holder(&self, bytes: usize) {
-        if bytes > self.own().largest_bytes.load(Relaxed) + SLACK_BYTES {
-            self.own().largest_bytes.store(bytes, Relaxed);
-        }
-    }
-
-    /// Whether this core should compare its holders with the others'.
-    #[inline]
-    pub fn needs_review(&mut self) -> bool {
-        let was_summoned = self.is_summoned() && self.own().summoned.swap(false, Relaxed);
-        let has_grown = self.unposted_bytes > 0;
         if self.unposted_bytes.unsigned_abs() >= SLACK_BYTES {
             self.post();
-            return (has_grown || was_summoned) && self.is_exceeded();
         }
-        was_summoned && self.is_exceeded()
-    }
-
-    pub fn is_summoned(&self) -> bool {
-        self.own().summoned.load(Relaxed)
-    }
-
-    /// Whether this core's largest holder must go. If another core's must, that core is summoned.
-    pub fn must_evict(&mut self, largest_bytes: usize) -> bool {
-        self.post();
-        self.own().largest_bytes.store(largest_bytes, Relaxed);
-        if !self.is_exceeded() {
-            return false;
-        }
-        let size = |core: &&CachePadded<Standing>| core.largest_bytes.load(Relaxed);
-        let leader = self
-            .budget
-            .cores
-            .iter()
-            .max_by_key(size)
-            .expect("there is a core");
-        // Near ties are settled here, so that equal holders do not bounce the duty between cores.
-        if largest_bytes >= size(&leader) / 8 * 7 {
-            return largest_bytes > 0;
-        }
-        leader.summoned.store(true, Relaxed);
-        leader.doorbell.ring();
-        false
     }
 
     /// Shares this core's changes, however small.
     pub fn post(&mut self) {
         if self.unposted_bytes != 0 {
-            self.budget
-                .used_bytes
-                .fetch_add(self.unposted_bytes, Relaxed);
-            self.unposted_bytes = 0;
+            self.shared.add(std::mem::take(&mut self.unposted_bytes));
         }
+    }
+
+    /// Has this core rank its clients again, if the budget is exceeded.
+    pub fn request_review(&self) {
+        self.own().is_requested.store(true, Relaxed);
+    }
+
+    pub fn is_review_requested(&self) -> bool {
+        self.own().is_requested.load(Relaxed)
+    }
+
+    /// Whether this core must rank its clients now.
+    #[inline]
+    pub fn needs_review(&mut self) -> bool {
+        let is_requested =
+            self.is_review_requested() && self.own().is_requested.swap(false, Relaxed);
+        if self.is_exceeded() {
+            self.post();
+        }
+        is_requested && self.is_exceeded()
+    }
+
+    /// Reports this core's worst client, and returns whether that must go. Otherwise the duty
+    /// passes to the core that has a worse one, or to the last that has yet to report.
+    pub fn must_evict(&mut self, rank: Rank) -> bool {
+        self.post();
+        let mut ranks = self.shared.ranks();
+        if !self.is_exceeded() {
+            return false;
+        }
+        ranks[self.core.index()] = Some(rank);
+        let (leader, &highest) =
+            (ranks.iter().enumerate().max_by_key(|&(_, rank)| rank)).expect("there is a core");
+        if ranks.contains(&None) {
+            return false;
+        } else if Some(rank.with_margin()) >= highest {
+            return rank != Rank::Nobody;
+        }
+        drop(ranks);
+        self.shared.cores[leader].request();
+        false
     }
 
     /// Of all cores, as far as they have posted.
     pub fn used_bytes(&self) -> usize {
-        self.budget.used_bytes.load(Relaxed).try_into().unwrap_or(0)
-    }
-
-    pub fn is_exceeded(&self) -> bool {
-        self.used_bytes() > self.limit_bytes
+        self.shared.used_bytes.load(Relaxed).try_into().unwrap_or(0)
     }
 
     #[inline]
-    fn own(&self) -> &Standing {
-        &self.budget.cores[self.core.index()]
+    pub fn is_exceeded(&self) -> bool {
+        self.shared.exceeds(self.shared.used_bytes.load(Relaxed))
+    }
+
+    /// For memory that no single client holds.
+    pub fn reserve(&self, bytes: usize) -> Reservation {
+        self.shared.add(bytes.cast_signed());
+        let budget = Arc::clone(&self.shared);
+        Reservation { budget, bytes }
+    }
+
+    #[inline]
+    fn own(&self) -> &Reviewer {
+        &self.shared.cores[self.core.index()]
+    }
+}
+
+/// Counts against the budget until it is dropped, on whichever core.
+pub struct Reservation {
+    budget: Arc<Shared>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.budget.add(-self.bytes.cast_signed());
     }
 }

@@ -10,7 +10,10 @@ use super::survey::Survey;
 use super::{Hold, Requests};
 use crate::client::ClientId;
 use crate::resp::{Protocol, Span, Writer};
-use crate::routing::{CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Target};
+use crate::routing::{
+    Addition, Admission, CoreId, GroupId, Kind, NameHash, NameHasher, NameTable, PerKind, Refusal,
+    Target, Usage,
+};
 
 const FORESEEN_STEPS: usize = 1024;
 const FORESEEN_TEXT_BYTES: usize = 32 << 10;
@@ -30,17 +33,25 @@ pub struct BatchBuilder {
     /// the plan is applied. A key is a [`GroupId`]. It can be reused at once,
     /// because every later stage sees the leave before the next join.
     groups: PerKind<NameTable<u32>>,
+    pub admission: Admission,
     plan: Plan,
     has_published: bool,
 }
 
 impl BatchBuilder {
-    pub fn new(core: CoreId, shards: usize, hasher: NameHasher, gate: Option<CoreId>) -> Self {
+    pub fn new(
+        core: CoreId,
+        shards: usize,
+        hasher: NameHasher,
+        gate: Option<CoreId>,
+        usage: Arc<Usage>,
+    ) -> Self {
         Self {
             core,
             gate,
             hasher,
             groups: PerKind::default(),
+            admission: Admission::new(usage, shards),
             plan: empty_plan(shards),
             has_published: false,
         }
@@ -75,6 +86,7 @@ impl BatchBuilder {
 
     pub fn take(&mut self, now: Duration) -> Plan {
         self.plan.made_at = now;
+        self.admission.post();
         // The next batch is likely to be about as large, and growing copies.
         let mut next = empty_plan(self.plan.parts.len());
         next.steps
@@ -119,7 +131,6 @@ impl BatchBuilder {
             hash,
             channel,
             traffic,
-            publisher: client,
         };
         let job = self.job(self.owner(hash), Job::Route(route));
         self.step(Step::Publish(Publish {
@@ -129,6 +140,22 @@ impl BatchBuilder {
             messages: traffic.messages as u32,
             job,
         }));
+    }
+
+    /// Makes room for subscriptions to all of the names, which must then be joined, or to none.
+    pub fn admit<'a>(
+        &mut self,
+        session_id: u64,
+        kind: Kind,
+        names: impl Iterator<Item = &'a [u8]> + Clone,
+        is_member: impl Fn(GroupId) -> bool,
+    ) -> Result<(), Refusal> {
+        let look_up = |name: &[u8]| match self.groups[kind].find(self.hasher.hash(name), name) {
+            Some(group) if is_member(GroupId(group)) => Addition::Nothing,
+            Some(_) => Addition::Member,
+            None => Addition::Group,
+        };
+        self.admission.admit(session_id, kind, names, look_up)
     }
 
     /// Subscribes the client, unless `is_new` says that it is in the name's group already.
@@ -141,12 +168,15 @@ impl BatchBuilder {
     ) {
         let hash = self.hasher.hash(name);
         let group = GroupId(self.groups[kind].find_or_insert(hash, name));
-        if is_new(group) {
-            *self.groups[kind].value_mut(group.0) += 1;
-            let name = append(&mut self.plan.text, name);
-            self.change(kind, hash, Job::Join(self.target(kind, group), hash, name));
-            self.step(Step::Join(client, kind, group, name));
+        if !is_new(group) {
+            return self.admission.add(kind, name, Addition::Nothing);
         }
+        let members = self.groups[kind].value_mut(group.0);
+        *members += 1;
+        self.admission.add(kind, name, addition_of_member(*members));
+        let name = append(&mut self.plan.text, name);
+        self.change(kind, hash, Job::Join(self.target(kind, group), hash, name));
+        self.step(Step::Join(client, kind, group, name));
     }
 
     /// Unsubscribes the client from a group that it is in.
@@ -155,6 +185,8 @@ impl BatchBuilder {
         let hash = self.hasher.hash(groups.name(group.0));
         let name = append(&mut self.plan.text, groups.name(group.0));
         let members = groups.value_mut(group.0);
+        self.admission
+            .remove(kind, name.of(&self.plan.text), addition_of_member(*members));
         *members -= 1;
         if *members == 0 {
             groups.remove(hash, group.0);
@@ -257,6 +289,14 @@ impl BatchBuilder {
     fn target(&self, kind: Kind, group: GroupId) -> Target {
         let core = self.core;
         Target { core, kind, group }
+    }
+}
+
+fn addition_of_member(number: u32) -> Addition {
+    if number == 1 {
+        Addition::Group
+    } else {
+        Addition::Member
     }
 }
 

@@ -196,14 +196,14 @@ mod tests {
     use std::task::Waker;
 
     use super::*;
-    use crate::pipeline::{Doorbell, Ledger};
+    use crate::pipeline::{Budget, Doorbell};
 
     #[test]
     fn a_stretch_that_reaches_nobody_leaves_nothing() {
         let doorbell = Arc::new(Doorbell::new(Waker::noop().clone()));
-        let ledger = Ledger::for_each_core(&[doorbell]).next().unwrap();
+        let budget = Budget::for_each_core(&[doorbell]).next().unwrap();
         let mut cohorts = Cohorts::default();
-        cohorts.form([].into_iter(), &Groups::default(), &Outboxes::new(ledger));
+        cohorts.form([].into_iter(), &Groups::default(), &Outboxes::new(budget));
         assert!(cohorts.cohorts.is_empty());
     }
 }

@@ -9,12 +9,33 @@ use super::{Doorbell, Limits};
 /// atomic operation both returns credit and tells whether it had run out.
 const ONE_BATCH: u64 = 1 << 48;
 
+/// Which commands a batch may hold. Each level includes those before it, and has credit of its
+/// own, so that a flood at one level shuts out no other.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clearance {
+    /// Those that do not wait at the fence, such as subscription changes.
+    #[default]
+    Unfenced,
+    Queries,
+    Publishes,
+}
+
+impl Clearance {
+    pub const ALL: [Self; 3] = [Self::Unfenced, Self::Queries, Self::Publishes];
+
+    pub fn limits(self, limits: Limits) -> Limits {
+        let parts = if self == Self::Publishes { 1 } else { 8 };
+        Limits {
+            credit_batches: limits.credit_batches.div_ceil(parts),
+            ..limits
+        }
+    }
+}
+
 /// Any credit admits a whole batch, however large, so no command can be too big to start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Funds {
     None,
-    /// Only for commands that do not wait at the fence.
-    Changes,
     /// The second half is kept for connections with no publish in flight, so
     /// that a flood cannot shut them out.
     Reserve,
@@ -66,7 +87,6 @@ impl Credit {
         match (is_under(2), is_under(1)) {
             (true, _) => Funds::Ample,
             (_, true) => Funds::Reserve,
-            _ if batches < self.limits.most_batches() => Funds::Changes,
             _ => Funds::None,
         }
     }

@@ -9,7 +9,7 @@ use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
 use super::replies::Replies;
 use super::unflushed::Unflushed;
-use super::{Ledger, cohorts};
+use super::{Budget, cohorts};
 use crate::routing::CoreId;
 
 /// A shorter stretch cannot repay its cohorts.
@@ -37,15 +37,20 @@ struct Cursor {
 }
 
 impl Delivery {
-    pub fn new(core: CoreId, ledger: Ledger) -> Self {
+    pub fn new(core: CoreId, budget: Budget) -> Self {
         Self {
             core,
             fan_out: FanOut::new(core),
-            outboxes: Outboxes::new(ledger),
+            outboxes: Outboxes::new(budget),
             paused: None,
             reply_lane: Lane::Replies,
             unflushed: Unflushed::default(),
         }
+    }
+
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.outboxes.budget.set_limit(bytes);
+        self.fan_out.fit_to_budget(bytes);
     }
 
     pub fn has_groups(&self) -> bool {

@@ -12,6 +12,8 @@ use crate::routing::{CACHED_NAMES, CoreId, Target};
 
 /// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
 const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
+/// Or this part of a small budget, to which it is not charged.
+const BUDGET_PARTS: usize = 16;
 
 pub struct FanOut {
     core: CoreId,
@@ -19,6 +21,7 @@ pub struct FanOut {
     cohorts: Cohorts,
     /// Of a run that has had to pause, the pushes that are made already.
     pushes_made: usize,
+    room_bytes: usize,
     pub made: Tally,
     pub flushed: Tally,
 }
@@ -38,6 +41,7 @@ impl FanOut {
             groups: Groups::default(),
             cohorts: Cohorts::default(),
             pushes_made: 0,
+            room_bytes: MAX_UNFLUSHED_BYTES,
             made: Tally::default(),
             flushed: Tally::default(),
         }
@@ -45,7 +49,11 @@ impl FanOut {
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.made.bytes - self.flushed.bytes < MAX_UNFLUSHED_BYTES
+        self.made.bytes - self.flushed.bytes < self.room_bytes
+    }
+
+    pub fn fit_to_budget(&mut self, budget_bytes: usize) {
+        self.room_bytes = (budget_bytes / BUDGET_PARTS).clamp(1, MAX_UNFLUSHED_BYTES);
     }
 
     /// Loads the groups that a batch reaches, so that their cache misses overlap.
@@ -151,7 +159,7 @@ impl FanOut {
                 #[inline(always)]
                 |outbox| framing.copy_to(outbox),
             );
-        } else if !framing.is_short() || outboxes.has_laggards() {
+        } else if !framing.is_short() || outboxes.has_slow_consumers() {
             self.made.bytes += framing.copied_bytes() + members.len() * size_of::<Chunk>();
             share(framing, members, outboxes);
         } else {

@@ -4,15 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{Batch, REFUSED, Step};
+use super::batch::{Batch, Step};
 use super::frames::kind_of;
 use super::survey::Survey;
-use super::{BatchBuilder, Block, Funds, Port, Publisher, Requests, Rings, Stamp};
+use super::{BatchBuilder, Block, Clearance, Funds, Loan, Port, Publisher, Requests, Rings, Stamp};
 use crate::client::ClientId;
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer};
 use crate::routing::NameHasher;
 
-/// Other nodes' messages cannot be refused or paused for their cost, so their batches are small.
+/// Every later batch of this node waits for these, so they are small.
 const BATCH_RUNS: usize = 256;
 const BATCH_BYTES: usize = 256 << 10;
 const REMOTE: Publisher = Publisher {
@@ -26,7 +26,7 @@ pub struct Gate {
     words: Vec<Span>,
 }
 
-/// A batch with publishes of this node. It holds its core's credit until it is dropped.
+/// A batch with publishes of this node.
 pub struct Outgoing(Arc<Batch>);
 
 #[derive(Debug)]
@@ -35,14 +35,20 @@ pub struct NotAMessage;
 impl Gate {
     /// Takes the last port, and has the others send it their publishes.
     pub fn split_off(ports: &mut Vec<Port>) -> Self {
-        let Port { rings, hasher, .. } = ports.pop().expect("the link has a port");
+        let Port {
+            rings,
+            hasher,
+            budget,
+            ..
+        } = ports.pop().expect("the link has a port");
         ports
             .iter_mut()
             .for_each(|port| port.gate = Some(rings.core));
-        // It has no clients whose subscriptions anybody would have to wait for.
+        // It has no clients whose subscriptions or rank anybody would have to wait for.
+        budget.withdraw();
         rings.fence.advance(Stamp::MAX);
         Self {
-            batch: BatchBuilder::new(rings.core, ports.len(), hasher, None),
+            batch: BatchBuilder::new(rings.core, ports.len(), hasher, None, Arc::default()),
             rings,
             words: Vec::new(),
         }
@@ -52,8 +58,8 @@ impl Gate {
         self.batch.hasher()
     }
 
-    pub fn funds(&self) -> Funds {
-        self.rings.funds()
+    pub fn has_credit(&self, clearance: Clearance) -> bool {
+        self.rings.funds(clearance) == Funds::Ample
     }
 
     pub fn has_batches_waiting(&self) -> bool {
@@ -94,7 +100,7 @@ impl Gate {
             }
         }
         if length > 0 {
-            self.submit(frames[..length].to_vec(), now);
+            self.submit(frames[..length].to_vec(), now, Clearance::Publishes);
         }
         Ok(length)
     }
@@ -102,24 +108,25 @@ impl Gate {
     /// The gate must have credit.
     pub fn survey(&mut self, survey: Box<dyn Survey>, now: Duration) {
         self.batch.survey(survey, None);
-        self.submit(Vec::new(), now);
+        self.submit(Vec::new(), now, Clearance::Queries);
     }
 
-    fn submit(&mut self, input: Vec<u8>, now: Duration) {
+    fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance) {
         self.rings
-            .submit(Block::new(input, None), self.batch.take(now));
+            .submit(Block::new(input, None), self.batch.take(now), clearance);
     }
 }
 
 impl Outgoing {
+    /// Keeping this slows the batch's core's publishers, and nobody else.
+    pub fn loan(&self) -> Arc<Loan> {
+        Arc::clone(&self.0.loan)
+    }
+
     /// Runs of whole RESP2 `message` and `smessage` frames.
     pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
         let batch = &*self.0;
-        batch.plan.steps.iter().filter_map(|step| match step {
-            Step::Publish(run) if batch.outcome(run.job).0 != REFUSED => {
-                Some(run.frames.of(&batch.input))
-            }
-            _ => None,
-        })
+        let runs = batch.plan.steps.iter().filter_map(Step::as_publish);
+        runs.map(|run| run.frames.of(&batch.input))
     }
 }

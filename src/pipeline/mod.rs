@@ -16,7 +16,6 @@ mod budget;
 mod builder;
 mod cohorts;
 mod core_set;
-mod costly_patterns;
 mod credit;
 mod deliver;
 mod doorbell;
@@ -26,51 +25,46 @@ mod frames;
 mod gate;
 mod groups;
 mod hold;
-mod laggards;
+mod listings;
 mod outbox;
 mod outboxes;
 mod replies;
 mod requests;
 mod sequencer;
 mod shard;
+mod slow_consumers;
 mod survey;
 mod sync;
 mod unflushed;
 
 pub(crate) use block::{Block, Spares};
-pub(crate) use budget::Ledger;
+pub(crate) use budget::{Budget, Rank};
 pub(crate) use builder::{BatchBuilder, Publisher};
 pub use core_set::{CoreSet, MAX_CORES};
-pub(crate) use credit::{Funds, Loan};
+pub(crate) use credit::{Clearance, Funds, Loan};
 pub(crate) use deliver::Delivery;
 pub use doorbell::Doorbell;
 pub(crate) use fence::Fence;
 pub use fence::Stamp;
-pub(crate) use gate::{Gate, Outgoing};
+pub(crate) use gate::Gate;
 pub(crate) use hold::{Hold, Holds};
+pub(crate) use listings::{Permit, Permits};
 pub use outboxes::Lane;
 pub(crate) use outboxes::{Notice, Outboxes};
 pub(crate) use requests::Requests;
 pub use sequencer::Port;
 pub(crate) use sequencer::Rings;
 pub(crate) use shard::Shard;
+pub(crate) use slow_consumers::STALL;
 pub(crate) use survey::{Clients, CoreView, survey};
 
 /// The bounds on the pipeline's queues.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The batches that one core may have in flight.
+    /// The batches of publishes that one core may have in flight.
     pub credit_batches: usize,
     /// A core starts no batch while this much of its input is in flight.
     pub credit_bytes: usize,
-}
-
-impl Limits {
-    /// A core that has used up its credit may still submit a few batches of subscription changes,
-    /// since every core's publishes wait for those.
-    pub fn most_batches(&self) -> usize {
-        self.credit_batches + self.credit_batches / 4
-    }
 }
 
 impl Default for Limits {

@@ -7,8 +7,9 @@ use std::mem;
 use smallvec::SmallVec;
 
 use super::block::Chunk;
-use super::budget::Ledger;
-use crate::resp::{Protocol, Span};
+use super::budget::Budget;
+use super::listings::Share;
+use crate::resp::Protocol;
 
 /// A longer tail becomes a chunk, so that a backlog is never moved as it grows.
 pub const TAIL_BYTES: usize = 128 << 10;
@@ -27,7 +28,7 @@ pub struct Outbox {
     chunk_bytes: usize,
     tail: Vec<u8>,
     /// How much of the backlog is due to a full socket. The rest is the broker's own doing.
-    arrears_bytes: usize,
+    blocked_bytes: usize,
     /// What the budget has been charged for: this many chunks at the front, and our own buffers.
     held_chunks: usize,
     held_own_bytes: usize,
@@ -37,7 +38,7 @@ pub struct Outbox {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flushed {
     All,
-    AllButArrears,
+    AllButBlocked,
     /// The broker is not keeping up with this socket.
     Part,
     SocketFull,
@@ -52,7 +53,7 @@ impl Outbox {
     /// Whether what is appended now may stay for long.
     #[inline]
     pub fn is_behind(&self) -> bool {
-        self.arrears_bytes > 0
+        self.blocked_bytes > 0
     }
 
     #[inline]
@@ -70,7 +71,13 @@ impl Outbox {
 
     /// Counts all that is waiting as the client's own fault.
     pub fn fall_behind(&mut self) {
-        self.arrears_bytes = self.len();
+        self.blocked_bytes = self.len();
+    }
+
+    pub fn listings(&self) -> impl Iterator<Item = &Share> {
+        self.chunks
+            .iter()
+            .filter_map(|chunk| chunk.block.listing_share())
     }
 
     /// Lends an empty outbox a buffer for its tail.
@@ -80,35 +87,32 @@ impl Outbox {
     }
 
     /// Charges the budget for all that the outbox now keeps alive.
-    pub fn hold(&mut self, ledger: &mut Ledger) {
+    pub fn hold(&mut self, budget: &mut Budget) {
         for chunk in self.chunks.range(self.held_chunks..) {
-            ledger.adjust(chunk.block.hold(), 0);
+            budget.adjust(chunk.block.hold(), 0);
         }
         self.held_chunks = self.chunks.len();
         let own_bytes = self.tail.capacity() + self.chunks.capacity() * size_of::<Chunk>();
-        ledger.adjust(own_bytes, mem::replace(&mut self.held_own_bytes, own_bytes));
+        budget.adjust(own_bytes, mem::replace(&mut self.held_own_bytes, own_bytes));
     }
 
     /// Lets go of buffers that are mostly other people's bytes, or empty, before a long wait.
-    pub fn compact(&mut self, ledger: &mut Ledger) {
+    pub fn compact(&mut self, budget: &mut Budget) {
         self.close_tail();
         self.tail = Vec::new();
-        self.hold(ledger);
+        self.hold(budget);
         for chunk in &mut self.chunks {
             if chunk.block.dwarfs(8 * chunk.span.len()) {
-                let copy = Chunk {
-                    block: chunk.block.excerpt(chunk.span),
-                    span: Span::new(0, chunk.span.len()),
-                };
-                ledger.adjust(copy.block.hold(), mem::replace(chunk, copy).block.release());
+                let copy = Chunk::whole(chunk.block.excerpt(chunk.span));
+                budget.adjust(copy.block.hold(), mem::replace(chunk, copy).block.release());
             }
         }
     }
 
     /// Drops whatever is unsent, and gives up all memory. Returns the tail's buffer.
-    pub fn vacate(&mut self, ledger: &mut Ledger) -> Vec<u8> {
+    pub fn vacate(&mut self, budget: &mut Budget) -> Vec<u8> {
         let held = self.chunks.range(..self.held_chunks);
-        ledger.adjust(
+        budget.adjust(
             0,
             self.held_own_bytes + held.map(|c| c.block.release()).sum::<usize>(),
         );
@@ -124,7 +128,7 @@ impl Outbox {
     /// Makes one write.
     pub fn flush(
         &mut self,
-        ledger: &mut Ledger,
+        budget: &mut Budget,
         send: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
     ) -> io::Result<Flushed> {
         if self.len() == 0 {
@@ -136,18 +140,18 @@ impl Outbox {
             result => result?,
         };
         drop(slices);
-        self.advance(sent_bytes, ledger);
+        self.advance(sent_bytes, budget);
         if sent_bytes < offered_bytes {
             self.fall_behind();
             return Ok(Flushed::SocketFull);
         }
-        // Part of each write counts against the arrears, so that a reader can catch up in a flood.
-        self.arrears_bytes = self
+        // Part of each write counts against the blocked bytes, so that a reader can catch up in a flood.
+        self.blocked_bytes = self
             .len()
-            .min(self.arrears_bytes.saturating_sub(sent_bytes / 4));
+            .min(self.blocked_bytes.saturating_sub(sent_bytes / 4));
         Ok(match self.len() {
             0 => Flushed::All,
-            left_bytes if left_bytes == self.arrears_bytes => Flushed::AllButArrears,
+            left_bytes if left_bytes == self.blocked_bytes => Flushed::AllButBlocked,
             _ => Flushed::Part,
         })
     }
@@ -167,7 +171,7 @@ impl Outbox {
         (slices, total_bytes)
     }
 
-    fn advance(&mut self, mut sent_bytes: usize, ledger: &mut Ledger) {
+    fn advance(&mut self, mut sent_bytes: usize, budget: &mut Budget) {
         if sent_bytes == self.len() {
             self.tail.clear();
         } else if sent_bytes > self.chunk_bytes {
@@ -183,7 +187,7 @@ impl Outbox {
             }
             if self.held_chunks > 0 {
                 self.held_chunks -= 1;
-                ledger.adjust(0, chunk.block.release());
+                budget.adjust(0, chunk.block.release());
             }
             self.chunks.pop_front();
         }

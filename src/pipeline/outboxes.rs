@@ -1,6 +1,6 @@
 //! All outboxes of one core: which to flush next, and when to give up on one.
 //!
-//! Unsent bytes are of two sorts. *Arrears* piled up behind a full socket: they
+//! Unsent bytes are of two sorts. *Blocked* ones piled up behind a full socket: they
 //! are charged to the budget and slow nobody. The rest waits only for this core:
 //! it evicts nobody, and its batches keep their credit until it has been offered
 //! to its sockets. A *mark* is a position in the queue of pushes, by which a batch
@@ -8,11 +8,13 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::mem;
 use std::time::Duration;
 
-use super::budget::Ledger;
-use super::laggards::{Laggards, exceeds_hard_limit};
+use super::block::{Block, Chunk};
+use super::budget::Budget;
 use super::outbox::{Flushed, Outbox, TAIL_BYTES};
+use super::slow_consumers::{SlowConsumer, SlowConsumers, exceeds_hard_limit};
 use crate::client::ClientId;
 use crate::config::{OutputLimit, OutputLimits};
 use crate::resp::Protocol;
@@ -20,8 +22,6 @@ use crate::telemetry::Eviction;
 
 /// Idle connections hold no buffer. The core keeps this much to lend them.
 const SPARE_BYTES: usize = 4 << 20;
-/// However small the budget, an outbox may take what all cores' credit lets arrive between flushes.
-const UNOFFERED_BYTES: usize = 128 << 20;
 
 /// Replies have a queue of their own, so that none waits for a large fan-out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +66,8 @@ struct Slot {
     stage: Stage,
     /// The number of its groups, which decides its class of output limit.
     subscriptions: u32,
+    /// What it adds to the core's `blocked_bytes`.
+    counted_bytes: usize,
 }
 
 impl Slot {
@@ -87,13 +89,16 @@ pub struct Outboxes {
     notices: Vec<(ClientId, Notice)>,
     spares: Vec<Vec<u8>>,
     spare_bytes: usize,
-    laggards: Laggards,
-    pub ledger: Ledger,
+    slow_consumers: SlowConsumers,
+    /// The backlogs of all slow consumers, and the longest since the last tick.
+    pub blocked_bytes: usize,
+    pub largest_backlog_bytes: usize,
+    pub budget: Budget,
     pub limits: OutputLimits,
 }
 
 impl Outboxes {
-    pub fn new(ledger: Ledger) -> Self {
+    pub fn new(budget: Budget) -> Self {
         Self {
             slots: Vec::new(),
             queues: Default::default(),
@@ -102,8 +107,10 @@ impl Outboxes {
             notices: Vec::new(),
             spares: Vec::new(),
             spare_bytes: 0,
-            laggards: Laggards::default(),
-            ledger,
+            slow_consumers: SlowConsumers::default(),
+            blocked_bytes: 0,
+            largest_backlog_bytes: 0,
+            budget,
             limits: OutputLimits::default(),
         }
     }
@@ -128,16 +135,23 @@ impl Outboxes {
         write(outbox);
         if outbox.is_behind() {
             self.charge(client);
-        } else if outbox.len() > self.ledger.limit_bytes.max(UNOFFERED_BYTES) {
-            self.evict(client, Eviction::Budget);
         }
+    }
+
+    pub fn append_listing(&mut self, client: ClientId, mut reply: Vec<u8>) {
+        reply.shrink_to_fit();
+        let listing = Chunk::whole(Block::listing(reply, &self.budget));
+        if let Some(consumer) = self.slow_consumers.get_mut(&client) {
+            consumer.has_listing = true;
+        }
+        self.append(client, Lane::Pushes, |outbox| outbox.share(listing));
     }
 
     /// Drops the backlog. What was sent stays a gap-free prefix, because nothing follows it.
     pub fn abandon(&mut self, client: ClientId) {
-        self.laggards.remove(client);
+        self.catch_up(client);
         let slot = &mut self.slots[client.index()];
-        slot.outbox.vacate(&mut self.ledger);
+        slot.outbox.vacate(&mut self.budget);
         if slot.stage == Stage::Open {
             slot.stage = Stage::Sealed;
         }
@@ -156,22 +170,42 @@ impl Outboxes {
         self.abandon(client);
     }
 
-    pub fn evict_overdue(&mut self, now: Duration) {
-        let backlog = |client: ClientId| self.slots[client.index()].backlog(&self.limits);
-        for (client, reason) in self.laggards.overdue(now, backlog) {
-            self.evict(client, reason);
+    /// Enforces the output limits that depend on time.
+    pub fn tick(&mut self, now: Duration) {
+        self.slow_consumers.shrink_to(2 * self.slow_consumers.len());
+        self.largest_backlog_bytes = 0;
+        let mut overdue = Vec::new();
+        for (&client, consumer) in &mut self.slow_consumers {
+            let slot = &self.slots[client.index()];
+            let (bytes, limit) = slot.backlog(&self.limits);
+            self.largest_backlog_bytes = self.largest_backlog_bytes.max(bytes);
+            overdue.extend(consumer.is_past_limit(now, bytes, limit).then_some(client));
+            // Other listings must not wait for it. It still counts against the budget.
+            if consumer.has_listing && consumer.is_stalled(now) {
+                consumer.has_listing = false;
+                slot.outbox.listings().for_each(|share| share.give_up());
+            }
+        }
+        for client in overdue {
+            self.evict(client, Eviction::OutputLimit);
         }
     }
 
     #[inline]
-    pub fn has_laggards(&self) -> bool {
-        !self.laggards.is_empty()
+    pub fn has_slow_consumers(&self) -> bool {
+        !self.slow_consumers.is_empty()
     }
 
-    pub fn laggards(&self) -> impl Iterator<Item = (ClientId, usize)> {
-        self.laggards
-            .clients()
-            .map(|client| (client, self.backlog_bytes(client)))
+    pub fn slow_consumers(&self) -> impl Iterator<Item = ClientId> {
+        self.slow_consumers.keys().copied()
+    }
+
+    pub fn slow_consumer(&self, client: ClientId) -> Option<&SlowConsumer> {
+        self.slow_consumers.get(&client)
+    }
+
+    pub fn slow_consumer_mut(&mut self, client: ClientId) -> Option<&mut SlowConsumer> {
+        self.slow_consumers.get_mut(&client)
     }
 
     pub fn backlog_bytes(&self, client: ClientId) -> usize {
@@ -238,6 +272,7 @@ impl Outboxes {
         &mut self,
         lane: Lane,
         send: impl FnOnce(ClientId, &[IoSlice]) -> io::Result<usize>,
+        now: impl FnOnce() -> Duration,
     ) -> bool {
         let Some(client) = self.queues[lane as usize].pop_front() else {
             return false;
@@ -247,10 +282,10 @@ impl Outboxes {
         let len_before = slot.outbox.len();
         match slot
             .outbox
-            .flush(&mut self.ledger, |slices| send(client, slices))
+            .flush(&mut self.budget, |slices| send(client, slices))
         {
             Ok(Flushed::All) => self.settle(client),
-            Ok(Flushed::AllButArrears) => self.enqueue(client, Lane::Pushes),
+            Ok(Flushed::AllButBlocked) => self.enqueue(client, Lane::Pushes),
             Ok(Flushed::Part) => {
                 self.enqueue(client, Lane::Pushes);
                 self.unfinished_mark = self.mark();
@@ -262,7 +297,10 @@ impl Outboxes {
                 self.settle(client);
             }
         }
-        self.review(client, len_before);
+        match self.slots[client.index()].outbox.is_behind() {
+            true => self.review(client, len_before, now()),
+            false => self.catch_up(client),
+        }
         true
     }
 
@@ -277,7 +315,7 @@ impl Outboxes {
 
     /// Gives a connection's notices in the order in which they arose.
     pub fn take_notices(&mut self) -> Vec<(ClientId, Notice)> {
-        std::mem::take(&mut self.notices)
+        mem::take(&mut self.notices)
     }
 
     pub fn release_spares(&mut self) {
@@ -299,17 +337,27 @@ impl Outboxes {
         self.queues[lane as usize].push_back(client);
     }
 
-    /// After a flush, notes whether the client is behind.
-    fn review(&mut self, client: ClientId, len_before: usize) {
+    /// After a flush that has left the client behind.
+    fn review(&mut self, client: ClientId, len_before: usize, now: Duration) {
         let slot = &mut self.slots[client.index()];
-        if !slot.outbox.is_behind() {
-            return self.laggards.remove(client);
-        }
         let (len, limit) = slot.backlog(&self.limits);
-        if self.laggards.on_flush(client, len < len_before, len, limit) {
-            slot.outbox.compact(&mut self.ledger);
+        let consumer = self.slow_consumers.entry(client).or_insert_with(|| {
+            slot.outbox.compact(&mut self.budget);
+            // What it holds may be charged already, so the budget may have been waiting for it.
+            self.budget.request_review();
+            SlowConsumer::new(now, slot.outbox.listings().next().is_some())
+        });
+        if len < len_before {
+            consumer.on_progress(now);
         }
+        consumer.on_backlog(len, limit);
         self.charge(client);
+    }
+
+    fn catch_up(&mut self, client: ClientId) {
+        if self.has_slow_consumers() && self.slow_consumers.remove(&client).is_some() {
+            self.blocked_bytes -= mem::take(&mut self.slots[client.index()].counted_bytes);
+        }
     }
 
     /// Only a client that is behind is charged and held to its limit: backlog
@@ -317,13 +365,12 @@ impl Outboxes {
     #[inline(never)]
     fn charge(&mut self, client: ClientId) {
         let slot = &mut self.slots[client.index()];
-        slot.outbox.hold(&mut self.ledger);
+        slot.outbox.hold(&mut self.budget);
         let (len, limit) = slot.backlog(&self.limits);
-        self.ledger.note_holder(len);
+        self.blocked_bytes = self.blocked_bytes + len - mem::replace(&mut slot.counted_bytes, len);
+        self.largest_backlog_bytes = self.largest_backlog_bytes.max(len);
         if exceeds_hard_limit(len, limit) {
             self.evict(client, Eviction::OutputLimit);
-        } else if len > self.ledger.limit_bytes {
-            self.evict(client, Eviction::Budget);
         }
     }
 
@@ -331,7 +378,7 @@ impl Outboxes {
     fn settle(&mut self, client: ClientId) {
         let slot = &mut self.slots[client.index()];
         slot.flow = Flow::Empty;
-        let buffer = slot.outbox.vacate(&mut self.ledger);
+        let buffer = slot.outbox.vacate(&mut self.budget);
         if (1..=2 * TAIL_BYTES).contains(&buffer.capacity()) && self.spare_bytes < SPARE_BYTES {
             self.spare_bytes += buffer.capacity();
             self.spares.push(buffer);

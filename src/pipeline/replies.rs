@@ -1,15 +1,14 @@
 //! Writes the replies that a batch's steps stand for.
 
-use super::batch::{Batch, REFUSED, Step};
+use super::batch::{Batch, Step};
 use super::outboxes::{Lane, Outboxes};
 use crate::client::ClientId;
 use crate::resp::{Protocol, Writer};
-use crate::telemetry::Eviction;
 
 /// An outbox's limits are checked between appends.
 const RUNS_AT_ONCE: usize = 1024;
-const REFUSAL: &[u8] = b"-ERR not published: too many patterns must be tried for this message, \
-    or for those sent together with it\r\n";
+/// A survey's reply of this size keeps a buffer of its own, and counts as a listing until it is read.
+const LISTING_BYTES: usize = 32 << 10;
 
 pub struct Replies<'a> {
     pub outboxes: &'a mut Outboxes,
@@ -45,19 +44,20 @@ impl Replies<'_> {
             Step::Publish(run) if run.is_answered => {
                 return self.answer_publishes(run.client, steps);
             }
-            // It has asked for no errors, and must not take its messages for delivered.
-            Step::Publish(run) if batch.outcome(run.job).0 == REFUSED => {
-                self.outboxes.evict(run.client, Eviction::Patterns)
-            }
             Step::Count(client, job) => {
                 self.reply(client, |out| write_counts(out, batch.outcome(job).0, 1))
             }
             Step::Reply(client, text) => self.reply(client, |out| {
                 out.extend_from_slice(text.of(&batch.plan.text));
             }),
-            Step::Survey(client, protocol, index) => self.reply(client, |out| {
-                batch.plan.surveys[index].answer(&mut Writer::new(out, protocol));
-            }),
+            Step::Survey(client, protocol, index) => {
+                let mut reply = Vec::new();
+                batch.plan.surveys[index].answer(&mut Writer::new(&mut reply, protocol));
+                match reply.len() {
+                    ..LISTING_BYTES => self.reply(client, |out| out.append(&mut reply)),
+                    _ => self.outboxes.append_listing(client, reply),
+                }
+            }
             _ => {}
         }
         1
@@ -86,10 +86,7 @@ impl Replies<'_> {
 #[inline(always)]
 fn write_counts(out: &mut Vec<u8>, count: u64, times: u32) {
     let start = out.len();
-    match count {
-        REFUSED => out.extend_from_slice(REFUSAL),
-        _ => _ = Writer::new(out, Protocol::Resp2).integer(count),
-    }
+    Writer::new(out, Protocol::Resp2).integer(count);
     if times > 1 {
         let end = start + (out.len() - start) * times as usize;
         while out.len() < end {

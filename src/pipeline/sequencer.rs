@@ -10,11 +10,11 @@ use crossbeam_utils::CachePadded;
 
 use super::batch::{Batch, Plan, Ticket};
 use super::core_set::CoreSet;
-use super::credit::{Credit, Funds, Loan};
+use super::credit::{Clearance, Credit, Funds, Loan};
 use super::fence::{Fence, Stamp};
 use super::sync::crossbeam_channel::{self, Receiver, Sender};
 use super::sync::{AtomicUsize, Mutex, MutexGuard, Ordering};
-use super::{Block, Doorbell, Holds, Ledger, Limits, MAX_CORES};
+use super::{Block, Budget, Doorbell, Holds, Limits, MAX_CORES};
 use crate::routing::{CoreId, NameHasher};
 
 struct Sequencer {
@@ -42,7 +42,7 @@ struct Matched {
 pub struct Port {
     pub(crate) rings: Rings,
     pub(crate) hasher: NameHasher,
-    pub(crate) ledger: Ledger,
+    pub(crate) budget: Budget,
     pub(crate) holds: Holds,
     /// Comes after the cores, if there is a link to other nodes.
     pub(crate) gate: Option<CoreId>,
@@ -53,7 +53,8 @@ pub struct Rings {
     pub core: CoreId,
     pub fence: Fence,
     sequencer: Arc<Sequencer>,
-    credit: Arc<Credit>,
+    /// Indexed by [`Clearance`].
+    credit: [Arc<Credit>; 3],
     to_match: Receiver<Arc<Batch>>,
     to_apply: Receiver<Arc<Batch>>,
 }
@@ -62,13 +63,16 @@ impl Port {
     /// Joins as many cores as there are doorbells.
     pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
         assert!(doorbells.len() <= MAX_CORES);
-        let ring = || crossbeam_channel::bounded(doorbells.len() * limits.most_batches());
+        let limits = Clearance::ALL.map(|clearance| clearance.limits(limits));
+        let credit_batches: usize = limits.iter().map(|limits| limits.credit_batches).sum();
+        let ring = || crossbeam_channel::bounded(doorbells.len() * credit_batches);
         let (cores, outlets): (Vec<_>, Vec<_>) = doorbells
             .iter()
             .map(|doorbell| {
                 let ((to_match, matching), (to_apply, applying)) = (ring(), ring());
                 let doorbell = Arc::clone(doorbell);
-                let credit = Arc::new(Credit::new(limits, Arc::clone(&doorbell)));
+                let credit =
+                    limits.map(|limits| Arc::new(Credit::new(limits, Arc::clone(&doorbell))));
                 let inlets = Inlets {
                     to_match,
                     to_apply,
@@ -82,11 +86,11 @@ impl Port {
             next_ticket: CachePadded::default(),
             matched: CachePadded::default(),
         });
-        let parts = (0..).zip(outlets).zip(Ledger::for_each_core(doorbells));
+        let parts = (0..).zip(outlets).zip(Budget::for_each_core(doorbells));
         parts
             .zip(Fence::for_each_core(doorbells))
             .map(
-                |(((core, (credit, to_match, to_apply)), ledger), fence)| Self {
+                |(((core, (credit, to_match, to_apply)), budget), fence)| Self {
                     rings: Rings {
                         core: CoreId(core),
                         fence,
@@ -97,7 +101,7 @@ impl Port {
                     },
                     hasher: hasher.clone(),
                     gate: None,
-                    ledger,
+                    budget,
                     holds: Holds::new(Arc::clone(&doorbells[usize::from(core)])),
                 },
             )
@@ -110,13 +114,13 @@ impl Rings {
         self.sequencer.cores.len()
     }
 
-    pub fn funds(&self) -> Funds {
-        self.credit.funds()
+    pub fn funds(&self, clearance: Clearance) -> Funds {
+        self.credit[clearance as usize].funds()
     }
 
     /// Whether publishes and queries that were read by `stamp` may have their ticket now.
-    pub fn may_submit(&self, stamp: Stamp) -> bool {
-        self.fence.is_passed(stamp) && self.funds() >= Funds::Reserve
+    pub fn may_submit(&self, stamp: Stamp, clearance: Clearance) -> bool {
+        self.fence.is_passed(stamp) && self.funds(clearance) != Funds::None
     }
 
     pub fn doorbell(&self) -> &Doorbell {
@@ -124,7 +128,7 @@ impl Rings {
     }
 
     pub fn has_batches_in_flight(&self) -> bool {
-        !self.credit.is_unused()
+        !self.credit.iter().all(|credit| credit.is_unused())
     }
 
     pub fn batches_waiting(&self) -> usize {
@@ -136,11 +140,11 @@ impl Rings {
     }
 
     /// Gives a batch its ticket and sends it to the shards. The core must have credit.
-    pub fn submit(&self, input: Arc<Block>, plan: Plan) -> Weak<Loan> {
+    pub fn submit(&self, input: Arc<Block>, plan: Plan, clearance: Clearance) -> Weak<Loan> {
         let mut batch = Arc::new(Batch {
             ticket: Ticket::default(),
             origin: self.core,
-            loan: Arc::new(self.credit.borrow(input.len() + plan.text.len())),
+            loan: Arc::new(self.credit[clearance as usize].borrow(input.len() + plan.text.len())),
             input,
             plan,
             unfinished_shards: AtomicUsize::new(0),

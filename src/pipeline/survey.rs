@@ -22,28 +22,13 @@ pub struct CoreView<'a> {
 
 impl CoreView<'_> {
     pub fn report(self) -> CoreReport {
-        let mut report = CoreReport {
+        CoreReport {
             counters: self.counters.clone(),
             channels: self.routes.table(Kind::Channel).len() as u64,
             shard_channels: self.routes.table(Kind::ShardChannel).len() as u64,
             patterns: self.routes.pattern_count() as u64,
-            budget_used_bytes: self.clients.budget_used_bytes() as u64,
-            ..CoreReport::default()
-        };
-        for (_, client) in self.clients.iter() {
-            let subscriptions = client.session.subscriptions.len() as u64;
-            let (backlog, request) = (
-                client.backlog_bytes as u64,
-                client.partial_request_bytes as u64,
-            );
-            report.clients += 1;
-            report.subscribers += subscriptions.min(1);
-            report.subscriptions += subscriptions;
-            report.backlog_bytes += backlog;
-            report.largest_backlog_bytes = report.largest_backlog_bytes.max(backlog);
-            report.largest_request_bytes = report.largest_request_bytes.max(request);
+            ..self.clients.report()
         }
-        report
     }
 }
 
@@ -52,7 +37,8 @@ pub trait Clients {
     fn iter(&self) -> Box<dyn Iterator<Item = (ClientId, ClientView<'_>)> + '_>;
     fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId>;
 
-    fn budget_used_bytes(&mut self) -> usize;
+    /// The figures that concern connections.
+    fn report(&mut self) -> CoreReport;
     /// Keeps `hold` until the disconnects that a reload of the users caused have tickets.
     fn await_revoked(&mut self, hold: Arc<Hold>);
     /// Disconnects a client, and keeps `hold` until that has a ticket.

@@ -17,6 +17,8 @@ pub use request::{
 pub const MAX_LINE_BYTES: usize = 64 << 10;
 /// No setting may be lower, so a smaller request needs no check.
 const LEAST_LIMIT_BYTES: usize = 1 << 20;
+/// What Redis allowed until version 7.
+const MAX_WORDS: usize = 1 << 20;
 const UNAUTHENTICATED_WORDS: usize = 10;
 
 /// The longest argument and the longest request.

@@ -65,12 +65,26 @@ impl<'a> Writer<'a> {
 
     /// Free text, which RESP3 clients print as it is.
     pub fn verbatim(&mut self, text: &str) -> &mut Self {
-        if self.protocol == Protocol::Resp2 {
-            return self.bulk(text);
-        }
-        self.header(b'=', text.len() as u64 + 4)
-            .encoded(b"txt:")
-            .line(text.as_bytes())
+        self.verbatim_joined([text].into_iter())
+    }
+
+    /// Like [`verbatim`](Self::verbatim), for a text in pieces.
+    pub fn verbatim_joined<'t>(
+        &mut self,
+        pieces: impl Iterator<Item = &'t str> + Clone,
+    ) -> &mut Self {
+        let bytes: usize = pieces.clone().map(str::len).sum();
+        match self.protocol {
+            Protocol::Resp2 => self.header(b'$', bytes as u64),
+            Protocol::Resp3 => self.header(b'=', bytes as u64 + 4).encoded(b"txt:"),
+        };
+        self.reserve(bytes + 2);
+        pieces.for_each(|piece| _ = self.encoded(piece.as_bytes()));
+        self.line(b"")
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.out.reserve(bytes);
     }
 
     /// Values that have been encoded already.

@@ -4,7 +4,8 @@
 //! accepts is in canonical form and can be forwarded byte for byte.
 
 use super::{
-    LEAST_LIMIT_BYTES, MAX_LINE_BYTES, SizeLimits, Span, UNAUTHENTICATED_WORDS, parse_integer,
+    LEAST_LIMIT_BYTES, MAX_LINE_BYTES, MAX_WORDS, SizeLimits, Span, UNAUTHENTICATED_WORDS,
+    parse_integer,
 };
 
 /// A request after which the stream cannot be followed any further.
@@ -28,6 +29,8 @@ pub enum ProtocolError {
     UnbalancedQuotes,
     #[error("request is larger than client-query-buffer-limit")]
     TooLarge,
+    #[error("a request can have at most {MAX_WORDS} words")]
+    TooManyWords,
     #[error("unauthenticated multibulk length")]
     UnauthenticatedCount,
     #[error("unauthenticated bulk length")]
@@ -123,6 +126,7 @@ pub struct Progress {
     next: usize,
     /// Unknown until the array's header has arrived.
     missing_arguments: Option<usize>,
+    found_arguments: usize,
 }
 
 impl Progress {
@@ -132,6 +136,7 @@ impl Progress {
             start,
             next: start,
             missing_arguments: None,
+            found_arguments: 0,
         }
     }
 
@@ -177,6 +182,10 @@ impl Progress {
             let Some(argument) = argument else {
                 return Ok(Parsed::Incomplete);
             };
+            if self.found_arguments == MAX_WORDS {
+                return Err(ProtocolError::TooManyWords);
+            }
+            self.found_arguments += 1;
             found(argument);
             self.next = argument.end + 2;
             *missing -= 1;

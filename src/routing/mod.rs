@@ -1,8 +1,10 @@
 //! Who is interested in a channel.
 //!
 //! These are plain tables that belong to one thread. They know subscribers only
-//! as groups: a group is one core's subscribers to one channel or pattern.
+//! as groups: a group is one core's subscribers to one channel or pattern. Only the
+//! [`Usage`] by which new subscriptions are admitted is shared.
 
+mod admission;
 mod audience;
 mod name;
 mod name_table;
@@ -13,6 +15,7 @@ mod split_table;
 
 use std::ops::{Index, IndexMut};
 
+pub use admission::{Addition, Admission, Refusal, Usage};
 pub use audience::{Target, Traffic};
 pub use name::same_name;
 pub use name_table::{NameHash, NameHasher, NameTable};

@@ -83,7 +83,7 @@ impl Routes {
     }
 
     /// Visits the groups that a publish reaches, the channel's before those of
-    /// patterns, and returns the number of deliveries for each message, and the patterns' cost.
+    /// patterns, and returns the number of deliveries for each message.
     #[inline]
     pub fn route(
         &mut self,
@@ -92,9 +92,9 @@ impl Routes {
         name: &[u8],
         traffic: Traffic,
         mut visit: impl FnMut(Target),
-    ) -> (u64, usize) {
+    ) -> u64 {
         let table = self.table_mut(kind);
-        let (mut deliveries, mut cost) = (0, 0);
+        let mut deliveries = 0;
         if !table.is_empty()
             && let Some(key) = table.find(hash, name)
         {
@@ -103,11 +103,10 @@ impl Routes {
             deliveries = channel.audience.visit(&mut visit);
         }
         if kind == Kind::Channel && !self.patterns.is_empty() {
-            cost = self
-                .patterns
+            self.patterns
                 .for_each_match(name, |audience| deliveries += audience.visit(&mut visit));
         }
-        (deliveries, cost)
+        deliveries
     }
 
     /// Counts the subscribers to a channel by its name, without those of patterns.
@@ -126,27 +125,6 @@ impl Routes {
     pub fn for_each_pattern<'a>(&'a self, mut visit: impl FnMut(&'a [u8], u64)) {
         self.patterns
             .for_each(|pattern, audience| visit(pattern, audience.subscribers()));
-    }
-
-    /// Visits each pattern that a publish would try, with its cost for a short channel name.
-    pub fn for_each_tried_pattern(&self, channel: &[u8], visit: impl FnMut(&[u8], usize)) {
-        self.patterns.for_each_tried(channel, visit);
-    }
-
-    pub fn pattern_cost(&self, channel: &[u8]) -> usize {
-        let mut total = 0;
-        self.for_each_tried_pattern(channel, |_, cost| total += cost);
-        total
-    }
-
-    #[inline]
-    pub fn total_pattern_cost(&self) -> usize {
-        self.patterns.total_cost()
-    }
-
-    /// A glob may have to search the whole name.
-    pub fn scale_cost(cost: usize, channel: &[u8]) -> usize {
-        cost * (1 + channel.len() / 64)
     }
 
     pub fn pattern_count(&self) -> usize {

@@ -239,8 +239,6 @@ fn set_up(
             let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
             let keepalive = TcpKeepalive::new().with_time(idle).with_interval(interval);
             stream.set_tcp_keepalive(&keepalive.with_retries(KEEPALIVE_PROBES))?;
-            // No probe is sent while messages are unacknowledged, so those get the same deadline.
-            stream.set_tcp_user_timeout(Some(idle + interval * KEEPALIVE_PROBES))?;
         }
     }
     Ok(Identity {

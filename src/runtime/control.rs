@@ -2,7 +2,6 @@
 
 mod systemd;
 
-use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -14,7 +13,8 @@ use super::cores::Cores;
 use super::event_loop::EventLoop;
 use super::link;
 use super::socket::ClientSocket;
-use crate::engine::Peer;
+use super::tcp;
+use crate::engine::{Parting, Peer};
 use systemd::Systemd;
 
 const DRAIN_POLL: Duration = Duration::from_millis(10);
@@ -27,7 +27,7 @@ const DRAIN_STEPS: [fn(&mut EventLoop) -> bool; 3] = [
     // A batch stays in flight until its messages are in the outboxes of all cores.
     |core| !core.engine.has_batches_in_flight(),
     |core| {
-        core.engine.close_served(may_close);
+        core.engine.close_served(parting);
         core.engine.connections() == 0
     },
 ];
@@ -109,17 +109,16 @@ fn stop_intake(core: &mut EventLoop) -> bool {
 /// After a close, a subscriber's next PING would fail, and its library would then drop the
 /// messages that it has yet to read. So one that is still sending is shown the end of its
 /// stream, and hangs up itself.
-fn may_close(socket: &mut ClientSocket, peer: Peer) -> bool {
-    if !socket.is_acknowledged() {
-        return false;
+fn parting(socket: &mut ClientSocket, peer: Peer, backlog_bytes: usize) -> Parting {
+    if backlog_bytes + socket.unacknowledged_bytes() > 0 {
+        return Parting::Reading(backlog_bytes + tcp::unacknowledged_bytes(&socket.stream));
     }
-    let must_wait = match peer {
-        Peer::PingingSubscriber => true,
-        Peer::Subscriber => matches!(socket.stream.peek(&mut [MaybeUninit::uninit()]), Ok(1)),
-        Peer::Other => false,
-    };
-    if must_wait {
-        socket.end_output();
+    let sent_bytes = rustix::io::ioctl_fionread(&socket.stream).unwrap_or(0) as usize;
+    match (peer, sent_bytes) {
+        (Peer::Other, _) | (Peer::Subscriber, 0) => Parting::Done,
+        _ => {
+            socket.end_output();
+            Parting::Sending(sent_bytes)
+        }
     }
-    !must_wait
 }

@@ -1,6 +1,7 @@
 //! The real machine: clocks, memory and CPUs.
 
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
@@ -11,8 +12,21 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use crate::server::{Host, Usage};
 
+/// Reading /proc takes a core as long as thousands of messages do, so a reading is kept this long.
+const MEMORY_READING_LIFE: Duration = Duration::from_millis(100);
+
 pub struct Linux {
-    pub started: Instant,
+    started: Instant,
+    status: Mutex<Option<(Instant, String)>>,
+}
+
+impl Linux {
+    pub fn new() -> Self {
+        Self {
+            started: Instant::now(),
+            status: Mutex::default(),
+        }
+    }
 }
 
 impl Host for Linux {
@@ -29,7 +43,10 @@ impl Host for Linux {
     }
 
     fn usage(&self) -> Usage {
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let mut reading = self.status.lock().expect("a panic ends the process");
+        reading.take_if(|(read_at, _)| read_at.elapsed() > MEMORY_READING_LIFE);
+        let read = || fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let (_, status) = reading.get_or_insert_with(|| (Instant::now(), read()));
         let bytes = |field| {
             let mut words = status.split_whitespace().skip_while(|&word| word != field);
             words

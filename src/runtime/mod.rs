@@ -25,12 +25,12 @@ mod metrics;
 mod poller;
 mod socket;
 mod spin;
+mod tcp;
 mod team;
 mod tls;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 use std::{fs, io, thread};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -73,12 +73,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let config = &fit_to_file_limit(config, shards)?;
     let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
-    let started = Instant::now();
-    let server = Server::new(
-        config.clone(),
-        host::Linux { started },
-        host::memory_bytes(),
-    );
+    let server = Server::new(config.clone(), host::Linux::new(), host::memory_bytes());
     let (team, link_parts) = start_cores(&server, shards, &cpus)?;
     let Team {
         cores,

@@ -3,12 +3,13 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::{self, MaybeUninit};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 
+use super::tcp;
 use super::tls::Session;
 use crate::engine::Socket;
 
@@ -42,40 +43,15 @@ impl ClientSocket {
         _ = self.stream.shutdown(Shutdown::Write);
     }
 
-    /// Whether closing it can lose nothing that it has taken. Input that arrives after a close
-    /// resets the connection, which discards what the peer has not acknowledged.
-    pub fn is_acknowledged(&self) -> bool {
+    /// What closing it could lose. Input that arrives after a close resets the connection, which
+    /// discards what the peer has not acknowledged.
+    pub fn unacknowledged_bytes(&self) -> usize {
         // A broken connection has no peer, and a Unix socket writes straight into its peer's queue.
-        unacknowledged_bytes(&self.stream) == 0
-            || !self.stream.peer_addr().is_ok_and(|peer| !peer.is_unix())
+        match self.stream.peer_addr() {
+            Ok(peer) if !peer.is_unix() => tcp::unacknowledged_bytes(&self.stream),
+            _ => 0,
+        }
     }
-}
-
-#[expect(unsafe_code)]
-pub fn unacknowledged_bytes(stream: &socket2::Socket) -> usize {
-    let mut bytes: libc::c_int = 0;
-    // SAFETY: TIOCOUTQ writes one int, to a place that outlives the call.
-    unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
-    bytes as usize
-}
-
-#[expect(unsafe_code)]
-fn set_low_water_mark(stream: &socket2::Socket, bytes: libc::c_int) -> nix::Result<()> {
-    let (value, length) = (
-        (&raw const bytes).cast(),
-        size_of_val(&bytes) as libc::socklen_t,
-    );
-    // SAFETY: the call reads one int, from a place that outlives it.
-    let status = unsafe {
-        libc::setsockopt(
-            stream.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_RCVLOWAT,
-            value,
-            length,
-        )
-    };
-    nix::Error::result(status).map(drop)
 }
 
 impl Socket for ClientSocket {
@@ -94,10 +70,18 @@ impl Socket for ClientSocket {
     /// a few such requests, and the peer then stands still while this core writes. Raising the
     /// low-water mark for a moment grows the buffer; SO_RCVBUF is capped lower, and ends tuning.
     fn expect_long_requests(&mut self) {
-        let set_mark = |bytes| set_low_water_mark(&self.stream, bytes);
+        let set_mark = |bytes| tcp::set_low_water_mark(&self.stream, bytes);
         if !mem::replace(&mut self.is_widened, true) && set_mark(WIDE_WINDOW_BYTES).is_ok() {
             set_mark(1).expect("the option has just been set");
         }
+    }
+
+    fn silence(&self) -> Option<Duration> {
+        tcp::Info::of(&self.stream).map(|info| info.silence())
+    }
+
+    fn is_unreachable(&self, timeout: Duration) -> bool {
+        tcp::Info::of(&self.stream).is_some_and(|info| info.is_unreachable(timeout))
     }
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
@@ -131,7 +115,7 @@ impl Drop for ClientSocket {
 mod tests {
     use std::io::Write;
     use std::net::{TcpListener, TcpStream};
-    use std::time::Duration;
+    use std::os::fd::AsRawFd;
 
     use mio::unix::SourceFd;
     use mio::{Events, Interest, Poll, Token};

@@ -35,6 +35,7 @@ struct Info<'a> {
 /// `wanted` holds INFO's arguments in lower case.
 pub fn render(
     server: &Server,
+    usage: Usage,
     cores: &[CoreReport],
     command_names: &[&str],
     wanted: &[Vec<u8>],
@@ -48,7 +49,7 @@ pub fn render(
         server,
         cores,
         command_names,
-        usage: server.host.usage(),
+        usage,
         text: String::new(),
     };
     for &(name, is_default, write) in SECTIONS {
@@ -196,8 +197,8 @@ fn stats(info: &mut Info) {
     info.sum("client_budget_disconnections", evictions(Eviction::Budget));
     info.sum("client_stall_disconnections", evictions(Eviction::Stalled));
     info.sum(
-        "client_pattern_disconnections",
-        evictions(Eviction::Patterns),
+        "client_unreachable_disconnections",
+        evictions(Eviction::Unreachable),
     );
     info.sum("client_gap_disconnections", evictions(Eviction::Gap));
 }
@@ -267,6 +268,14 @@ fn corecast(info: &mut Info) {
     info.field("executor", executor);
     info.field("client_budget", info.server.budget_bytes());
     info.max("client_budget_used", |core| core.budget_used_bytes);
+    info.field(
+        "subscription_memory",
+        info.server.subscription_limit_bytes(),
+    );
+    info.field(
+        "subscription_memory_used",
+        info.server.subscriptions.bytes(),
+    );
     for (number, core) in info.cores.iter().enumerate() {
         let figures = [
             ("clients", core.clients),

@@ -131,6 +131,16 @@ const METRICS: &[Metric<Figures>] = &[
         "The setting maxmemory-clients.",
         |figures| single(figures.server.budget_bytes() as f64),
     ),
+    gauge(
+        "subscription_memory_used_bytes",
+        "Memory that subscriptions are charged for.",
+        |figures| single(figures.server.subscriptions.bytes() as f64),
+    ),
+    gauge(
+        "subscription_memory_bytes",
+        "The setting maxmemory-subscriptions.",
+        |figures| single(figures.server.subscription_limit_bytes() as f64),
+    ),
     counter(
         "evictions_total",
         "Clients disconnected for falling behind.",

@@ -18,7 +18,7 @@ pub enum Eviction {
     Budget,
     OutputLimit,
     Stalled,
-    Patterns,
+    Unreachable,
     Gap,
 }
 
@@ -27,7 +27,7 @@ impl Eviction {
         Self::Budget,
         Self::OutputLimit,
         Self::Stalled,
-        Self::Patterns,
+        Self::Unreachable,
         Self::Gap,
     ];
 
@@ -36,17 +36,17 @@ impl Eviction {
             Self::Budget => "budget",
             Self::OutputLimit => "output_limit",
             Self::Stalled => "stalled",
-            Self::Patterns => "patterns",
+            Self::Unreachable => "unreachable",
             Self::Gap => "gap",
         }
     }
 
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Budget => "it holds the most, and maxmemory-clients is used up",
+            Self::Budget => "maxmemory-clients is used up",
             Self::OutputLimit => "it is past its client-output-buffer-limit",
-            Self::Stalled => "it has read nothing for 60 s",
-            Self::Patterns => "its patterns or its unanswered publishes took too much matching",
+            Self::Stalled => "it has been closed, and does not read what is left",
+            Self::Unreachable => "it has answered nothing for twice tcp-keepalive",
             Self::Gap => "this node has missed messages of another",
         }
     }

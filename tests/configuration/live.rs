@@ -70,6 +70,7 @@ fn set_changes_the_live_settings_and_no_others() {
         ("proto-max-bulk-len", "2000000"),
         ("client-query-buffer-limit", "3000000"),
         ("maxmemory-clients", "8%"),
+        ("maxmemory-subscriptions", "7%"),
         (
             "client-output-buffer-limit",
             "normal 1 2 3 slave 0 0 0 pubsub 4 5 6",

@@ -6,6 +6,7 @@ use loom::thread;
 
 use crate::pipeline::Limits;
 use crate::pipeline::batch::Plan;
+use crate::pipeline::credit::Clearance::Publishes;
 use crate::pipeline::credit::Funds;
 use crate::pipeline::sequencer::{Port, Rings};
 use crate::routing::NameHasher;
@@ -40,11 +41,11 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
 /// Takes turns until it has applied all cores' batches.
 fn run(rings: Rings, sleeper: &Sleeper, mut script: Script, batches: u64) -> Rings {
     let (mut last_matched, mut applied) = (None, 0);
-    let may_submit = |script: Script| !script.is_empty() && rings.funds() >= Funds::Reserve;
+    let may_submit = |script: Script| !script.is_empty() && rings.funds(Publishes) != Funds::None;
     loop {
         while may_submit(script) {
             let shards = script.split_off_first().expect("a batch");
-            rings.submit(Arc::default(), Plan::new(shards, rings.cores()));
+            rings.submit(Arc::default(), Plan::new(shards, rings.cores()), Publishes);
         }
         while let Some(batch) = rings.next_to_match() {
             let ticket = Some(batch.ticket.0);

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::broker::{at_1_and_4_shards, at_1_and_4_shards_with, eventually};
+use crate::broker::{Broker, at_1_and_4_shards, at_1_and_4_shards_with, eventually};
 use crate::common::array;
 
 const MIB: usize = 1 << 20;
@@ -150,4 +150,44 @@ fn patterns_that_would_take_a_backtracking_matcher_for_ever_are_answered() {
             assert_eq!(publisher.ask(&request), format!(":{count}\r\n"));
         }
     });
+}
+
+#[test]
+fn every_command_that_takes_a_list_has_a_limit_or_is_sliced() {
+    let broker = Broker::start(2);
+    let mut client = broker.connect();
+    let request =
+        |command: &str, names| array(&Vec::from_iter(command.split(' ').chain(vec!["1"; names])));
+    for (command, most) in [
+        ("PUBSUB NUMSUB", 100_000),
+        ("PUBSUB SHARDNUMSUB", 100_000),
+        ("CLIENT LIST", 100_000),
+        ("CLIENT KILL", 1024),
+        ("COMMAND INFO", 1024),
+        ("CONFIG GET", 1024),
+        ("CONFIG SET", 1024),
+        ("HELLO", 1024),
+        ("INFO", 1024),
+    ] {
+        let name = command.to_lowercase().replace(' ', "|");
+        let refusal = format!("-ERR '{name}' takes at most {most} arguments\r\n");
+        client.send([request(command, most), request(command, most + 1)].concat());
+        assert_ne!(client.value(), refusal.as_bytes());
+        client.expect(refusal);
+    }
+    client.send(array(&["ECHO", &"x".repeat(16 * MIB + 1)]));
+    client.expect("-ERR the arguments of 'echo' are longer than 16 MiB\r\n");
+    client.converse(&[("MULTI", "+OK|")]);
+    client.send(request("SUBSCRIBE", 60_000).repeat(2));
+    client.expect("+QUEUED\r\n");
+    assert!(
+        client
+            .value()
+            .starts_with(b"-ERR a transaction can hold at most")
+    );
+    _ = client.stream().write_all(&request("SUBSCRIBE", 1 << 20));
+    assert_eq!(
+        client.rest(),
+        b"-ERR Protocol error: a request can have at most 1048576 words\r\n"
+    );
 }

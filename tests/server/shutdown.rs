@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::net::UnixStream;
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -109,19 +109,31 @@ fn a_subscriber_that_is_between_two_pings_can_send_more() {
     });
 }
 
+/// Reads so slowly that the broker is still waiting when it is told to give up.
+fn trickle(subscriber: &Raw) -> JoinHandle<Vec<u8>> {
+    let stream = subscriber.stream().try_clone().unwrap();
+    thread::spawn(move || {
+        let mut received = Vec::new();
+        while (&stream)
+            .take(128 << 10)
+            .read_to_end(&mut received)
+            .is_ok_and(|bytes| bytes > 0)
+        {
+            thread::sleep(Duration::from_millis(25));
+        }
+        received
+    })
+}
+
 #[test]
-fn a_stalled_subscriber_delays_no_other_close_and_a_second_signal_ends_the_wait() {
-    at_1_and_4_shards_with(NO_TIMEOUT, |mut broker| {
+fn a_stalled_subscriber_is_not_waited_for() {
+    at_1_and_4_shards_with(NO_TIMEOUT, |broker| {
         let (mut stalled, backlog) = laggard(&broker, "news");
         let (mut behind, other_backlog) = laggard(&broker, "sport");
-        let mut idle = [(); 4].map(|()| broker.subscriber(&["weather"]));
+        let mut pinger = broker.subscriber(&["weather"]);
+        pinger.converse(&[("PING", "*2|$4|pong|$0||")]);
         begin_stopping(&broker);
-        broker.signal(Signal::HUP);
         assert!(behind.rest() == other_backlog);
-        assert!(idle.iter_mut().all(|client| client.rest().is_empty()));
-        assert!(!broker.has_exited());
-
-        broker.signal(Signal::INT);
         assert!(broker.expect_exit().contains(GAVE_UP));
         let prefix = stalled.rest();
         assert!(prefix.len() < backlog.len() && backlog.starts_with(&prefix));
@@ -129,16 +141,35 @@ fn a_stalled_subscriber_delays_no_other_close_and_a_second_signal_ends_the_wait(
 }
 
 #[test]
-fn a_stalled_subscriber_is_given_the_timeout_as_last_set() {
+fn a_slow_subscriber_delays_no_other_close_and_a_second_signal_ends_the_wait() {
+    at_1_and_4_shards_with(NO_TIMEOUT, |mut broker| {
+        let (slow, backlog) = laggard(&broker, "news");
+        let mut idle = [(); 4].map(|()| broker.subscriber(&["weather"]));
+        let reader = trickle(&slow);
+        begin_stopping(&broker);
+        broker.signal(Signal::HUP);
+        assert!(idle.iter_mut().all(|client| client.rest().is_empty()));
+        assert!(!broker.has_exited());
+
+        broker.signal(Signal::INT);
+        assert!(broker.expect_exit().contains(GAVE_UP));
+        let prefix = reader.join().unwrap();
+        assert!(prefix.len() < backlog.len() && backlog.starts_with(&prefix));
+    });
+}
+
+#[test]
+fn a_slow_subscriber_is_given_the_timeout_as_last_set() {
     at_1_and_4_shards_with(NO_TIMEOUT, |broker| {
-        let (_stalled, _) = laggard(&broker, "news");
+        let (slow, _) = laggard(&broker, "news");
         let mut operator = broker.connect();
         operator.converse(&[("CONFIG SET shutdown-timeout 1", "+OK|")]);
-        let signalled = Instant::now();
+        let (reader, signalled) = (trickle(&slow), Instant::now());
         broker.signal(Signal::TERM);
         let log = broker.expect_exit();
         assert!(signalled.elapsed() >= Duration::from_secs(1));
         assert!(log.contains(GAVE_UP), "{log}");
+        reader.join().unwrap();
     });
 }
 

@@ -80,3 +80,13 @@ fn memory_returns_to_the_system_after_a_burst() {
         eventually(|| publisher.figure("client_budget_used") == 0);
     });
 }
+
+#[test]
+fn a_paused_subscriber_outlasts_the_keepalive_time() {
+    at_1_and_4_shards_with(&["--tcp-keepalive", "1"], |broker| {
+        let (mut subscriber, mut publisher) = (broker.subscriber(&["news"]), broker.connect());
+        let stream = publisher.publish_megabytes("news", 12);
+        thread::sleep(Duration::from_secs(6));
+        subscriber.expect(stream);
+    });
+}

@@ -6,10 +6,10 @@ use crate::stage::{KIB, Stage};
 
 const SEEDS: u64 = 12;
 
-/// The first `bytes` of a PUBLISH that would take 8 MB.
-fn partial_request(bytes: usize) -> String {
+/// A PUBLISH with only `bytes` of its payload.
+fn partial_request(bytes: usize, payload_bytes: usize) -> String {
     format!(
-        "*3\r\n$7\r\nPUBLISH\r\n$1\r\nc\r\n$8000000\r\n{}",
+        "*3\r\n$7\r\nPUBLISH\r\n$1\r\nc\r\n${payload_bytes}\r\n{}",
         "x".repeat(bytes)
     )
 }
@@ -59,7 +59,7 @@ fn partial_requests_and_queued_transactions_draw_on_the_budget() {
         let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
         let (hoarder, behind) = (stage.client(), stage.stalled("news"));
         if rng.bool() {
-            stage.ask(hoarder, partial_request(1536 * KIB));
+            stage.ask(hoarder, partial_request(1536 * KIB, 1600 * KIB));
         } else {
             stage.ask(hoarder, "MULTI\r\n");
             stage.ask(
@@ -81,7 +81,7 @@ fn the_budget_holds_however_slowly_it_fills() {
     for_each_seed(SEEDS, |rng| {
         let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
         let hoarder = stage.client();
-        stage.ask(hoarder, partial_request(0));
+        stage.ask(hoarder, partial_request(0, 8_000_000));
         for _ in 0..80 {
             stage.ask(hoarder, "x".repeat(16 * KIB));
             stage.rig.wait(1);
@@ -123,27 +123,94 @@ fn a_burst_larger_than_the_budget_evicts_no_subscriber_whose_socket_takes_it() {
 }
 
 #[test]
-fn a_backlog_unread_for_a_minute_is_dropped_even_after_quit() {
+fn stalled_clients_go_before_a_larger_one_that_moves() {
     for_each_seed(SEEDS, |rng| {
-        let mut stage = Stage::new(rng, "");
-        let [stalled, quitter, quiet] = ["news", "news", "quiet"].map(|name| stage.stalled(name));
-        let slow = stage.subscriber("news");
+        let mut stage = Stage::new(rng, "maxmemory-clients 4mb");
+        let mut stalled = Vec::new();
+        for number in 0..20 {
+            if rng.bool() {
+                stalled.push(stage.stalled(&format!("user:{number}")));
+                stage.publish(&format!("user:{number}"), 160 * KIB);
+            } else {
+                stalled.push(stage.client());
+                stage.ask(stalled[number], partial_request(150 * KIB, 160 * KIB));
+            }
+        }
+        stage.rig.wait(1);
+        let (reader, payload) = (stage.subscriber("report"), "x".repeat(2048 * KIB));
+        stage.rig.wire(reader).resize_window(50 * KIB);
+        assert_eq!(
+            stage.ask(stage.operator, array(&["PUBLISH", "report", &payload])),
+            ":1\r\n"
+        );
+        assert!(stage.output(reader).as_bytes() == array(&["message", "report", &payload]));
+        let evicted = stalled
+            .iter()
+            .filter(|&&client| stage.is_closed(client))
+            .count();
+        assert!((6..16).contains(&evicted), "{evicted}");
+        stage.command("CLIENT KILL SKIPME yes");
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_reader_whose_progress_shows_only_now_and_then_is_not_taken_for_stalled() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
+        let [slow, stalled] = ["slow", "stalled"].map(|channel| stage.stalled(channel));
         stage.rig.wire(slow).resize_window(10);
         stage.rig.stop_reading(slow);
-        stage.publish("news", 16 * KIB);
-        stage.ask(quitter, "QUIT\r\n");
+        stage.publish("slow", 1024 * KIB);
+        stage.rig.wait(6);
+        stage.rig.wire(slow).consume(10);
+        stage.rig.settle();
+        stage.rig.wait(4);
+        stage.publish("stalled", 16 * KIB);
+        stage.rig.wait(1);
+        stage.publish("stalled", 1008 * KIB);
+        assert_eq!(
+            [slow, stalled].map(|client| stage.is_closed(client)),
+            [false, true]
+        );
+    });
+}
+
+#[test]
+fn a_message_counts_once_however_many_subscriptions_of_a_client_it_matches() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
+        let (client, payload) = (stage.subscriber("a.b"), "x".repeat(1500 * KIB));
+        stage.ask(client, "PSUBSCRIBE a.* *.b\r\n");
+        stage.rig.wire(client).resize_window(0);
+        stage.ask(stage.operator, array(&["PUBLISH", "a.b", &payload]));
+        stage.rig.wait(1);
+        assert_eq!(stage.resume(client).matches(&payload).count(), 3);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_paused_subscriber_stays_but_a_closed_one_must_read_once_a_minute() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "");
+        let [paused, quitter, slow] = [(); 3].map(|()| stage.stalled("news"));
+        stage.rig.wire(slow).resize_window(10);
+        stage.rig.stop_reading(slow);
+        let stream = stage.publish("news", 16 * KIB);
+        for client in [quitter, slow] {
+            stage.ask(client, "QUIT\r\n");
+        }
         stage.rig.wait(40);
-        // Reading a byte is a sign of life. Being sent more is not.
         stage.rig.wire(slow).consume(1);
-        stage.publish("news", 16 * KIB);
         stage.rig.wait(19);
         assert_eq!(stage.evictions(), [0, 0, 0]);
         stage.rig.wait(2);
-        let closed = [stalled, quitter, slow, quiet].map(|client| stage.is_closed(client));
-        assert_eq!(closed, [true, true, false, false]);
+        let closed = [paused, quitter, slow].map(|client| stage.is_closed(client));
+        assert_eq!(closed, [false, true, false]);
         stage.rig.wait(41);
-        assert!(stage.is_closed(slow) && !stage.is_closed(quiet));
-        assert_eq!(stage.evictions(), [0, 0, 3]);
+        assert_eq!(stage.evictions(), [0, 0, 2]);
+        assert!(stage.resume(paused) == stream);
         stage.rig.shut_down();
     });
 }

@@ -6,7 +6,7 @@ use corecast::config::Config;
 use tempfile::NamedTempFile;
 
 use crate::common::array;
-use crate::seeds::for_each_seed;
+use crate::seeds::{for_each_seed, pick};
 use crate::stage::Stage;
 
 #[test]
@@ -39,6 +39,38 @@ fn a_connection_that_neither_logs_in_nor_reads_leaves_a_small_backlog() {
         let replies = stage.resume(stranger);
         assert!(replies.starts_with("-WRONGPASS") && replies.len() < 128 << 10);
         assert!(stage.is_closed(stranger));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn such_a_connection_does_not_keep_its_place() {
+    for_each_seed(5, |rng| {
+        let mut stage = Stage::new(rng, "requirepass p");
+        let squatter = stage.client();
+        stage.rig.wire(squatter).resize_window(0);
+        stage.ask(squatter, "PING\r\n".repeat(pick(rng, &[1, 20_000])));
+        stage.rig.wait(12);
+        assert!(stage.is_closed(squatter));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn those_who_have_not_logged_in_go_first_when_room_is_needed() {
+    for_each_seed(5, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
+        let member = stage.stalled("news");
+        let stream = stage.publish("news", 1 << 20);
+        assert_eq!(stage.command("CONFIG SET requirepass p"), "+OK\r\n");
+        stage.rig.wait(1);
+        let request = array(&["x"; 10].map(|word| word.repeat(16_000)));
+        let others = [(); 30].map(|()| stage.client());
+        for other in others {
+            stage.ask(other, &request[..60_000]);
+        }
+        assert!(others.iter().any(|&other| stage.is_closed(other)));
+        assert!(stage.resume(member) == stream);
         stage.rig.shut_down();
     });
 }

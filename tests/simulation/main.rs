@@ -7,15 +7,18 @@
 //! CORECAST_SEEDS=50000 cargo test --release --test simulation random
 //! ```
 
+mod admission;
 mod arrival;
 #[path = "../common/mod.rs"]
 mod common;
-mod costly_patterns;
 mod evictions;
+mod heap;
 #[path = "../common/info.rs"]
 mod info;
 mod kills;
+mod listings;
 mod logins;
+mod memory;
 mod model;
 mod overload;
 mod pauses;

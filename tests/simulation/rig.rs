@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
+use std::time::Duration;
 
 use corecast::client::ClientId;
 use corecast::config::Config;
@@ -15,6 +16,7 @@ use corecast::routing::{CoreId, NameHasher};
 use corecast::server::Server;
 use fastrand::Rng;
 
+use crate::heap;
 use crate::sans_io::{FakeHost, identity};
 use crate::seeds::pick;
 use crate::wire::{Clock, Peer, Wire, WireSocket};
@@ -245,7 +247,10 @@ impl Rig {
         let core = self.rng.usize(..self.cores.len());
         let core = &mut self.cores[core];
         let socket = WireSocket(Rc::clone(&wire));
-        let slot = core.engine.connect(socket, identity(client));
+        let slot = {
+            let _engine = heap::counting(true);
+            core.engine.connect(socket, identity(client))
+        };
         // Registering a socket reports it as writable, which also wakes the core.
         wire.borrow_mut().events.writable = true;
         core.wires.push((slot, Rc::clone(&wire)));
@@ -256,6 +261,14 @@ impl Rig {
 
     pub fn wire(&self, client: Client) -> RefMut<'_, Wire> {
         self.wires[client].borrow_mut()
+    }
+
+    pub fn clients(&self) -> usize {
+        self.wires.len()
+    }
+
+    pub fn now(&self) -> Duration {
+        Duration::from_micros(self.host.microseconds.load(Relaxed))
     }
 
     pub fn stop_reading(&mut self, client: Client) {
@@ -295,6 +308,7 @@ impl Rig {
                 .get(core.index())
                 .unwrap_or_else(|| &after[core.index() - number - 1])
         };
+        let _engine = heap::counting(true);
         if core.can_run() {
             core.step(&mut self.rng, |core| !other(core).has_events());
         }
@@ -314,6 +328,7 @@ impl Rig {
         for _ in 0..seconds {
             self.host.microseconds.fetch_add(1_000_000, Relaxed);
             for core in &mut self.cores {
+                let _engine = heap::counting(true);
                 core.wake();
                 core.engine.tick();
             }

@@ -103,6 +103,15 @@ impl Stage {
         info::figure(&self.command("INFO"), name)
     }
 
+    /// Of all cores, so far.
+    pub fn batches(&mut self) -> usize {
+        let info = self.command("INFO");
+        let shards = 0..info::figure(&info, "shards");
+        shards
+            .map(|shard| info::part(info::field(&info, &format!("shard_{shard}")), "batches"))
+            .sum()
+    }
+
     /// See [`info::evictions`].
     pub fn evictions(&mut self) -> [usize; 3] {
         info::evictions(&self.command("INFO stats"))

@@ -182,3 +182,19 @@ fn each_stretch_of_one_command_is_timed_once_and_as_its_own() {
         .map(|command| part(field(&info, &format!("cmdstat_{command}")), "usec"));
     assert_eq!(times, [3, 1, 1, 1]);
 }
+
+#[test]
+fn a_flood_of_long_replies_leaves_publishes_and_queries_their_credit() {
+    for request in ["PUBLISH other x", "PUBSUB NUMPAT"] {
+        let mut core = Core::new();
+        core.take(SUBSCRIBER, &array(&["PING", &"x".repeat(3 << 20)]));
+        let (slot, wire) = &core.clients[PUBLISHER];
+        wire.borrow_mut().send(format!("{request}\r\n").as_bytes());
+        core.engine.on_readable(*slot);
+        for _ in 0..3 {
+            core.flush();
+            core.take(SUBSCRIBER, &array(&["PING", &"x".repeat(3 << 20)]));
+        }
+        assert_eq!(core.output(PUBLISHER), ":0\r\n");
+    }
+}

@@ -8,6 +8,8 @@ use std::rc::Rc;
 
 use corecast::engine::Socket;
 
+use crate::heap;
+
 /// The kernel refuses a vectored write of more.
 const MAX_SLICES: usize = 1024;
 
@@ -77,7 +79,7 @@ pub struct Wire {
     pub written: Timeline,
     window_bytes: usize,
     room_bytes: usize,
-    owes_writable: bool,
+    pub owes_writable: bool,
     pub closed_by_broker: bool,
     pub is_widened: bool,
 }
@@ -146,6 +148,7 @@ impl Socket for WireSocket {
             (_, 0) => Ok(0),
             (_, bytes) => {
                 buffer.extend_from_slice(&waiting[..bytes]);
+                let _own = heap::counting(false);
                 wire.read.add(&wire.clock, bytes);
                 return Ok(bytes);
             }
@@ -156,6 +159,7 @@ impl Socket for WireSocket {
 
     fn consume(&mut self, bytes: usize) {
         let wire = &mut *self.0.borrow_mut();
+        let _own = heap::counting(false);
         wire.run.add(&wire.clock, bytes);
     }
 
@@ -165,6 +169,7 @@ impl Socket for WireSocket {
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
         let wire = &mut *self.0.borrow_mut();
+        let _own = heap::counting(false);
         assert!(slices.len() <= MAX_SLICES, "too many slices in one write");
         if wire.is_cut() {
             return Err(ErrorKind::BrokenPipe.into());

@@ -173,6 +173,15 @@ pub static SETTINGS: &[Setting] = &[
         get: |config| config.maxmemory_clients.to_string(),
     },
     Setting {
+        name: "maxmemory-subscriptions",
+        shape: "SIZE",
+        live: true,
+        help: "The memory that all subscriptions together may take, as a size or as a percentage. \
+               Past it, subscribing gets an error. 0 stands for 50%.",
+        set: |config, text| text.parse().map(|v| config.maxmemory_subscriptions = v),
+        get: |config| config.maxmemory_subscriptions.to_string(),
+    },
+    Setting {
         name: "client-output-buffer-limit",
         shape: "CLASS HARD SOFT SECONDS...",
         live: true,

@@ -67,12 +67,6 @@ impl Glob {
         move |text| glob.as_ref().is_none_or(|glob| glob.matches(text))
     }
 
-    /// A measure of what trying a pattern costs.
-    #[inline]
-    pub(super) fn cost(pattern: &[u8]) -> usize {
-        size_of::<Self>() + pattern.len()
-    }
-
     #[inline]
     pub(super) fn source(&self) -> &[u8] {
         &self.source

@@ -50,7 +50,6 @@ pub struct PatternIndex<V> {
     nodes: SplitTable<Node<V>>,
     seed: RandomState,
     len: usize,
-    total_cost: usize,
     lookup_count: Cell<u64>,
 }
 
@@ -69,7 +68,6 @@ impl<V> Default for PatternIndex<V> {
             nodes: SplitTable::default(),
             seed: RandomState::new(),
             len: 0,
-            total_cost: 0,
             lookup_count: Cell::new(0),
         }
     }
@@ -85,12 +83,6 @@ impl<V> PatternIndex<V> {
         self.len == 0
     }
 
-    /// What trying all patterns would cost, in bytes of pattern.
-    #[inline]
-    pub fn total_cost(&self) -> usize {
-        self.total_cost
-    }
-
     /// The value of `pattern`, which is added with the value `make()` if it is new.
     pub fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
         let trail = self.follow(pattern);
@@ -101,7 +93,6 @@ impl<V> PatternIndex<V> {
         for (path, key) in &trail.edges {
             self.node_mut(*path).probes.get_or_insert_default().add(key);
         }
-        self.total_cost += Glob::cost(pattern);
         self.len += 1;
         let node = match self.node(trail.end) {
             Some(_) => self.node_mut(trail.end),
@@ -122,7 +113,6 @@ impl<V> PatternIndex<V> {
             return None;
         }
         let value = node.remove(pattern);
-        self.total_cost -= Glob::cost(pattern);
         self.len -= 1;
         for (path, key) in &trail.edges {
             self.node_mut(*path).probes.take_if(|probes| {
@@ -139,28 +129,17 @@ impl<V> PatternIndex<V> {
     }
 
     /// Visits the value of each pattern that matches `channel`, once each and in no set order.
-    /// Returns the cost of the patterns that were tried.
     #[inline]
-    pub fn for_each_match(&self, channel: &[u8], mut visit: impl FnMut(&V)) -> usize {
-        let mut cost = 0;
+    pub fn for_each_match(&self, channel: &[u8], mut visit: impl FnMut(&V)) {
         self.for_each_candidate(
             channel,
             #[inline(always)]
             |glob, value| {
-                cost += Glob::cost(glob.source());
                 if glob.matches(channel) {
                     visit(value);
                 }
             },
         );
-        cost
-    }
-
-    /// Visits each pattern that a lookup of `channel` tries, with the cost of that.
-    pub fn for_each_tried(&self, channel: &[u8], mut visit: impl FnMut(&[u8], usize)) {
-        self.for_each_candidate(channel, |glob, _| {
-            visit(glob.source(), Glob::cost(glob.source()))
-        });
     }
 
     /// Visits every pattern and its value.
@@ -342,7 +321,6 @@ mod tests {
             }
             assert_eq!(index.nodes.allocation_size(), 0);
             assert!(index.root.is_unused(), "{family}");
-            assert_eq!(index.total_cost(), 0);
         }
     }
 }

@@ -16,6 +16,13 @@ const MAX_KEY_LEN: usize = 32;
 /// Each floating key can cost a pass over the channel, so one pattern gets only this many.
 const MAX_FLOATING_KEYS: usize = 16;
 
+/// Each distance from a channel's end costs every lookup a probe. So a key that has wildcards
+/// between it and that end is anchored only this far away, and floats otherwise.
+const MAX_ANCHOR_DISTANCE: usize = 32;
+
+/// Between wildcards, a shorter run occurs in too many channels to tell patterns apart.
+const LEAST_SELECTIVE_LEN: usize = 3;
+
 /// Where in a channel a key's first byte lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Anchor {
@@ -31,19 +38,25 @@ pub(super) struct Key<'a> {
     pub anchor: Anchor,
     /// Never empty.
     pub bytes: Cow<'a, [u8]>,
+    /// Whether its run is long, or at the very start or end of the pattern.
+    pub is_selective: bool,
 }
 
-/// The keys of `pattern`. Anchored ones come first, because they are found without a scan.
+/// The keys of `pattern`. Its ends come first, because they are mostly found without a scan.
 pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key<'_>> {
-    let anchored = segments(pattern).filter(|segment| segment.place != Place::Inner);
-    let floating = segments(pattern).filter(|segment| segment.place == Place::Inner);
-    let floating_keys = floating.flat_map(segment_keys).take(MAX_FLOATING_KEYS);
-    anchored.flat_map(segment_keys).chain(floating_keys)
+    let ends = segments(pattern).filter(|segment| segment.place != Place::Inner);
+    let inner = segments(pattern).filter(|segment| segment.place == Place::Inner);
+    let mut floating_keys = 0;
+    ends.chain(inner).flat_map(segment_keys).filter(move |key| {
+        floating_keys += usize::from(key.anchor == Anchor::Floating);
+        key.anchor != Anchor::Floating || floating_keys <= MAX_FLOATING_KEYS
+    })
 }
 
 fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
     let mut chunks = segment.source.chunks(MAX_KEY_LEN).enumerate();
     let mut literals = segment.atoms().map(literal).enumerate();
+    let (mut run_start, mut run_end) = (0, 0);
     iter::from_fn(
         #[inline(always)]
         move || {
@@ -55,12 +68,21 @@ fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
                 let run = iter::once(first).chain(literals.by_ref().map_while(|(_, byte)| byte));
                 (offset, run.take(MAX_KEY_LEN).collect())
             };
-            let anchor = match segment.place {
-                Place::Whole | Place::Head => Anchor::Start(offset),
-                Place::Inner => Anchor::Floating,
-                Place::Tail => Anchor::End(segment.width - offset),
+            if offset != run_end {
+                run_start = offset;
+            }
+            run_end = offset + bytes.len();
+            let (anchor, distance) = match segment.place {
+                Place::Whole | Place::Head => (Anchor::Start(offset), run_start),
+                Place::Inner => (Anchor::Floating, usize::MAX),
+                Place::Tail => (Anchor::End(segment.width - offset), segment.width - run_end),
             };
-            Some(Key { anchor, bytes })
+            let is_near = segment.is_literal || distance <= MAX_ANCHOR_DISTANCE;
+            Some(Key {
+                anchor: if is_near { anchor } else { Anchor::Floating },
+                bytes,
+                is_selective: distance == 0 || run_end - run_start >= LEAST_SELECTIVE_LEN,
+            })
         },
     )
 }

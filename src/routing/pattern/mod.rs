@@ -8,6 +8,8 @@ mod index;
 mod key;
 mod node;
 mod probes;
+mod quota;
 
 pub use glob::Glob;
 pub use index::PatternIndex;
+pub(super) use quota::PatternQuota;

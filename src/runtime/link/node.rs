@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use super::Bell;
 use crate::cluster::{Backlog, Findings, NodeId, Note, Peers, Status};
-use crate::pipeline::{CoreView, Funds, Gate, Outgoing, survey};
+use crate::pipeline::{Clearance, CoreView, Gate, Loan, survey};
 use crate::server::Server;
 
 /// A parcel that takes longer than this to be stored means that the link is down, not slow.
@@ -28,7 +28,7 @@ pub struct Node {
     pub server: Arc<Server>,
     pub client: Client,
     pub gate: RefCell<Gate>,
-    pub backlog: RefCell<Backlog<Outgoing>>,
+    pub backlog: RefCell<Backlog<Arc<Loan>>>,
     pub peers: RefCell<Peers>,
     /// When the parcel that is on its way was first sent.
     pub sending_since: Cell<Option<Duration>>,
@@ -112,7 +112,7 @@ impl Node {
         &self,
         ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
     ) -> Vec<T> {
-        self.until(|| self.gate.borrow().funds() >= Funds::Reserve)
+        self.until(|| self.gate.borrow().has_credit(Clearance::Queries))
             .await;
         let (answer, mut answered) = mpsc::channel(1);
         let survey = survey(ask, move |cores, _| _ = answer.try_send(cores));

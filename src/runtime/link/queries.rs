@@ -60,7 +60,9 @@ async fn ask(node: &Node, number: u64, query: Query) -> Findings {
 
 pub async fn answer(node: Rc<Node>, asker: NodeId, number: u64, query: Query) {
     let hasher = node.gate.borrow().hasher().clone();
-    let cores = node.survey(move |core| query.ask(core, &hasher)).await;
+    let cores = node
+        .survey(move |core| query.ask(core, &hasher, |_| true))
+        .await;
     let findings = cores.into_iter().fold(Findings::default(), Findings::merge);
     node.tell(asker, Note::Answer(number, findings));
 }

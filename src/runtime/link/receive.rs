@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::node::Node;
 use super::stream::{self, Event, Reader, Start, Stop, Stored};
 use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
-use crate::pipeline::{CoreView, Funds};
+use crate::pipeline::{Clearance, CoreView};
 use crate::telemetry::Eviction;
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
@@ -176,8 +176,7 @@ impl Spell {
 async fn publish(node: &Node, frames: &mut [u8]) -> Result<usize, Unreadable> {
     let mut start = 0;
     while start < frames.len() {
-        // The reserve is left to surveys.
-        node.until(|| node.gate.borrow().funds() == Funds::Ample)
+        node.until(|| node.gate.borrow().has_credit(Clearance::Publishes))
             .await;
         match node
             .gate

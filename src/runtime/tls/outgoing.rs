@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 use socket2::Socket;
 
-use crate::runtime::socket::unacknowledged_bytes;
+use crate::runtime::tcp::unacknowledged_bytes;
 
 #[derive(Default)]
 pub struct Outgoing {

@@ -31,9 +31,9 @@ impl Holds {
     }
 }
 
-pub struct Ledger;
+pub struct Budget;
 
-impl Ledger {
+impl Budget {
     fn for_each_core(doorbells: &[Arc<Doorbell>]) -> impl Iterator<Item = Self> {
         doorbells.iter().map(|_| Self)
     }

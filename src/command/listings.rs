@@ -1,0 +1,53 @@
+//! Runs the commands whose answers grow with the number of clients or subscriptions.
+
+use std::sync::Arc;
+
+use super::{Context, Error, Wait};
+use crate::pipeline::CoreView;
+use crate::resp::Writer;
+
+/// Says whether a listing may take an entry of so many bytes. If not, it should stop.
+pub type Meter<'a> = &'a mut dyn FnMut(usize) -> bool;
+
+/// Gets the connection a permit for so many listings, or has it wait for one.
+pub fn has_room(cx: &mut Context, listings: usize) -> bool {
+    if cx.session.permit.is_some() {
+        return true;
+    }
+    // A subscription takes more than twice as much as its entry in a listing.
+    let estimate_bytes = cx.core.server.subscriptions.bytes();
+    let permit = cx
+        .core
+        .permits
+        .clone()
+        .request(listings, estimate_bytes, || {
+            cx.wait = Some(Wait::Permit);
+            cx.hold()
+        });
+    cx.session.permit = Some(permit);
+    cx.wait.is_none()
+}
+
+/// Like [`Context::survey`], but within the connection's permit.
+pub fn survey<T: Send + 'static>(
+    cx: &mut Context,
+    ask: impl Fn(CoreView, Meter) -> T + Send + Sync + 'static,
+    answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
+) {
+    let permit = cx
+        .session
+        .permit
+        .clone()
+        .expect("the table marks every listing");
+    let metered = Arc::clone(&permit);
+    cx.survey(
+        move |core| metered.meter(|has_room| ask(core, has_room)),
+        move |parts, out| {
+            match permit.is_refused() {
+                true => _ = out.error(&Error::ListingTooLarge.to_bytes()),
+                false => answer(parts, out),
+            }
+            permit.discharge();
+        },
+    );
+}

@@ -1,0 +1,144 @@
+//! Decides whether the broker can afford new subscriptions, in memory and in matching.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::Kind;
+use super::pattern::PatternQuota;
+
+/// What the tables take at their emptiest: for a member of a group, for a group without its name,
+/// and for one shard's replica of a pattern.
+const MEMBER_BYTES: usize = 64;
+const GROUP_BYTES: usize = 192;
+const REPLICA_BYTES: usize = 384;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Memory,
+    CostlyPatterns,
+}
+
+/// What all cores' subscriptions take.
+#[derive(Default)]
+pub struct Usage {
+    /// Orders nothing.
+    bytes: AtomicUsize,
+    patterns: PatternQuota,
+}
+
+impl Usage {
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes() == 0 && self.patterns.is_empty()
+    }
+}
+
+/// What subscribing to a name would add.
+#[derive(Clone, Copy)]
+pub enum Addition {
+    Nothing,
+    Member,
+    Group,
+}
+
+/// One core's access to the usage.
+pub struct Admission {
+    usage: Arc<Usage>,
+    shards: usize,
+    /// Counted in the usage, but free. Spares the shared counter a write for each name.
+    spare_bytes: usize,
+    pub limit_bytes: usize,
+}
+
+impl Admission {
+    pub fn new(usage: Arc<Usage>, shards: usize) -> Self {
+        Self {
+            usage,
+            shards,
+            spare_bytes: 0,
+            limit_bytes: usize::MAX,
+        }
+    }
+
+    /// Makes room for all of the names or for none. Each must then be given to [`add`](Self::add).
+    /// `look_up` is asked only when memory is short.
+    pub fn admit<'a>(
+        &mut self,
+        connection: u64,
+        kind: Kind,
+        names: impl Iterator<Item = &'a [u8]> + Clone,
+        look_up: impl Fn(&[u8]) -> Addition,
+    ) -> Result<(), Refusal> {
+        let most_bytes = names
+            .clone()
+            .map(|name| self.bytes(kind, name, Addition::Group));
+        if !self.reserve(most_bytes.sum()) {
+            let bytes = names
+                .clone()
+                .map(|name| self.bytes(kind, name, look_up(name)));
+            self.reserve(bytes.sum())
+                .then_some(())
+                .ok_or(Refusal::Memory)?;
+        }
+        let quota = &self.usage.patterns;
+        let is_refused = |name| quota.acquire(name, connection).is_err();
+        if kind == Kind::Pattern
+            && let Some(acquired) = names.clone().position(is_refused)
+        {
+            names.take(acquired).for_each(|name| quota.release(name));
+            return Err(Refusal::CostlyPatterns);
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, kind: Kind, name: &[u8], addition: Addition) {
+        self.spare_bytes -= self.bytes(kind, name, addition);
+        if let (Kind::Pattern, Addition::Nothing) = (kind, addition) {
+            self.usage.patterns.release(name);
+        }
+    }
+
+    pub fn remove(&mut self, kind: Kind, name: &[u8], addition: Addition) {
+        self.spare_bytes += self.bytes(kind, name, addition);
+        if kind == Kind::Pattern {
+            self.usage.patterns.release(name);
+        }
+    }
+
+    /// Lets the other cores have what is free.
+    pub fn post(&mut self) {
+        if self.spare_bytes > 0 {
+            self.usage.bytes.fetch_sub(self.spare_bytes, Relaxed);
+            self.spare_bytes = 0;
+        }
+    }
+
+    fn reserve(&mut self, bytes: usize) -> bool {
+        let missing = bytes.saturating_sub(self.spare_bytes);
+        let add = |used: usize| Some(used + missing).filter(|&used| used <= self.limit_bytes);
+        let fits = missing == 0 || self.usage.bytes.fetch_update(Relaxed, Relaxed, add).is_ok();
+        self.spare_bytes += if fits { missing } else { 0 };
+        fits
+    }
+
+    /// A name is kept by its subscribers' core and by its shard. A pattern is kept twice by the
+    /// former, and up to twice by every shard.
+    fn bytes(&self, kind: Kind, name: &[u8], addition: Addition) -> usize {
+        let replicas = if kind == Kind::Pattern {
+            self.shards
+        } else {
+            0
+        };
+        let copies = 2 * name.len();
+        match addition {
+            Addition::Nothing => 0,
+            Addition::Member => MEMBER_BYTES,
+            Addition::Group => {
+                MEMBER_BYTES + GROUP_BYTES + copies + replicas * (REPLICA_BYTES + copies)
+            }
+        }
+    }
+}
