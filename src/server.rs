@@ -2,8 +2,8 @@
 
 mod reload;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::Duration;
 
 use crate::cluster::{Link, Member, NodeId};
@@ -50,6 +50,11 @@ pub struct Server {
     pub(crate) link: OnceLock<Link>,
     /// Set before any core starts.
     pub(crate) threading: OnceLock<Threading>,
+    /// How many threads drive the cores at present.
+    pub(crate) active_threads: AtomicUsize,
+    /// Of all cores, those that are closing included.
+    pub(crate) connections: AtomicUsize,
+    link_pause: Mutex<()>,
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
     pub(crate) subscriptions: Arc<routing::Usage>,
@@ -69,6 +74,9 @@ impl Server {
             run_id: NodeId::random(),
             link: OnceLock::new(),
             threading: OnceLock::new(),
+            active_threads: AtomicUsize::new(1),
+            connections: AtomicUsize::new(0),
+            link_pause: Mutex::new(()),
             memory_bytes,
             subscriptions: Arc::default(),
             reloads: Reloads::new(config.access.clone()),
@@ -119,6 +127,11 @@ impl Server {
             MemoryBudget::Bytes(bytes) => bytes,
             MemoryBudget::Percent(percent) => self.memory_bytes / 100 * usize::from(percent),
         }
+    }
+
+    /// The link takes this for each of its batches, so whoever else has it keeps those out.
+    pub(crate) fn pause_link(&self) -> MutexGuard<'_, ()> {
+        self.link_pause.lock().expect("a panic ends the process")
     }
 
     /// This node at `host`, unless the operator announces something else.

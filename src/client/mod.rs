@@ -72,8 +72,9 @@ pub(crate) struct Queue {
     pub commands: usize,
     pub reports: usize,
     pub listings: usize,
-    /// Of the commands other than publishes.
+    /// These two leave out publishes.
     pub arguments: usize,
+    pub other_bytes: usize,
     /// What its EXEC needs.
     pub clearance: Clearance,
     pub inquiries: Vec<Arc<Inquiry>>,

@@ -177,7 +177,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             };
             if needed > cx.clearance {
                 return Next::Fence(needed);
-            } else if listings > 0 && !listings::has_room(cx, listings) {
+            } else if listings > 0 && !listings::has_room(cx, command, listings) {
                 return Next::Retry;
             }
         }

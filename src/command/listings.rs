@@ -1,21 +1,29 @@
 //! Runs the commands whose answers grow with the number of clients or subscriptions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Context, Error, Wait};
+use super::{Command, Context, Error, Wait};
 use crate::pipeline::CoreView;
 use crate::resp::Writer;
+
+/// Twice a long line of CLIENT LIST.
+const CLIENT_BYTES: usize = 1 << 10;
 
 /// Says whether a listing may take an entry of so many bytes. If not, it should stop.
 pub type Meter<'a> = &'a mut dyn FnMut(usize) -> bool;
 
 /// Gets the connection a permit for so many listings, or has it wait for one.
-pub fn has_room(cx: &mut Context, listings: usize) -> bool {
+pub fn has_room(cx: &mut Context, command: &Command, listings: usize) -> bool {
     if cx.session.permit.is_some() {
         return true;
     }
-    // A subscription takes more than twice as much as its entry in a listing.
-    let estimate_bytes = cx.core.server.subscriptions.bytes();
+    let server = &cx.core.server;
+    let estimate_bytes = match command.name {
+        "client|list" => CLIENT_BYTES * server.connections.load(Relaxed),
+        // A subscription takes more than twice as much as its entry in a listing.
+        _ => server.subscriptions.bytes(),
+    };
     let permit = cx
         .core
         .permits

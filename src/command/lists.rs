@@ -15,8 +15,9 @@ const SLICE_BYTES: usize = ALLOWANCE;
 pub const MAX_LIST: usize = 100_000;
 /// For any other command.
 const MAX_ARGUMENTS: usize = 1024;
-/// For a command that neither publishes nor is sliced. Its reply may repeat the request.
-const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// For a command that neither publishes nor is sliced, and for all such work of one transaction.
+/// The reply may repeat it.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// What is left to do of a sliced command.
 pub struct Remainder {

@@ -1,6 +1,6 @@
 //! Subscribing and unsubscribing.
 
-use super::lists::{MAX_LIST, NAME_COST, SLICE_NAMES};
+use super::lists::{MAX_LIST, MAX_REQUEST_BYTES, NAME_COST, SLICE_NAMES};
 use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::routing::Kind;
 
@@ -65,12 +65,20 @@ pub fn unsubscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(),
 fn unsubscribe_all(cx: &mut Context, verb: &str, kind: Kind) -> Result<(), Error> {
     match cx.session.subscriptions.of(kind).len() {
         0 => ack(cx, verb, None, cx.session.subscriptions.count(kind)),
-        count if count > MAX_LIST && cx.session.transaction.is_executing() => {
+        _ if cx.session.transaction.is_executing() && is_too_much_at_once(cx, kind) => {
             return Err(Error::TooManyToLeaveInExec);
         }
         _ => leave_all(cx, kind, Some(verb)),
     }
     Ok(())
+}
+
+fn is_too_much_at_once(cx: &Context, kind: Kind) -> bool {
+    let groups = cx.session.subscriptions.of(kind);
+    let lengths = groups
+        .iter()
+        .map(|&group| cx.core.batch.group_name(kind, group).len());
+    groups.len() > MAX_LIST || lengths.sum::<usize>() > MAX_REQUEST_BYTES
 }
 
 /// Leaves one slice of the connection's subscriptions of a kind, and acks each if given a verb.

@@ -1,6 +1,6 @@
 //! MULTI and DISCARD, and what happens to the requests that follow a MULTI.
 
-use super::lists::MAX_LIST;
+use super::lists::{MAX_LIST, MAX_REQUEST_BYTES};
 use super::spec::{Command, Traits};
 use super::{Arguments, Context, Error};
 use crate::client::{Queue, Transaction};
@@ -37,12 +37,14 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8], arguments: u
             return refuse(cx, b"", Error::TransactionTooLarge);
         }
         queue.commands += 1;
-        queue.arguments += if command.is(Traits::PUBLISH) {
-            0
-        } else {
-            arguments
-        };
-        if queue.commands > MAX_COMMANDS || queue.arguments > MAX_LIST {
+        if !command.is(Traits::PUBLISH) {
+            queue.arguments += arguments;
+            queue.other_bytes += request.len();
+        }
+        if queue.commands > MAX_COMMANDS
+            || queue.arguments > MAX_LIST
+            || queue.other_bytes > MAX_REQUEST_BYTES
+        {
             return refuse(cx, b"", Error::TransactionTooLong);
         }
         queue.push(request);

@@ -44,6 +44,9 @@ pub struct Config {
     pub shards: Option<NonZero<usize>>,
     /// `None` pins them if they fill the CPUs that the process may use.
     pub pin_shards: Option<bool>,
+    pub elastic_threads: bool,
+    /// Zero stands for not at all.
+    pub busy_poll: Duration,
     pub unixsocket: Option<PathBuf>,
     /// 0 leaves the mode that the umask gives.
     pub unixsocketperm: u32,
@@ -94,6 +97,8 @@ impl Default for Config {
             port: 6379,
             shards: None,
             pin_shards: None,
+            elastic_threads: true,
+            busy_poll: Duration::ZERO,
             unixsocket: None,
             unixsocketperm: 0,
             tcp_backlog: 4096,

@@ -45,15 +45,37 @@ impl Census {
             subscriptions: u32::from(is_open) * connection.session.subscriptions.len() as u32,
             charged_bytes: if bytes > FREE_BYTES { bytes } else { 0 },
         };
-        let before = mem::replace(&mut connection.counted, now);
+        self.largest_request_bytes = self
+            .largest_request_bytes
+            .max(connection.partial_request_bytes());
+        self.replace(
+            client,
+            mem::replace(&mut connection.counted, now),
+            now,
+            budget,
+        );
+    }
+
+    pub fn remove<S>(
+        &mut self,
+        client: ClientId,
+        connection: &mut Connection<S>,
+        budget: &mut Budget,
+    ) {
+        self.replace(
+            client,
+            mem::take(&mut connection.counted),
+            Counted::default(),
+            budget,
+        );
+    }
+
+    fn replace(&mut self, client: ClientId, before: Counted, now: Counted, budget: &mut Budget) {
         let shift =
             |total: &mut u64, part: fn(Counted) -> u64| *total = *total + part(now) - part(before);
         shift(&mut self.clients, |it| it.is_open.into());
         shift(&mut self.subscribers, |it| it.subscriptions.min(1).into());
         shift(&mut self.subscriptions, |it| it.subscriptions.into());
-        self.largest_request_bytes = self
-            .largest_request_bytes
-            .max(connection.partial_request_bytes());
         match (before.charged_bytes, now.charged_bytes) {
             (0, 0) => return,
             (0, _) => _ = self.holders.insert(client),

@@ -33,6 +33,8 @@ pub struct Connection<S> {
     /// The core's number for the latest batch that it made heavy.
     pub last_batch: u64,
     pub counted: Counted,
+    /// See [`Loads`](super::loads::Loads).
+    pub load: u64,
 }
 
 enum State {
@@ -47,7 +49,10 @@ enum State {
     Draining,
     /// Its disconnect has yet to be sequenced. A killer may be waiting for that.
     Closing(Option<Arc<Hold>>),
-    Leaving(Box<dyn Iterator<Item = (Kind, GroupId)>>, Option<Arc<Hold>>),
+    Leaving(
+        Box<dyn Iterator<Item = (Kind, GroupId)> + Send>,
+        Option<Arc<Hold>>,
+    ),
     Retired,
 }
 
@@ -96,6 +101,7 @@ impl<S: Socket> Connection<S> {
             hung_up: false,
             last_batch: 0,
             counted: Counted::default(),
+            load: 0,
         }
     }
 
@@ -112,6 +118,13 @@ impl<S: Socket> Connection<S> {
 
     pub fn is_loading_users(&self) -> bool {
         matches!(&self.state, State::Held(held) if matches!(held.wait, Wait::Load(_)))
+    }
+
+    /// Whether nothing on its core refers to it but its subscriptions and its turn to be read.
+    pub fn can_move(&self) -> bool {
+        matches!(self.state, State::Reading(_) | State::ReadingLarge(_))
+            && !self.may_have_change()
+            && !self.session.login.is_awaited()
     }
 
     pub fn can_read(&self) -> bool {

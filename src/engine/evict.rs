@@ -56,6 +56,7 @@ impl<S: Socket> Engine<S> {
             .filter(|&silence| input_bytes > 0 && connection.awaits_peer() && silence >= STALL);
         match not_reading.max(not_sending) {
             _ if bytes == 0 => Rank::Nobody,
+            _ if input_bytes > outboxes.budget.limit_bytes() => Rank::Oversized,
             _ if connection.session.login.is_awaited() => Rank::Unauthenticated(bytes),
             Some(silence) => Rank::Stalled(silence),
             None => Rank::Moving(bytes),

@@ -11,8 +11,9 @@ use super::Socket;
 use super::census::Census;
 use super::connection::{Caller, Connection, ReadSize};
 use super::fenced::{FenceQueues, Requests, Round};
+use super::loads::Loads;
 use super::read_buffer::ReadBuffer;
-use crate::client::{ClientId, Session};
+use crate::client::ClientId;
 use crate::command::Workspace;
 use crate::pipeline::{Budget, Clearance, Fence, Funds, Hold, Loan, Outboxes, Rings, Stamp};
 
@@ -30,6 +31,7 @@ const CHECKED_READS: usize = 64;
 pub struct Intake<S> {
     pub connections: Slab<Connection<S>>,
     pub census: Census,
+    pub loads: Loads,
     /// Served in turn, one read each.
     ready: VecDeque<ClientId>,
     /// Ready too, but they have a heavy batch in flight and credit is short.
@@ -57,6 +59,7 @@ impl<S: Socket> Intake<S> {
         Self {
             connections: Slab::new(),
             census: Census::default(),
+            loads: Loads::default(),
             ready: VecDeque::new(),
             deferred: VecDeque::new(),
             unchecked: Vec::new(),
@@ -72,14 +75,34 @@ impl<S: Socket> Intake<S> {
         }
     }
 
-    pub fn connect(&mut self, socket: S, session: Session, budget: &mut Budget) -> ClientId {
-        let client = ClientId(self.connections.insert(Connection::new(socket, session)) as u32);
-        self.census
-            .update(client, &mut self.connections[client.index()], budget);
+    pub fn insert(&mut self, mut connection: Connection<S>, budget: &mut Budget) -> ClientId {
+        (
+            connection.is_ready,
+            connection.is_unchecked,
+            connection.last_batch,
+        ) = (false, false, 0);
+        let client = ClientId(self.connections.vacant_key() as u32);
+        self.loads.insert(client, connection.load);
+        self.connections.insert(connection);
+        self.recount(client, budget);
+        self.enqueue(client);
         client
     }
 
+    /// For a connection that moves to another core.
+    pub fn remove(&mut self, client: ClientId, budget: &mut Budget) -> Connection<S> {
+        let mut connection = self.connections.remove(client.index());
+        self.census.remove(client, &mut connection, budget);
+        connection
+    }
+
+    pub fn recount(&mut self, client: ClientId, budget: &mut Budget) {
+        self.census
+            .update(client, &mut self.connections[client.index()], budget);
+    }
+
     pub fn tick(&mut self) {
+        self.loads.tick(&mut self.connections);
         self.census
             .tick(|client| self.connections[client.index()].partial_request_bytes());
     }
@@ -205,13 +228,7 @@ impl<S: Socket> Intake<S> {
                 .drain(..)
                 .for_each(|hold| core.batch.keep(hold));
         }
-        self.submit(
-            Vec::new(),
-            Clearance::Unfenced,
-            core,
-            rings,
-            &outboxes.budget,
-        );
+        self.submit_changes(core, rings, &outboxes.budget);
         let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
         rings.fence.advance(oldest.unwrap_or(self.polled));
     }
@@ -275,6 +292,11 @@ impl<S: Socket> Intake<S> {
             });
         }
         input
+    }
+
+    /// Submits what has been planned without the fence.
+    pub fn submit_changes(&mut self, core: &mut Workspace, rings: &Rings, budget: &Budget) {
+        self.submit(Vec::new(), Clearance::Unfenced, core, rings, budget);
     }
 
     fn submit(
@@ -365,12 +387,17 @@ impl<S: Socket> Intake<S> {
         if self.buffer.is_full() {
             self.close_round();
         }
-        self.serve(
+        let before = core.counters.input_bytes;
+        let run_bytes = self.serve(
             client,
             core,
             outboxes,
             |connection, caller, buffer, fenced| connection.read(caller, size, buffer, fenced),
-        )
+        );
+        let load = &mut self.connections[client.index()].load;
+        self.loads
+            .on_read(client, load, core.counters.input_bytes - before);
+        run_bytes
     }
 
     fn close_round(&mut self) {

@@ -11,7 +11,9 @@ mod cork;
 mod evict;
 mod fenced;
 mod intake;
+mod loads;
 mod logins;
+mod migration;
 mod read_buffer;
 mod roster;
 mod sleep;
@@ -19,6 +21,7 @@ mod stop;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -32,6 +35,7 @@ use crate::routing::CoreId;
 use crate::server::Server;
 use crate::telemetry::Counters;
 
+use connection::Connection;
 use cork::Cork;
 use intake::Intake;
 pub use stop::{Parting, Peer};
@@ -126,15 +130,15 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         let now = self.workspace.server.host.uptime();
         let login = Login::without_password(&self.workspace.users, now, true);
-        let client = self.intake.connect(
-            socket,
-            Session::new(identity, login, now),
+        let client = self.intake.insert(
+            Connection::new(socket, Session::new(identity, login, now)),
             &mut self.delivery.outboxes.budget,
         );
         let login = &self.intake.connections[client.index()].session.login;
         self.workspace.watch_login(client, login);
         self.delivery.outboxes.open(client);
         self.workspace.counters.connections += 1;
+        self.workspace.server.connections.fetch_add(1, Relaxed);
         client
     }
 
@@ -186,6 +190,9 @@ impl<S: Socket> Engine<S> {
 
     /// Submits one batch of the requests that have passed the fence.
     pub fn sequence(&mut self) -> bool {
+        if self.intake.next_stamp().is_none() {
+            return false;
+        }
         self.follow_config();
         let outboxes = &mut self.delivery.outboxes;
         let has_run = self
@@ -215,6 +222,13 @@ impl<S: Socket> Engine<S> {
             .wants_batch()
             .then(|| self.rings.next_to_apply())
             .flatten();
+        if next_batch.is_none() && !self.delivery.is_paused() {
+            return false;
+        }
+        if let Some(batch) = &next_batch {
+            self.cork
+                .on_batch(batch.input.len(), batch.plan.steps.len());
+        }
         // What is published after a reload must not reach those who have lost their rights.
         self.follow_config();
         let applied = self.delivery.apply(next_batch);
@@ -224,9 +238,17 @@ impl<S: Socket> Engine<S> {
 
     /// Writes to the socket that has waited longest in a lane.
     pub fn flush_next(&mut self, lane: Lane) -> bool {
+        if self.delivery.outboxes.next_to_flush(lane).is_none() {
+            return false;
+        }
         let send = |client: ClientId, slices: &[IoSlice]| {
-            let sent = self.intake.connections[client.index()].socket.send(slices);
-            sent.inspect(|&bytes| self.workspace.counters.output_bytes += bytes as u64)
+            let connection = &mut self.intake.connections[client.index()];
+            let bytes = connection.socket.send(slices)?;
+            self.intake
+                .loads
+                .on_write(client, &mut connection.load, bytes as u64);
+            self.workspace.counters.output_bytes += bytes as u64;
+            Ok(bytes)
         };
         let now = || self.workspace.server.host.uptime();
         let flushed = self.delivery.outboxes.flush_next(lane, send, now);
@@ -258,7 +280,7 @@ impl<S: Socket> Engine<S> {
     /// Whether any stage has work. If none has, new work comes with a socket
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
-        self.delivery.outboxes.has_queued()
+        self.has_output()
             || self.can_read()
             || self.intake.awaits_poll()
             || self.intake.can_sequence(&self.rings)
@@ -266,6 +288,15 @@ impl<S: Socket> Engine<S> {
             || self.delivery.is_paused()
             || !self.workspace.holds.released.is_empty()
             || self.delivery.outboxes.budget.is_review_requested()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.delivery.outboxes.has_queued()
+    }
+
+    /// Read and written, since the counters were last reset.
+    pub fn bytes_moved(&self) -> u64 {
+        self.workspace.counters.input_bytes + self.workspace.counters.output_bytes
     }
 
     /// How many batches wait to be matched or applied here.
@@ -328,7 +359,9 @@ impl<S: Socket> Engine<S> {
     }
 
     fn resume_released(&mut self) {
-        while let Ok(released) = self.workspace.holds.released.try_recv() {
+        while !self.workspace.holds.released.is_empty()
+            && let Ok(released) = self.workspace.holds.released.try_recv()
+        {
             if let Some(connection) = self.intake.connections.get_mut(released.client.index())
                 && connection.session.identity.id == released.session_id
             {
@@ -351,7 +384,10 @@ impl<S: Socket> Engine<S> {
                     self.disconnect(client, reason, backlog_bytes)
                 }
                 Notice::Broken => self.intake.on_hang_up(client),
-                Notice::Finished => drop(self.intake.connections.remove(client.index())),
+                Notice::Finished => {
+                    self.intake.connections.remove(client.index());
+                    self.workspace.server.connections.fetch_sub(1, Relaxed);
+                }
             }
         }
         if self.delivery.outboxes.budget.needs_review() {

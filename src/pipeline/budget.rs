@@ -25,13 +25,15 @@ pub enum Rank {
     /// With the time since its last progress.
     Stalled(Duration),
     Unauthenticated(usize),
+    /// Its input alone is over the limit, so nobody else's going would be enough.
+    Oversized,
 }
 
 impl Rank {
     /// Near ties are settled on the spot, so that equal clients do not bounce the duty between cores.
     fn with_margin(self) -> Self {
         match self {
-            Self::Nobody => self,
+            Self::Nobody | Self::Oversized => self,
             Self::Moving(bytes) => Self::Moving(bytes + bytes / 8),
             Self::Stalled(time) => Self::Stalled(time + time / 8),
             Self::Unauthenticated(_) => Self::Unauthenticated(usize::MAX),
@@ -184,6 +186,10 @@ impl Budget {
         drop(ranks);
         self.shared.cores[leader].request();
         false
+    }
+
+    pub fn limit_bytes(&self) -> usize {
+        self.shared.limit_bytes()
     }
 
     /// Of all cores, as far as they have posted.

@@ -1,7 +1,8 @@
 //! Makes listings wait for room, since a short request can ask for megabytes.
 //!
 //! A listing needs a [`Permit`] to start, and gets one while the listings that are being made or
-//! read take less than a quarter of the budget.
+//! read take less than a quarter of the budget. One that is expected to be small may go on to half,
+//! so that an operator does not wait for somebody's large ones.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -22,13 +23,17 @@ pub(super) struct Listings(Mutex<State>);
 #[derive(Default)]
 struct State {
     bytes: usize,
-    /// A connection has at most one entry, which bounds the queue.
-    waiting: VecDeque<(Weak<Permit>, Arc<Hold>)>,
+    /// For large listings and for small. A connection has at most one entry, which bounds them.
+    waiting: [VecDeque<(Weak<Permit>, Arc<Hold>)>; 2],
 }
 
 impl Shared {
     fn listings(&self) -> MutexGuard<'_, State> {
         self.listings.0.lock().expect("a panic ends the process")
+    }
+
+    fn has_room(&self, state: &State, is_small: bool) -> bool {
+        state.bytes < self.quota_bytes() << u8::from(is_small)
     }
 
     fn quota_bytes(&self) -> usize {
@@ -54,11 +59,13 @@ impl Share {
     pub fn give_up(&self) {
         let (mut state, mut granted) = (self.budget.listings(), Vec::new());
         state.bytes -= self.bytes.swap(0, Relaxed);
-        while state.bytes < self.budget.quota_bytes()
-            && let Some((permit, hold)) = state.waiting.pop_front()
-        {
-            let permit = permit.upgrade().inspect(|permit| permit.grant(&mut state));
-            granted.push((permit, hold));
+        for is_small in [true, false] {
+            while self.budget.has_room(&state, is_small)
+                && let Some((permit, hold)) = state.waiting[usize::from(is_small)].pop_front()
+            {
+                let permit = permit.upgrade().inspect(|permit| permit.grant(&mut state));
+                granted.push((permit, hold));
+            }
         }
         // Dropping a permit takes the lock.
         drop(state);
@@ -81,7 +88,7 @@ pub struct Permit {
     is_single: bool,
     /// What the cores' parts take, with the reply that will be made of them.
     gathered_bytes: AtomicUsize,
-    /// To the budget: first the estimate, and then what is gathered if that is more.
+    /// The part of that which has not become a reply yet.
     charged_bytes: AtomicUsize,
     is_refused: AtomicBool,
 }
@@ -93,7 +100,6 @@ impl Permit {
             .estimate_bytes
             .clamp(quota_bytes.div_ceil(MOST_AT_ONCE), quota_bytes);
         self.share.grow(state, bytes);
-        self.charge(self.estimate_bytes.min(quota_bytes));
     }
 
     /// Has `gather` make one core's part. It must ask its argument whether an entry of so many
@@ -135,14 +141,8 @@ impl Permit {
         if is_too_large && total_bytes >= 2 * STEP_BYTES {
             return self.is_refused.store(true, Relaxed);
         }
-        self.charge(total_bytes);
-    }
-
-    fn charge(&self, total_bytes: usize) {
-        let before = self.charged_bytes.fetch_max(total_bytes, Relaxed);
-        if total_bytes > before {
-            self.share.budget.add((total_bytes - before).cast_signed());
-        }
+        self.charged_bytes.fetch_add(bytes, Relaxed);
+        budget.add(bytes.cast_signed());
     }
 }
 
@@ -173,10 +173,11 @@ impl Permits {
             is_refused: AtomicBool::new(false),
         });
         let mut state = self.0.listings();
-        if state.bytes < self.0.quota_bytes() && state.waiting.is_empty() {
+        let is_small = permit.estimate_bytes <= self.0.quota_bytes() / MOST_AT_ONCE;
+        if self.0.has_room(&state, is_small) && state.waiting[usize::from(is_small)].is_empty() {
             permit.grant(&mut state);
         } else {
-            state.waiting.push_back((Arc::downgrade(&permit), wait()));
+            state.waiting[usize::from(is_small)].push_back((Arc::downgrade(&permit), wait()));
         }
         permit
     }

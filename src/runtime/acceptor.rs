@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::AsRawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -58,6 +58,10 @@ impl Entrance {
             },
             receiver,
         )
+    }
+
+    pub fn seat(&self) -> Weak<()> {
+        Arc::downgrade(&self.seat)
     }
 
     fn clients(&self) -> usize {
@@ -144,7 +148,19 @@ impl Acceptor {
             if handshakes.is_some_and(Handshakes::is_full) {
                 return Some(BACK_OFF);
             }
-            let open = self.entrances.iter().filter(|e| e.has_room());
+            // Each round starts at another core, or clients that open a publisher and a subscriber
+            // in turn would put all subscribers on half the cores.
+            let (cores, clients) = (
+                self.entrances.len(),
+                self.entrances.iter().map(|e| e.clients()).sum::<usize>(),
+            );
+            let in_turn = self
+                .entrances
+                .iter()
+                .cycle()
+                .skip(clients / cores % cores)
+                .take(cores);
+            let open = in_turn.filter(|e| e.has_room());
             let Some(entrance) = open.min_by_key(|entrance| entrance.clients()) else {
                 return Some(BACK_OFF);
             };

@@ -9,8 +9,8 @@ use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::core::Core;
 use super::cores::Cores;
-use super::event_loop::EventLoop;
 use super::link;
 use super::socket::ClientSocket;
 use super::tcp;
@@ -22,7 +22,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(10);
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
 
 /// Each is repeated until it holds on every core, and only then does the next begin.
-const DRAIN_STEPS: [fn(&mut EventLoop) -> bool; 3] = [
+const DRAIN_STEPS: [fn(&mut Core) -> bool; 3] = [
     stop_intake,
     // A batch stays in flight until its messages are in the outboxes of all cores.
     |core| !core.engine.has_batches_in_flight(),
@@ -101,7 +101,7 @@ impl Control {
     }
 }
 
-fn stop_intake(core: &mut EventLoop) -> bool {
+fn stop_intake(core: &mut Core) -> bool {
     core.stop_intake();
     true
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::event_loop::EventLoop;
+use super::core::Core;
 use crate::pipeline::Doorbell;
 
 /// A core that takes longer than this over one turn counts as stuck.
@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const WAITING_ERRANDS: usize = 4;
 
 /// Run between two turns.
-pub type Errand = Box<dyn FnOnce(&mut EventLoop) + Send>;
+pub type Errand = Box<dyn FnOnce(&mut Core) + Send>;
 
 #[derive(Clone, Default)]
 pub struct Cores(Vec<(Sender<Errand>, Arc<Doorbell>)>);
@@ -27,11 +27,11 @@ impl Cores {
     }
 
     /// Blocks until every core has run `errand`. A core that is stuck gives `None`.
-    pub fn ask<T: Send + 'static>(&self, errand: fn(&mut EventLoop) -> T) -> Vec<Option<T>> {
+    pub fn ask<T: Send + 'static>(&self, errand: fn(&mut Core) -> T) -> Vec<Option<T>> {
         let deadline = Instant::now() + PATIENCE;
         let send = |(errands, doorbell): &(Sender<Errand>, Arc<Doorbell>)| {
             let (answer, answered) = crossbeam_channel::bounded(1);
-            let errand = Box::new(move |core: &mut EventLoop| _ = answer.send(errand(core)));
+            let errand = Box::new(move |core: &mut Core| _ = answer.send(errand(core)));
             // Waiting for room would use up the other cores' time, and they would seem stuck too.
             _ = errands.try_send(errand);
             doorbell.ring();
@@ -43,7 +43,7 @@ impl Cores {
     }
 
     /// Whether every core answers, and with true.
-    pub fn all(&self, errand: fn(&mut EventLoop) -> bool) -> bool {
+    pub fn all(&self, errand: fn(&mut Core) -> bool) -> bool {
         self.ask(errand).iter().all(|answer| *answer == Some(true))
     }
 }

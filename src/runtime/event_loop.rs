@@ -1,244 +1,205 @@
-//! Drives one engine: tells it about its sockets, gives each stage its turn, and sleeps.
+//! Drives one or more cores on one thread: polls their sockets, gives each stage its turn, and sleeps.
 
-use std::convert::Infallible;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use crossbeam_channel::Receiver;
 use futures_lite::FutureExt;
-use glommio::LocalExecutor;
 use glommio::io::PollableFd;
-use mio::event::Event;
-use mio::unix::SourceFd;
-use mio::{Interest, Token};
 
-use super::acceptor::{Acceptor, Arrival};
-use super::cores::Errand;
-use super::poller::{DOORBELL, Poller};
-use super::socket::ClientSocket;
-use super::spin::Spinner;
-use crate::client::ClientId;
-use crate::engine::{Engine, Lane, Socket};
+use super::core::Core;
+use super::poller::{self, Ready};
+use crate::engine::Lane;
+use crate::pipeline::Stamp;
 
-/// A lower token is a connection's slot.
-const FIRST_LISTENER: usize = usize::MAX / 2;
-/// Other cores may be waiting for this shard, so a long fan-out is flushed in slices.
+/// Other cores may be waiting for these shards, so a long fan-out is flushed in slices.
 const FLUSH_SLICE: Duration = Duration::from_micros(20);
-/// A core that has been busy this recently sleeps in epoll itself. Parking in the
-/// executor costs a wake-up several more system calls, and interrupts the other cores.
+/// A thread that has been busy this recently sleeps in epoll itself. Parking in the
+/// executor costs a wake-up several more system calls, and interrupts the other threads.
 const LINGER: Duration = Duration::from_millis(100);
-const TICK: Duration = Duration::from_secs(1);
 
 pub struct EventLoop {
-    poller: Poller,
-    pub engine: Engine<ClientSocket>,
-    arrivals: Receiver<Arrival>,
-    errands: Receiver<Errand>,
-    acceptor: Option<Acceptor>,
-    next_tick: Instant,
+    pub cores: Vec<Core>,
+    /// Whether other threads drive the remaining cores, and so peek at these.
+    pub has_peers: bool,
 }
 
 impl EventLoop {
-    pub fn new(
-        poller: Poller,
-        engine: Engine<ClientSocket>,
-        arrivals: Receiver<Arrival>,
-        errands: Receiver<Errand>,
-        acceptor: Option<Acceptor>,
-    ) -> io::Result<Self> {
-        if let Some(acceptor) = &acceptor {
-            acceptor.register(poller.registry(), FIRST_LISTENER)?;
-        }
-        Ok(Self {
-            poller,
-            engine,
-            next_tick: Instant::now(),
-            arrivals,
-            errands,
-            acceptor,
-        })
+    /// Since the counters were last reset.
+    pub fn bytes_moved(&self) -> u64 {
+        self.cores
+            .iter()
+            .map(|core| core.engine.bytes_moved())
+            .sum()
     }
 
-    /// Without an executor, the thread sleeps in the kernel's `poll` however long it is idle.
-    pub fn run(self, executor: Option<LocalExecutor>) -> io::Result<Infallible> {
-        let epoll = self.poller.registry().as_raw_fd();
-        match executor {
-            Some(executor) => {
-                executor.run(async { self.drive(Some(PollableFd::new(epoll)?)).await })
-            }
-            None => futures_lite::future::block_on(self.drive(None)),
-        }
+    pub fn has_work(&self) -> bool {
+        self.cores.iter().any(Core::has_work)
     }
 
-    async fn drive(mut self, epoll: Option<PollableFd<RawFd>>) -> io::Result<Infallible> {
-        let mut spinner = Spinner::default();
-        loop {
-            self.turn()?;
-            if self.has_work() {
-                self.poll(Duration::ZERO)?;
-            } else if !spinner.spin(|is_first| self.look_again(is_first))? {
-                self.sleep(epoll.as_ref()).await?;
-            }
+    /// Each stage runs on all cores before the next, so a message gets through in one turn.
+    pub fn turn(&mut self) -> io::Result<()> {
+        for core in &mut self.cores {
+            core.take_mail();
+            core.engine.read();
         }
-    }
-
-    /// Closes the listeners, and takes no further connection or command.
-    pub fn stop_intake(&mut self) {
-        self.acceptor = None;
-        self.arrivals = crossbeam_channel::never();
-        self.engine.stop_reading();
-    }
-
-    fn turn(&mut self) -> io::Result<()> {
-        if !self.errands.is_empty()
-            && let Ok(errand) = self.errands.try_recv()
-        {
-            errand(self);
-        }
-        if let Some(acceptor) = &mut self.acceptor {
-            acceptor.accept_due();
-        }
-        for _ in 0..self.arrivals.len() {
-            if let Ok(arrival) = self.arrivals.try_recv() {
-                self.adopt(arrival);
-            }
-        }
-        self.engine.read();
-        if self.engine.awaits_poll() {
+        if self.cores.iter().any(|core| core.engine.awaits_poll()) {
             self.poll(Duration::ZERO)?;
-            self.engine.read();
+            self.cores
+                .iter_mut()
+                .for_each(|core| _ = core.engine.read());
         }
         self.peek();
-        let engine = &mut self.engine;
-        engine.sequence();
-        // Other cores refill the rings, so only what is there now is taken.
-        for _ in 0..engine.batches_waiting() {
-            if !(engine.match_next() | engine.apply_next()) {
+        let cores = &mut self.cores[..];
+        cores.iter_mut().for_each(|core| _ = core.engine.sequence());
+        // Other threads refill the rings, so only what is there now is taken.
+        for _ in 0..cores.iter().map(|core| core.engine.batches_waiting()).sum() {
+            let mut has_run = false;
+            cores
+                .iter_mut()
+                .for_each(|core| has_run |= core.engine.match_next());
+            cores
+                .iter_mut()
+                .for_each(|core| has_run |= core.engine.apply_next());
+            if !has_run {
                 break;
             }
         }
         // Replies go first, so that publishers prepare their next requests while we write.
-        while engine.flush_next(Lane::Replies) {}
-        let now = Instant::now();
-        if !engine.corks_pushes() {
-            while engine.flush_next(Lane::Pushes) && now.elapsed() < FLUSH_SLICE {}
+        for core in &mut *cores {
+            while core.engine.flush_next(Lane::Replies) {}
         }
-        if now >= self.next_tick {
-            self.next_tick = now + TICK;
-            engine.tick();
+        for core in cores.iter_mut().filter(|core| core.engine.has_output()) {
+            if !core.engine.corks_pushes() {
+                let start = Instant::now();
+                while core.engine.flush_next(Lane::Pushes) && start.elapsed() < FLUSH_SLICE {}
+            }
         }
         Ok(())
     }
 
-    fn adopt(&mut self, arrival: Arrival) {
-        let has_input = arrival.socket.has_more_input();
-        let client = self.engine.connect(arrival.socket, arrival.identity);
-        if has_input {
-            self.engine.on_readable(client);
-        }
-        let stream = &self.engine.socket_mut(client).stream;
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        let registry = self.poller.registry();
-        if let Err(error) = registry.register(
-            &mut SourceFd(&stream.as_raw_fd()),
-            Token(client.index()),
-            interest,
-        ) {
-            tracing::warn!("closing a new connection that cannot be watched: {error}");
-            _ = stream.shutdown(std::net::Shutdown::Both);
-            self.engine.on_hang_up(client);
-        }
-    }
-
-    fn has_work(&self) -> bool {
-        self.engine.has_work() || !self.arrivals.is_empty() || !self.errands.is_empty()
-    }
-
-    fn peek(&self) {
-        self.engine.peek(|cores| self.poller.find_quiet(cores));
-    }
-
-    fn look_again(&mut self, is_first: bool) -> io::Result<bool> {
-        if !is_first {
-            // The work may have to come from a thread that wants this CPU.
-            self.engine.rest();
-            thread::yield_now();
-            self.engine.resume();
-        }
-        self.peek();
-        Ok(self.poll(Duration::ZERO)? || self.has_work())
-    }
-
-    async fn sleep(&mut self, epoll: Option<&PollableFd<RawFd>>) -> io::Result<()> {
-        self.engine.arm();
-        self.peek();
-        if self.has_work() {
-            self.poll(Duration::ZERO)?;
-        } else if let Some(due) = self.acceptor.as_ref().and_then(Acceptor::due) {
-            self.wait(due.saturating_duration_since(Instant::now()))?;
-        } else if !self.wait(LINGER)? && !self.has_work() {
-            self.engine.release_spares();
-            let until_tick = self.next_tick.saturating_duration_since(Instant::now());
-            match epoll {
-                Some(epoll) => self.park(epoll, until_tick).await?,
-                None => _ = self.wait(until_tick)?,
+    /// Passes socket events on, waiting up to `timeout` for one. Returns whether there was any.
+    pub fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
+        match &mut self.cores[..] {
+            [core] => core.poll(timeout),
+            cores => {
+                let begun = cores[0].engine.begin_poll();
+                let ready = self.find_ready(timeout)?;
+                self.take_events(begun, ready)
             }
         }
-        self.engine.disarm();
+    }
+
+    /// Indices of `cores`. An epoll of their epolls would cost every packet a second callback.
+    fn find_ready(&self, timeout: Duration) -> io::Result<Ready> {
+        poller::find_ready(
+            self.cores.iter().map(|core| core.poller.registry()),
+            timeout,
+        )
+    }
+
+    fn take_events(&mut self, begun: Stamp, ready: Ready) -> io::Result<bool> {
+        for &index in &ready {
+            self.cores[index].poll(Duration::ZERO)?;
+        }
+        self.cores
+            .iter_mut()
+            .for_each(|core| core.engine.end_poll(begun));
+        Ok(!ready.is_empty())
+    }
+
+    /// Looks for work until `deadline`, and returns whether there is some.
+    pub fn spin(&mut self, deadline: Instant) -> io::Result<bool> {
+        while !(self.poll(Duration::ZERO)? || self.has_work()) {
+            if Instant::now() > deadline {
+                return Ok(false);
+            }
+            // The work may have to come from a thread that wants this CPU.
+            self.rest();
+            thread::yield_now();
+            self.resume();
+            self.peek();
+        }
+        Ok(true)
+    }
+
+    /// Sleeps until there is work, `must_wake` holds after a ring of a doorbell, or it is `deadline`.
+    pub async fn sleep(
+        &mut self,
+        deadline: Instant,
+        must_wake: impl Fn() -> bool,
+        has_executor: bool,
+    ) -> io::Result<()> {
+        let accepts = self.cores.iter().filter_map(Core::accept_due);
+        let deadline = accepts.fold(deadline, Instant::min);
+        let left = || deadline.saturating_duration_since(Instant::now());
+        self.cores.iter_mut().for_each(|core| core.engine.arm());
+        self.peek();
+        let timeout = left();
+        if self.has_work() || must_wake() {
+            self.poll(Duration::ZERO)?;
+        } else if !self.wait(timeout.min(LINGER))? && timeout > LINGER && !self.has_work() {
+            self.cores
+                .iter_mut()
+                .for_each(|core| core.engine.release_spares());
+            match has_executor {
+                true => self.park(left()).await?,
+                false => _ = self.wait(left())?,
+            }
+        }
+        self.cores.iter_mut().for_each(|core| core.engine.disarm());
         Ok(())
     }
 
     /// Sleeps in the kernel, and returns whether an event ended that.
     fn wait(&mut self, timeout: Duration) -> io::Result<bool> {
-        if !self.poller.has_peers() {
+        if !self.has_peers {
             return self.poll(timeout);
         }
-        self.engine.rest();
-        self.poller.wait(timeout)?;
-        self.engine.resume();
-        self.poll(Duration::ZERO)
+        let begun = self.cores[0].engine.begin_poll();
+        self.rest();
+        let ready = self.find_ready(timeout)?;
+        self.resume();
+        self.take_events(begun, ready)
     }
 
     /// Sleeps in the executor.
-    async fn park(&mut self, epoll: &PollableFd<RawFd>, timeout: Duration) -> io::Result<()> {
+    async fn park(&mut self, timeout: Duration) -> io::Result<()> {
+        let epolls = self
+            .cores
+            .iter()
+            .map(|core| core.poller.registry().as_raw_fd());
+        let epolls = epolls.map(PollableFd::new).collect::<Result<Vec<_>, _>>()?;
         let timer = async {
             glommio::timer::sleep(timeout).await;
             Ok(())
         };
-        self.engine.rest();
-        epoll.readable().or(timer).await?;
-        self.engine.resume();
+        self.rest();
+        let any = epolls.iter().fold(timer.boxed_local(), |any, epoll| {
+            any.or(epoll.readable()).boxed_local()
+        });
+        any.await?;
+        self.resume();
         self.poll(Duration::ZERO).map(drop)
     }
 
-    /// Passes socket events on, and returns whether there was any event.
-    fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
-        let (engine, acceptor) = (&mut self.engine, &mut self.acceptor);
-        let (begun, sockets) = (engine.begin_poll(), engine.connections());
-        let has_events =
-            (self.poller).take_events(sockets, timeout, |event| report(event, engine, acceptor))?;
-        engine.end_poll(begun);
-        Ok(has_events)
+    fn peek(&self) {
+        self.seen_by_peers().iter().for_each(Core::peek);
     }
-}
 
-fn report(event: &Event, engine: &mut Engine<ClientSocket>, acceptor: &mut Option<Acceptor>) {
-    match (event.token(), acceptor) {
-        (DOORBELL, _) => {}
-        (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
-            acceptor.on_readable(token - FIRST_LISTENER)
-        }
-        (Token(slot), _) => {
-            let client = ClientId(slot as u32);
-            if event.is_read_closed() || event.is_error() {
-                engine.on_hang_up(client);
-            } else if event.is_readable() {
-                engine.on_readable(client);
-            }
-            if event.is_writable() || event.is_write_closed() {
-                engine.on_writable(client);
-            }
-        }
+    fn rest(&self) {
+        self.seen_by_peers()
+            .iter()
+            .for_each(|core| core.engine.rest());
+    }
+
+    fn resume(&self) {
+        self.seen_by_peers()
+            .iter()
+            .for_each(|core| core.engine.resume());
+    }
+
+    fn seen_by_peers(&self) -> &[Core] {
+        if self.has_peers { &self.cores } else { &[] }
     }
 }

@@ -2,9 +2,8 @@
 //!
 //! ```text
 //!  main ---- starts the others, binds, and then acts on signals
-//!  core 0 -- event loop + engine + acceptor --+ new connections,
-//!  core 1 -- event loop + engine          <---+ to the core that
-//!  ...                                    <---+ has the fewest
+//!  workers - one for each core, of which as many are active as the load needs. Each runs an event
+//!            loop over its share of the cores. Core 0 also accepts, for the core with the fewest.
 //!
 //!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, watchdog
 //!  link ---- with --nats-url, one more origin and destination of batches
@@ -14,7 +13,9 @@ mod acceptor;
 
 #[cfg(target_env = "gnu")]
 mod allocator;
+mod balance;
 mod control;
+mod core;
 mod cores;
 mod error;
 mod event_loop;
@@ -23,11 +24,12 @@ mod link;
 mod listen;
 mod metrics;
 mod poller;
+mod scaler;
 mod socket;
-mod spin;
 mod tcp;
 mod team;
 mod tls;
+mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -36,21 +38,24 @@ use std::{fs, io, thread};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::config::Config;
+use crate::engine::Engine;
 use crate::pipeline::{Gate, Limits, MAX_CORES, Port};
 use crate::routing::NameHasher;
 use crate::server::{Server, Threading};
 
 pub use error::StartError;
 
-use acceptor::Acceptor;
+use self::core::Core;
+use acceptor::{Acceptor, Entrance};
 use control::Control;
+use cores::Cores;
 use poller::Poller;
-use team::{Start, Team};
+use team::Team;
 use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
 const OWN_FILES: u64 = 32;
-const FILES_PER_CORE: u64 = 8;
+const FILES_PER_CORE: u64 = 9;
 
 /// Runs the broker until SIGTERM, SIGINT or SHUTDOWN.
 pub fn serve(config: &Config) -> Result<(), StartError> {
@@ -65,27 +70,27 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let shards = shards
         .get()
         .min(MAX_CORES - usize::from(config.is_linked()));
-    let mut cpus = host::allowed_cpus()?;
-    // Otherwise every broker on a machine would crowd onto its first CPUs.
-    let is_pinned = config.pin_shards.unwrap_or(shards >= cpus.len());
-    cpus.retain(|_| is_pinned);
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
     let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
     let server = Server::new(config.clone(), host::Linux::new(), host::memory_bytes());
-    let (team, link_parts) = start_cores(&server, shards, &cpus)?;
-    let Team {
-        cores,
-        entrances,
-        starters,
-        executor_failure,
-    } = team;
-    let uses_executor = executor_failure.is_none();
-    server.threading.get_or_init(|| Threading {
-        uses_executor,
-        is_pinned,
-    });
+    let team = spawn_workers(&server, shards)?;
+    let executor_failure = team.executor_failure.clone();
+    let (pollers, ports, link_parts) = mesh(&server, shards)?;
+    let (mut cores, mut entrances, mut engines) = (Cores::default(), Vec::new(), Vec::new());
+    for (poller, port) in pollers.into_iter().zip(ports) {
+        let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
+        engines.push(Core {
+            engine: Engine::new(port, Arc::clone(&server)),
+            errands: cores.add(Arc::clone(&poller.doorbell)),
+            poller,
+            arrivals,
+            acceptor: None,
+            seat: entrance.seat(),
+        });
+        entrances.push(entrance);
+    }
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
@@ -95,19 +100,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
         .transpose()?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
-    let mut acceptor = Some(Acceptor::new(
-        Arc::clone(&server),
-        listeners,
-        entrances,
-        handshakes,
-    ));
-    for starter in starters {
-        let start = Start {
-            acceptor: acceptor.take(),
-            uses_executor,
-        };
-        starter.send(start).expect("the core is waiting");
-    }
+    let acceptor = Acceptor::new(Arc::clone(&server), listeners, entrances, handshakes);
+    engines[0].listen(acceptor)?;
+    team.start(Arc::clone(&server), engines);
     tracing::info!(
         "corecast {} is listening on {} with {shards} shard{}",
         env!("CARGO_PKG_VERSION"),
@@ -142,12 +137,28 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     Ok(())
 }
 
-/// Also gives the link's end of the pipeline, if there are other nodes.
-fn start_cores(
-    server: &Arc<Server>,
-    shards: usize,
-    cpus: &[usize],
-) -> Result<(Team, Option<(Gate, link::Bell)>), StartError> {
+fn spawn_workers(server: &Server, shards: usize) -> io::Result<Team> {
+    let (config, cpus, mut team) = (server.config(), host::allowed_cpus()?, Team::default());
+    // Otherwise every broker on a machine would crowd onto its first CPUs.
+    let is_pinned = config.pin_shards.unwrap_or(shards >= cpus.len());
+    for (number, &cpu) in (0..shards).zip(cpus.iter().cycle()) {
+        team.spawn(format!("core-{number}"), is_pinned.then_some(cpu))?;
+    }
+    // For the same reason, a thread that drives all cores alone may run anywhere.
+    if is_pinned && config.pin_shards.is_none() && config.elastic_threads && shards > 1 {
+        team.spawn("core-all".into(), None)?;
+    }
+    server.threading.get_or_init(|| Threading {
+        uses_executor: team.executor_failure.is_none(),
+        is_pinned,
+    });
+    Ok(team)
+}
+
+/// The link's end of the pipeline, if there are other nodes.
+type LinkParts = Option<(Gate, link::Bell)>;
+
+fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Port>, LinkParts)> {
     let pollers = Poller::for_each_core(shards)?;
     let bell = server.config().is_linked().then(link::Bell::new);
     let doorbells = pollers.iter().map(|poller| &poller.doorbell);
@@ -157,7 +168,7 @@ fn start_cores(
         .collect();
     let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
     let link_parts = bell.map(|bell| (Gate::split_off(&mut ports), bell));
-    Ok((Team::spawn(server, pollers, ports, cpus)?, link_parts))
+    Ok((pollers, ports, link_parts))
 }
 
 /// Runs without an ACL file too, because a reload may name one.

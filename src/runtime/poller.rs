@@ -8,7 +8,7 @@ use std::time::Duration;
 use mio::event::Event;
 use mio::{Events, Poll, Registry, Token};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::io::retry_on_intr;
 use smallvec::SmallVec;
 
 use crate::pipeline::{CoreSet, Doorbell};
@@ -58,11 +58,6 @@ impl Poller {
         self.poll.registry()
     }
 
-    /// Whether other cores may peek at this one's events.
-    pub fn has_peers(&self) -> bool {
-        self.all.len() > 1
-    }
-
     /// Takes all events that are waiting for so many sockets, or else waits for some. Returns
     /// whether there was any.
     pub fn take_events(
@@ -89,25 +84,34 @@ impl Poller {
         }
     }
 
-    /// Waits for an event, but leaves it where a peek can see it.
-    pub fn wait(&self, timeout: Duration) -> io::Result<()> {
-        let timeout = Timespec::try_from(timeout).ok();
-        let epoll = PollFd::new(self.registry(), PollFlags::IN);
-        match poll(&mut [epoll], timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
-    }
-
     /// Those of the cores that have no event waiting. It wakes nobody.
     pub fn find_quiet(&self, cores: CoreSet) -> CoreSet {
-        let epolls = cores.map(|core| PollFd::new(&self.all[core.index()], PollFlags::IN));
-        let mut epolls: SmallVec<[_; 8]> = epolls.collect();
-        rustix::io::retry_on_intr(|| poll(&mut epolls, Some(&Timespec::default())))
-            .expect("an epoll can be polled");
+        let epolls = cores.map(|core| &self.all[core.index()]);
+        let ready = find_ready(epolls, Duration::ZERO).expect("an epoll can be polled");
         let quiet = cores
-            .zip(&epolls)
-            .filter(|(_, epoll)| epoll.revents().is_empty());
-        quiet.map(|(core, _)| core).collect()
+            .enumerate()
+            .filter(|(index, _)| !ready.contains(index));
+        quiet.map(|(_, core)| core).collect()
     }
+}
+
+pub type Ready = SmallVec<[usize; 16]>;
+
+/// The indices of the epolls that have events, after waiting up to `timeout` for one. The events
+/// stay where a peek can see them.
+pub fn find_ready<'a>(
+    epolls: impl Iterator<Item = &'a Registry>,
+    timeout: Duration,
+) -> io::Result<Ready> {
+    let mut epolls: SmallVec<[_; 16]> = epolls
+        .map(|epoll| PollFd::new(epoll, PollFlags::IN))
+        .collect();
+    let mut timeout = Timespec::try_from(timeout).ok();
+    // After a signal it only looks, so that the answer is complete.
+    retry_on_intr(|| poll(&mut epolls, timeout.replace(Timespec::default()).as_ref()))?;
+    let ready = epolls
+        .iter()
+        .enumerate()
+        .filter(|(_, epoll)| !epoll.revents().is_empty());
+    Ok(ready.map(|(index, _)| index).collect())
 }

@@ -22,7 +22,7 @@ pub struct ClientSocket {
     pub stream: socket2::Socket,
     pub tls: Option<Box<Session>>,
     is_widened: bool,
-    _seat: Seat,
+    pub seat: Seat,
 }
 
 impl ClientSocket {
@@ -31,7 +31,7 @@ impl ClientSocket {
             stream,
             tls: None,
             is_widened: false,
-            _seat: Arc::clone(seat),
+            seat: Arc::clone(seat),
         }
     }
 

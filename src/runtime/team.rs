@@ -1,86 +1,64 @@
-//! Starts the cores' threads.
+//! Starts the workers' threads.
 
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use crossbeam_channel::Sender;
+use futures_lite::future::block_on;
 use glommio::{GlommioError, LocalExecutor, LocalExecutorBuilder};
 
-use super::acceptor::{Acceptor, Entrance};
-use super::cores::Cores;
-use super::event_loop::EventLoop;
+use super::core::Core;
 use super::host;
-use super::poller::Poller;
-use crate::engine::Engine;
-use crate::pipeline::Port;
+use super::worker::{Assignment, Workers};
 use crate::server::Server;
 
-/// Cores that have their threads, and wait to be started.
+/// Threads that wait to be started.
 #[derive(Default)]
 pub struct Team {
-    pub cores: Cores,
-    pub entrances: Vec<Entrance>,
-    pub starters: Vec<Sender<Start>>,
-    /// Why some core has no executor. Then none uses one.
+    inboxes: Vec<Sender<Assignment>>,
+    /// Each also says whether to use the executor.
+    starters: Vec<Sender<(Arc<Workers>, bool)>>,
+    /// Why some thread has no executor. Then none uses one.
     pub executor_failure: Option<String>,
 }
 
-pub struct Start {
-    pub acceptor: Option<Acceptor>,
-    pub uses_executor: bool,
-}
-
 impl Team {
-    /// Pins the threads to `cpus` in turn, unless there are none.
-    pub fn spawn(
-        server: &Arc<Server>,
-        pollers: Vec<Poller>,
-        ports: Vec<Port>,
-        cpus: &[usize],
-    ) -> io::Result<Self> {
-        let (mut team, mut cpus) = (Self::default(), cpus.iter().copied().cycle());
-        for (poller, port) in pollers.into_iter().zip(ports) {
-            let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
-            team.entrances.push(entrance);
-            let errands = team.cores.add(Arc::clone(&poller.doorbell));
-            let server = Arc::clone(server);
-            let event_loop = move |acceptor| {
-                let engine = Engine::new(port, server);
-                EventLoop::new(poller, engine, arrivals, errands, acceptor)
-            };
-            team.spawn_core(cpus.next(), event_loop)?;
-        }
-        Ok(team)
-    }
-
-    /// Returns once the core has tried to make its executor.
-    fn spawn_core(
-        &mut self,
-        cpu: Option<usize>,
-        event_loop: impl FnOnce(Option<Acceptor>) -> io::Result<EventLoop> + Send + 'static,
-    ) -> io::Result<()> {
+    /// Returns once the thread has tried to make its executor.
+    pub fn spawn(&mut self, name: String, cpu: Option<usize>) -> io::Result<()> {
         let (report, reported) = crossbeam_channel::bounded(1);
-        let (starter, started) = crossbeam_channel::bounded::<Start>(1);
-        let core = move || {
+        let (starter, started) = crossbeam_channel::bounded::<(Arc<Workers>, bool)>(1);
+        let (assign, inbox) = crossbeam_channel::bounded(1);
+        let worker = move || {
             let pinned = cpu.map_or(Ok(()), host::pin_thread);
             let executor = make_executor();
             let failure = executor.as_ref().err().cloned();
             if report.send(pinned.map(|()| failure)).is_ok()
-                && let Ok(start) = started.recv()
+                && let Ok((workers, uses_executor)) = started.recv()
             {
-                let executor = executor.ok().filter(|_| start.uses_executor);
-                let Err(error) = event_loop(start.acceptor).and_then(|core| core.run(executor));
+                let serve = workers.serve(inbox, uses_executor);
+                let Err(error) = match executor.ok().filter(|_| uses_executor) {
+                    Some(executor) => executor.run(serve),
+                    None => block_on(serve),
+                };
                 panic!("the event loop failed: {error}");
             }
         };
-        thread::Builder::new()
-            .name(format!("core-{}", self.starters.len()))
-            .spawn(core)?;
-        let failure = reported.recv().expect("a core reports or aborts")?;
+        thread::Builder::new().name(name).spawn(worker)?;
+        let failure = reported.recv().expect("a thread reports or aborts")?;
         self.executor_failure = self.executor_failure.take().or(failure);
         self.starters.push(starter);
+        self.inboxes.push(assign);
         Ok(())
+    }
+
+    pub fn start(self, server: Arc<Server>, cores: Vec<Core>) {
+        let workers = Arc::new(Workers::new(server, self.inboxes, &cores));
+        for starter in self.starters {
+            let start = (Arc::clone(&workers), self.executor_failure.is_none());
+            starter.send(start).expect("the thread is waiting");
+        }
+        workers.start(cores);
     }
 }
 

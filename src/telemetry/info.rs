@@ -1,6 +1,7 @@
 //! The text of INFO: Redis's sections and field names, and a section of our own.
 
 use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{CoreReport, Eviction};
 use crate::cluster::Member;
@@ -259,6 +260,8 @@ fn cluster(info: &mut Info) {
 fn corecast(info: &mut Info) {
     let threading = info.server.threading.get().copied().unwrap_or_default();
     info.field("shards", info.cores.len());
+    info.field("active_threads", info.server.active_threads.load(Relaxed));
+    info.sum("moved_connections", |core| core.counters.moved_connections);
     info.field("shards_pinned", u8::from(threading.is_pinned));
     let executor = if threading.uses_executor {
         "glommio"

@@ -73,6 +73,8 @@ pub struct CoreReport {
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
     pub connections: u64,
+    /// Those that have come here from another core.
+    pub moved_connections: u64,
     pub input_bytes: u64,
     pub output_bytes: u64,
     pub batches: u64,

@@ -3,7 +3,6 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
 use std::{fs, thread};
 
 use crate::broker::{Broker, PATIENCE, at_1_and_4_shards, at_1_and_4_shards_with};
@@ -128,7 +127,7 @@ fn churn(clients: &mut [Raw]) {
 #[test]
 fn a_sleeping_core_is_not_woken_for_the_fence() {
     const QUERIES: usize = 2000;
-    let broker = Broker::start(2);
+    let broker = Broker::start_with(|c| _ = c.args(["--shards=2", "--elastic-threads=no"]));
     let (mut busy, mut idle) = (broker.connect(), broker.connect());
     idle.converse(&[("PING", "+PONG|")]);
     let sleeps = || {
@@ -140,8 +139,6 @@ fn a_sleeping_core_is_not_woken_for_the_fence() {
     for _ in 0..QUERIES {
         // Waits at the fence, and is then answered by the caller's own shard.
         busy.converse(&[("PUBSUB NUMPAT", ":0|")]);
-        // Longer than a core looks for work before it sleeps.
-        thread::sleep(Duration::from_micros(100));
     }
     // It does wake for its ticks.
     let woken = sleeps() - before;

@@ -205,11 +205,13 @@ pub fn at_1_and_4_shards(test: impl Fn(&Broker)) {
     at_1_and_4_shards_with(&[], |broker| test(&broker));
 }
 
+/// Four shards are tried twice: sharing a thread while that keeps up, and on a thread each.
 pub fn at_1_and_4_shards_with(flags: &[&str], test: impl Fn(Broker)) {
-    for shards in ["1", "4"] {
-        eprintln!("with --shards {shards}");
+    for (shards, is_elastic) in [("1", "yes"), ("4", "yes"), ("4", "no")] {
+        let threading = ["--shards", shards, "--elastic-threads", is_elastic];
+        eprintln!("with {threading:?}");
         test(Broker::start_with(|command| {
-            _ = command.args(["--shards", shards]).args(flags)
+            _ = command.args(threading).args(flags)
         }));
     }
 }

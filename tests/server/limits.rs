@@ -185,6 +185,14 @@ fn every_command_that_takes_a_list_has_a_limit_or_is_sliced() {
             .value()
             .starts_with(b"-ERR a transaction can hold at most")
     );
+    client.converse(&[("DISCARD", "+OK|"), ("MULTI", "+OK|")]);
+    client.send(array(&["ECHO", &"x".repeat(9 * MIB)]).repeat(2));
+    client.expect("+QUEUED\r\n");
+    assert!(
+        client
+            .value()
+            .starts_with(b"-ERR a transaction can hold at most")
+    );
     _ = client.stream().write_all(&request("SUBSCRIBE", 1 << 20));
     assert_eq!(
         client.rest(),

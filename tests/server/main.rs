@@ -28,4 +28,5 @@ mod service;
 mod shutdown;
 mod slow_readers;
 mod start_up;
+mod threads;
 mod tls;

@@ -201,8 +201,8 @@ fn the_figures_are_exact_after_known_traffic() {
         ("sent_bytes_total", sent_bytes),
         ("commands_total", 9),
         ("error_replies_total", 1),
-        (r#"connections{shard="0"}"#, 2),
-        (r#"connections{shard="1"}"#, 1),
+        (r#"connections{shard="0"}"#, 1),
+        (r#"connections{shard="1"}"#, 2),
         ("connections_limit", 3),
         ("connections_accepted_total", 3),
         ("connections_rejected_total", 1),
@@ -278,7 +278,7 @@ fn backlog_shows_against_the_budget_and_evictions_by_their_reason() {
 
 #[test]
 fn a_stuck_shard_is_named_and_its_counters_hold() {
-    let watched = Watched::start(&[]);
+    let watched = Watched::start(&["--elastic-threads=no"]);
     let (mut subscriber, mut publisher) = (
         watched.broker.subscriber(&["news"]),
         watched.broker.connect(),

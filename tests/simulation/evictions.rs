@@ -177,6 +177,23 @@ fn a_reader_whose_progress_shows_only_now_and_then_is_not_taken_for_stalled() {
 }
 
 #[test]
+fn nobody_goes_for_a_request_that_cannot_fit_or_for_a_short_listing() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 1536kb");
+        let (paused, greedy) = (stage.stalled("news"), stage.client());
+        stage.subscriber(&String::from_iter((0..2000).map(|n| format!("{n} "))));
+        let stream = stage.publish("news", 400 * KIB);
+        stage.rig.wait(1);
+        stage.ask(greedy, partial_request(1100 * KIB, 8_000_000));
+        assert!(stage.is_closed(greedy));
+        let more = stage.publish("news", 900 * KIB);
+        assert_eq!(stage.command("PUBSUB CHANNELS none"), "*0\r\n");
+        assert!(stage.resume(paused) == stream + &more);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_message_counts_once_however_many_subscriptions_of_a_client_it_matches() {
     for_each_seed(SEEDS, |rng| {
         let mut stage = Stage::new(rng, "maxmemory-clients 2mb");

@@ -50,7 +50,7 @@ fn listings_that_nobody_reads_keep_out_no_other() {
         (0..20).for_each(|_| _ = lister(&mut stage, 0));
         stage.rig.settle();
         let reader = lister(&mut stage, 20 * KIB);
-        assert_eq!(stage.command("PUBSUB NUMPAT"), ":0\r\n");
+        assert!(stage.command("CLIENT LIST").contains("id=0"));
         stage.rig.wait(8);
         assert_eq!(stage.output(reader).len(), LISTING_BYTES);
         assert!(!stage.is_closed(reader));

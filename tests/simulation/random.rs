@@ -17,12 +17,29 @@ use crate::workload::{Script, Workload};
 
 #[test]
 fn every_connection_receives_what_one_thread_would_send() {
-    run(500, false);
+    run(500, Scenario::Plain);
+}
+
+#[test]
+fn so_does_one_that_is_moved_between_cores() {
+    run(300, Scenario::Moving);
+}
+
+#[test]
+fn the_moving_scenario_moves_connections() {
+    let moves = |seed| {
+        let rng = &mut Rng::with_seed(seed);
+        let mut rig = Rig::new(rng, Config::default());
+        play(&mut rig, rng, Scenario::Moving);
+        rig.moves
+    };
+    let moves: usize = (1..=30).map(moves).sum();
+    assert!(moves > 100, "{moves}");
 }
 
 #[test]
 fn so_does_a_crowd_that_shares_its_messages() {
-    run(60, true);
+    run(60, Scenario::Crowded);
 }
 
 #[test]
@@ -31,17 +48,24 @@ fn without_the_fence_publishes_overtake_subscription_changes() {
         let rng = &mut Rng::with_seed(seed);
         let mut rig = Rig::new(rng, Config::default());
         rig.defeats_fence = true;
-        let scripts = play(&mut rig, rng, false);
+        let scripts = play(&mut rig, rng, Scenario::Plain);
         arrival::check(&rig, &scripts, &replay(&rig, &scripts).history).is_err()
     };
-    let caught = (1..=40).filter(is_caught).count();
-    assert!(caught >= 4, "only {caught} of 40 seeds show it");
+    let caught = (1..=100).filter(is_caught).count();
+    assert!(caught >= 10, "only {caught} of 100 seeds show it");
 }
 
-fn run(seeds: u64, is_crowded: bool) {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scenario {
+    Plain,
+    Crowded,
+    Moving,
+}
+
+fn run(seeds: u64, scenario: Scenario) {
     for_each_seed(seeds, |rng| {
         let mut rig = Rig::new(rng, Config::default());
-        let scripts = play(&mut rig, rng, is_crowded);
+        let scripts = play(&mut rig, rng, scenario);
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();
         check(&rig, &scripts);
@@ -104,8 +128,8 @@ impl Sender {
 }
 
 /// Returns the clients' scripts. Late clients take over the slots of those that have left.
-fn play(rig: &mut Rig, rng: &mut Rng, is_crowded: bool) -> Vec<Script> {
-    let workload = Workload::new(rng, is_crowded);
+fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
+    let workload = Workload::new(rng, scenario == Scenario::Crowded);
     let clients = if workload.is_crowded {
         60..=120
     } else {
@@ -130,6 +154,9 @@ fn play(rig: &mut Rig, rng: &mut Rng, is_crowded: bool) -> Vec<Script> {
             senders.swap_remove(turn);
         }
         (0..rng.usize(..steps_per_write)).for_each(|_| rig.step());
+        if scenario == Scenario::Moving && rng.bool() {
+            rig.move_a_connection();
+        }
     }
     scripts
 }

@@ -200,6 +200,8 @@ pub struct Rig {
     /// The clients that read what they are sent.
     readers: Vec<Client>,
     steps: u64,
+    /// The connections that have been moved.
+    pub moves: usize,
     /// Has every core claim at each step that it has polled, which puts the fence out of action.
     pub defeats_fence: bool,
 }
@@ -236,6 +238,7 @@ impl Rig {
             wires: Vec::new(),
             readers: Vec::new(),
             steps: 0,
+            moves: 0,
             defeats_fence: false,
         }
     }
@@ -312,6 +315,28 @@ impl Rig {
         if core.can_run() {
             core.step(&mut self.rng, |core| !other(core).has_events());
         }
+    }
+
+    /// Stops all cores as the workers do, and tries to move a random connection to a random core.
+    pub fn move_a_connection(&mut self) {
+        for core in &mut self.cores {
+            core.wake();
+            core.run(Stage::Poll);
+            core.end_poll();
+        }
+        let [from, to] = [(); 2].map(|()| self.rng.usize(..self.cores.len()));
+        let Some(index) = self.rng.choice(0..self.cores[from].wires.len()) else {
+            return;
+        };
+        let client = self.cores[from].wires[index].0;
+        let mut engines = Vec::from_iter(self.cores.iter_mut().map(|core| &mut core.engine));
+        let Some(slot) = Engine::move_connection(&mut engines, from, client, to) else {
+            return;
+        };
+        let (_, wire) = self.cores[from].wires.swap_remove(index);
+        wire.borrow_mut().events.writable = true;
+        self.cores[to].wires.push((slot, wire));
+        self.moves += 1;
     }
 
     /// Runs until every core sleeps and every reader has read all that it was sent.

@@ -105,6 +105,17 @@ fn a_small_read_is_delivered_at_once() {
 }
 
 #[test]
+fn a_crowd_of_small_publishes_is_gathered() {
+    let mut core = Core::new();
+    core.engine.corks_pushes();
+    let verdicts = [1, 8].map(|publishes| {
+        (0..publishes).for_each(|_| core.take(PUBLISHER, b"PUBLISH news x\r\n"));
+        core.engine.corks_pushes()
+    });
+    assert_eq!(verdicts, [false, true]);
+}
+
+#[test]
 fn a_unix_socket_is_never_corked() {
     let mut core = Core::at(Address::Unix(Path::new("corecast.sock").into()));
     assert!(!core.publish("news", 20 * KIB));

@@ -1,5 +1,7 @@
 //! Listening, logging, limits and the process.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 
 use super::{Setting, path_or_empty, yes_or_no};
@@ -46,6 +48,26 @@ pub static SETTINGS: &[Setting] = &[
                a shard for every CPU in the process's affinity mask.",
         set: |config, text| auto_or_switch(text).map(|v| config.pin_shards = v),
         get: |config| config.pin_shards.map_or("auto".into(), yes_or_no),
+    },
+    Setting {
+        name: "elastic-threads",
+        shape: "yes/no",
+        live: false,
+        help: "Lets one thread drive several shards for as long as that is as fast. With `no`, \
+               each shard always runs on its own.",
+        set: |config, text| switch(text).map(|v| config.elastic_threads = v),
+        get: |config| yes_or_no(config.elastic_threads),
+    },
+    Setting {
+        name: "busy-poll",
+        shape: "MICROSECONDS",
+        live: false,
+        help: "How long a thread that is out of work looks for more before it sleeps, up to \
+               10000. It lowers latency, and costs CPU.",
+        set: |config, text| {
+            integer(text, 0..=10_000).map(|v| config.busy_poll = Duration::from_micros(v))
+        },
+        get: |config| config.busy_poll.as_micros().to_string(),
     },
     Setting {
         name: "unixsocket",

@@ -4,13 +4,13 @@
 //! with the same ones form a *family*, and are tried one by one. A small family is harmless. Any
 //! further member is *costly*, and draws on a quota of its connection and on one of the broker.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 
 use ahash::RandomState;
 
+use super::glob_syntax::{Place, segments};
 use super::key::{Anchor, keys};
 
 /// These three are weights. A pattern weighs 1, and 1 more for each `WEIGHT_BYTES` outside its keys.
@@ -18,6 +18,8 @@ const FREE_PER_FAMILY: u32 = 4;
 const COSTLY_PER_CONNECTION: u32 = 128;
 const COSTLY_IN_ALL: u32 = 512;
 const WEIGHT_BYTES: usize = 64;
+/// Added for a costly pattern with `?` or a class between two stars, which is slow to search for.
+const SEARCH_WEIGHT: u32 = 7;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooCostly;
@@ -62,13 +64,18 @@ impl PatternQuota {
         match patterns.entry(self.seed.hash_one(pattern)) {
             Entry::Occupied(mut known) => known.get_mut().subscriptions += 1,
             Entry::Vacant(new) => {
-                let fits = |charged: Account| {
-                    weights.get(&charged).unwrap_or(&0) + weight <= charged.limit()
+                let fits = |&(account, weight): &(Account, u32)| {
+                    let mut accounts = account.and_above();
+                    accounts.all(|it| weights.get(&it).unwrap_or(&0) + weight <= it.limit())
                 };
-                let account = [family, Account::Connection(connection)]
-                    .into_iter()
-                    .find(|account| account.and_above().all(fits))
-                    .ok_or(TooCostly)?;
+                let is_searched =
+                    segments(pattern).any(|it| it.place == Place::Inner && !it.is_literal);
+                let costly_weight = weight + u32::from(is_searched) * SEARCH_WEIGHT;
+                let choices = [
+                    (family, weight),
+                    (Account::Connection(connection), costly_weight),
+                ];
+                let (account, weight) = choices.into_iter().find(fits).ok_or(TooCostly)?;
                 for charged in account.and_above() {
                     *weights.entry(charged).or_default() += weight;
                 }
@@ -110,13 +117,14 @@ impl PatternQuota {
     }
 
     fn classify(&self, pattern: &[u8]) -> (Account, u32) {
-        let (mut family, mut other_bytes) = (self.seed.build_hasher(), pattern.len());
+        let (mut texts, mut other_bytes) = (BTreeSet::new(), pattern.len());
         for key in keys(pattern).filter(|key| key.is_selective) {
-            (key.anchor == Anchor::Start(0), &key.bytes).hash(&mut family);
             other_bytes -= key.bytes.len();
+            // The index minds neither order nor repetition.
+            texts.insert((key.anchor == Anchor::Start(0), key.bytes));
         }
         let weight = 1 + other_bytes / WEIGHT_BYTES;
-        (Account::Family(family.finish()), weight as u32)
+        (Account::Family(self.seed.hash_one(texts)), weight as u32)
     }
 
     fn lock(&self) -> MutexGuard<'_, Tables> {
@@ -140,21 +148,23 @@ impl Account {
     }
 }
 
-/// Whether it is only single stars and selective keys. Its keys then determine it, so it needs no
-/// counting, and nobody else's patterns can get it refused.
+/// Whether it is only literal text and one star, or two around a selective key. Its keys then
+/// determine it, so it needs no counting, and nobody else's patterns can get it refused.
 fn is_plain(pattern: &[u8]) -> bool {
-    if memchr::memchr3(b'?', b'[', b'\\', pattern).is_some() {
-        return false;
-    }
-    let stars = memchr::memchr_iter(b'*', pattern).count();
     let key_bytes = || {
         keys(pattern)
             .filter(|key| key.is_selective)
             .map(|key| key.bytes.len())
     };
-    stars <= 1
-        || !pattern.windows(2).any(|pair| pair == b"**")
-            && stars + key_bytes().sum::<usize>() == pattern.len()
+    memchr::memchr3(b'?', b'[', b'\\', pattern).is_none()
+        && match memchr::memchr_iter(b'*', pattern).count() {
+            0 | 1 => true,
+            2 => {
+                !pattern.windows(2).any(|pair| pair == b"**")
+                    && 2 + key_bytes().sum::<usize>() == pattern.len()
+            }
+            _ => false,
+        }
 }
 
 #[cfg(test)]
@@ -197,7 +207,10 @@ mod tests {
         };
         let families: [&dyn Fn(u32) -> String; 6] = [
             &|n| format!("orders:*[X{n:05}]"),
-            &|n| format!("*[XY{n:05}]*"),
+            &|n| {
+                String::from_iter((0..11).map(|bit| ["*ord", "*ers"][n as usize >> bit & 1]))
+                    + "*ord*ers*"
+            },
             &|n| format!("*{}*", spell(n, "*")),
             &|n| format!("?{}?", spell(n, "?")),
             &|n| {
@@ -214,24 +227,28 @@ mod tests {
             let distinct = (0..2000)
                 .map(family)
                 .filter(|p| quota.acquire(p.as_bytes(), 1).is_ok());
-            let distinct = std::collections::BTreeSet::from_iter(distinct);
+            let distinct = BTreeSet::from_iter(distinct);
             assert_eq!(distinct.len(), 4 + 128, "family {number}");
         }
     }
 
     #[test]
-    fn a_long_pattern_counts_several_times() {
-        let pattern = |n| format!("*[{n:04}{}]*", "x".repeat(4000));
-        assert_eq!(admitted(&PatternQuota::default(), 1, pattern), 2);
+    fn a_long_or_slow_pattern_counts_several_times() {
+        let long = |n| format!("*[{n:04}{}]", "x".repeat(4000));
+        assert_eq!(admitted(&PatternQuota::default(), 1, long), 2);
+        assert_eq!(
+            admitted(&PatternQuota::default(), 1, |n| format!("*[X{n}]*")),
+            4 + 16
+        );
     }
 
     #[test]
     fn a_used_up_quota_still_admits_plain_and_known_patterns_and_comes_back() {
         let quota = PatternQuota::default();
-        let pattern = |connection: u64, n: u32| format!("*[X{connection}.{n}]*");
+        let pattern = |connection: u64, n: u32| format!("*[X{connection}.{n}]");
         let counts = [1, 2, 3, 4, 5].map(|id| admitted(&quota, id, |n| pattern(id, n)));
         assert_eq!(counts, [132, 128, 128, 128, 0]);
-        for free in ["*", "news.*", "news.?", "*[X1.7]*"] {
+        for free in ["*", "news.*", "news.?", "*[X1.7]"] {
             assert_eq!(quota.acquire(free.as_bytes(), 5), Ok(()), "{free}");
             quota.release(free.as_bytes());
         }

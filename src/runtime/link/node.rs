@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, Subject};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 
 use super::Bell;
 use crate::cluster::{Backlog, Findings, NodeId, Note, Peers, Status};
@@ -22,7 +22,9 @@ const WAITING_NOTES: usize = 1 << 16;
 /// A lasting trouble is logged this often.
 const REMINDER: Duration = Duration::from_secs(60);
 
-pub type Notes = mpsc::Receiver<(Subject, Note)>;
+/// Kept until a listing for another node has been written.
+pub type Turn = Option<OwnedMutexGuard<()>>;
+pub type Notes = mpsc::Receiver<(Subject, Note, Turn)>;
 
 pub struct Node {
     pub server: Arc<Server>,
@@ -39,7 +41,8 @@ pub struct Node {
     pub is_heartbeat_due: Cell<bool>,
     /// Where the answers to each of our queries go.
     pub inquiries: RefCell<HashMap<u64, mpsc::UnboundedSender<(NodeId, Findings)>>>,
-    notes: mpsc::Sender<(Subject, Note)>,
+    pub listing: Arc<Mutex<()>>,
+    notes: mpsc::Sender<(Subject, Note, Turn)>,
     troubles: RefCell<HashMap<String, Duration>>,
     bell: Bell,
 }
@@ -59,6 +62,7 @@ impl Node {
             read_bytes: Cell::default(),
             is_heartbeat_due: Cell::default(),
             inquiries: RefCell::default(),
+            listing: Arc::default(),
             notes,
             troubles: RefCell::default(),
             bell,
@@ -116,22 +120,25 @@ impl Node {
             .await;
         let (answer, mut answered) = mpsc::channel(1);
         let survey = survey(ask, move |cores, _| _ = answer.try_send(cores));
-        self.gate.borrow_mut().survey(survey, self.now());
+        {
+            let _no_moves = self.server.pause_link();
+            self.gate.borrow_mut().survey(survey, self.now());
+        }
         answered.recv().await.expect("the gate answers its surveys")
     }
 
     pub fn tell_all(&self, note: Note) {
-        self.tell_on(self.subject("notes"), note);
+        self.tell_on(self.subject("notes"), note, None);
     }
 
-    pub fn tell(&self, node: NodeId, note: Note) {
-        self.tell_on(self.subject(format_args!("notes.{node}")), note);
+    pub fn tell(&self, node: NodeId, note: Note, turn: Turn) {
+        self.tell_on(self.subject(format_args!("notes.{node}")), note, turn);
     }
 
     /// A note that is late is worth nothing, so none waits for a connection.
-    fn tell_on(&self, subject: Subject, note: Note) {
+    fn tell_on(&self, subject: Subject, note: Note, turn: Turn) {
         if self.is_connected() {
-            _ = self.notes.try_send((subject, note));
+            _ = self.notes.try_send((subject, note, turn));
         }
     }
 

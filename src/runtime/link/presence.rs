@@ -75,7 +75,7 @@ fn part_with(node: &Node, peer: NodeId, reason: &str) {
 pub async fn exchange_notes(node: Rc<Node>, mut notes: Notes) {
     let own = node.subject(format_args!("notes.{}", node.server.run_id));
     let speak = async {
-        while let Some((subject, note)) = notes.recv().await {
+        while let Some((subject, note, _turn)) = notes.recv().await {
             for part in note.parts(node.server.run_id, node.client.max_payload()) {
                 if let Err(error) = node.client.publish(subject.clone(), part).await {
                     node.complain(format_args!("cannot write to the other nodes: {error}"));

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -59,10 +60,20 @@ async fn ask(node: &Node, number: u64, query: Query) -> Findings {
 }
 
 pub async fn answer(node: Rc<Node>, asker: NodeId, number: u64, query: Query) {
+    // A listing can be huge, so one is made at a time, and none that would come too late.
+    let turn = match query {
+        Query::Subscribers(..) => None,
+        Query::Channels(..) => {
+            match timeout(ANSWER_WAIT, Arc::clone(&node.listing).lock_owned()).await {
+                Ok(turn) => Some(turn),
+                Err(_) => return,
+            }
+        }
+    };
     let hasher = node.gate.borrow().hasher().clone();
     let cores = node
         .survey(move |core| query.ask(core, &hasher, |_| true))
         .await;
     let findings = cores.into_iter().fold(Findings::default(), Findings::merge);
-    node.tell(asker, Note::Answer(number, findings));
+    node.tell(asker, Note::Answer(number, findings), turn);
 }

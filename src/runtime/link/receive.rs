@@ -178,6 +178,7 @@ async fn publish(node: &Node, frames: &mut [u8]) -> Result<usize, Unreadable> {
     while start < frames.len() {
         node.until(|| node.gate.borrow().has_credit(Clearance::Publishes))
             .await;
+        let _no_moves = node.server.pause_link();
         match node
             .gate
             .borrow_mut()

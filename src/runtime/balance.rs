@@ -1,0 +1,83 @@
+//! Moves busy connections from the threads that will have the most work to those with the least.
+
+use std::io;
+use std::time::Duration;
+
+use super::core::Core;
+use crate::server::Server;
+
+/// Every core stands still meanwhile, so the rest is left for the next time.
+const MOST_MOVES: usize = 256;
+
+/// Core `n` is going to thread `n % threads`. No other thread may have a core.
+pub fn even_out(cores: &mut [Core], threads: usize, server: &Server) -> io::Result<()> {
+    let _no_remote_messages = server.pause_link();
+    let mut hands = vec![Vec::new(); threads];
+    for (number, core) in cores.iter_mut().enumerate() {
+        // What has arrived by now keeps its connection where the fence waits for it.
+        core.poll(Duration::ZERO)?;
+        let busy = core.engine.busy_connections();
+        hands[number % threads].extend(busy.map(|(load, client)| (load, (number, client))));
+    }
+    plan(hands, |(from, client), to| {
+        Core::move_connection(cores, from, client, to)
+    });
+    Ok(())
+}
+
+/// `hands` has each thread's connections with their loads. `try_move` says whether one has moved.
+fn plan<T: Copy>(mut hands: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, usize) -> bool) {
+    hands
+        .iter_mut()
+        .for_each(|hand| hand.sort_unstable_by_key(|&(load, _)| load));
+    let total = |hand: &Vec<(u64, T)>| hand.iter().map(|&(load, _)| load).sum::<u64>();
+    let mut loads = Vec::from_iter(hands.iter().map(total));
+    for _ in 0..MOST_MOVES {
+        let by_load = || (0..loads.len()).map(|thread| (loads[thread], thread));
+        let ((most, from), (least, to)) = by_load()
+            .max()
+            .zip(by_load().min())
+            .expect("there is a thread");
+        let gap = most - least;
+        // A connection of half the gap closes it, and one of the whole gap only turns it round.
+        let fitting = hands[from].partition_point(|&(load, _)| load <= gap / 3 * 2);
+        if gap <= most / 5 || fitting == 0 {
+            return;
+        }
+        let (load, connection) = hands[from].remove(fitting - 1);
+        if try_move(connection, to) {
+            loads[from] -= load;
+            loads[to] += load;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The loads that move, each with its new thread.
+    fn moves(hands: &[&[u64]]) -> Vec<(u64, usize)> {
+        let hands = hands
+            .iter()
+            .map(|hand| hand.iter().map(|&load| (load, load)).collect());
+        let mut moves = Vec::new();
+        plan(hands.collect(), |load, to| {
+            moves.push((load, to));
+            true
+        });
+        moves
+    }
+
+    #[test]
+    fn heavy_connections_are_spread() {
+        assert_eq!(moves(&[&[90, 90, 90, 90], &[9]]), [(90, 1), (90, 1)]);
+        assert_eq!(moves(&[&[], &[90, 90, 90], &[]]), [(90, 0), (90, 2)]);
+    }
+
+    #[test]
+    fn nothing_moves_for_little_or_no_gain() {
+        assert_eq!(moves(&[&[900], &[9]]), []);
+        assert_eq!(moves(&[&[100, 5, 5], &[100]]), []);
+    }
+}
