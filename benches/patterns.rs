@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use corecast::routing::{Glob, PatternIndex};
+use corecast::routing::{
+    CoreId, Glob, GroupId, Kind, NameHasher, PatternIndex, Routes, Target, Traffic,
+};
 use divan::{Bencher, black_box};
 
 const PATTERN_COUNTS: [usize; 4] = [10, 1_000, 10_000, 100_000];
@@ -19,6 +21,7 @@ const SHAPES: &[Shape] = &[
     Shape("middle", |n| format!("*/dev{n}/*")),
     Shape("shared prefix", |n| format!("org:*:room:{n}:*")),
     Shape("grid", |n| format!("org:{}:*:room:{}:*", n / 300, n % 300)),
+    Shape("medium prefix", |n| format!("notifications:{n:07}:*")),
     Shape("long prefix", |n| {
         format!("{}{n}:*", "namespace:".repeat(10))
     }),
@@ -64,6 +67,57 @@ fn lookup<const COUNT: usize>(bencher: Bencher, shape: &Shape) {
     let bencher = bencher.with_inputs(|| channels.next().cloned().unwrap_or_default());
     bencher.bench_local_refs(|channel| {
         index.for_each_match(channel.as_bytes(), |value| _ = black_box(*value));
+    });
+}
+
+/// A batch of 64 lookups as a shard makes them, for patterns with subscribers on this many cores.
+#[divan::bench(consts = [1_000, 100_000], args = [1, 2, 4], sample_size = 64)]
+fn route_to_cores<const COUNT: usize>(bencher: Bencher, cores: u16) {
+    route(bencher, &SHAPES[0], COUNT, cores);
+}
+
+#[divan::bench(args = SHAPES, sample_size = 64)]
+fn route_among_100_000(bencher: Bencher, shape: &Shape) {
+    route(bencher, shape, 100_000, 1);
+}
+
+fn route(bencher: Bencher, shape: &Shape, count: usize, cores: u16) {
+    let mut routes = Routes::default();
+    // Only the table of channels reads it, and that is empty.
+    let hash = NameHasher::default().hash(b"");
+    for number in 0..count {
+        for core in (0..cores).map(CoreId) {
+            let (kind, group) = (Kind::Pattern, GroupId(number as u32));
+            routes.join(
+                hash,
+                shape.1(number).as_bytes(),
+                Target { core, kind, group },
+            );
+        }
+    }
+    let batch = || [(); 64].map(|()| shape.channel(fastrand::usize(..count)));
+    bencher.with_inputs(batch).bench_local_refs(|channels| {
+        let channels = channels
+            .iter()
+            .map(|name| (Kind::Channel, hash, name.as_bytes()));
+        routes.warm(channels.clone());
+        for (kind, hash, name) in channels {
+            let visit = |target| _ = black_box(target);
+            black_box(routes.route(kind, hash, name, Traffic::of_one(1), visit));
+        }
+    });
+}
+
+/// One lookup that matches this many patterns.
+#[divan::bench(args = [4, 16, 100])]
+fn lookup_with_many_matches(bencher: Bencher, count: usize) {
+    let channel = String::from_iter((0..count).map(|number| format!("/{number:03}")));
+    let mut index = PatternIndex::default();
+    for number in 0..count {
+        index.get_or_insert_with(format!("*/{number:03}*").as_bytes(), || number);
+    }
+    bencher.bench_local(|| {
+        index.for_each_match(black_box(channel.as_bytes()), |value| _ = black_box(*value));
     });
 }
 

@@ -5,7 +5,9 @@ mod naive_glob;
 
 use std::collections::BTreeMap;
 
-use corecast::routing::{Glob, PatternIndex};
+use corecast::routing::{
+    CoreId, Glob, GroupId, Kind, NameHasher, PatternIndex, Routes, Target, Traffic,
+};
 use fastrand::Rng;
 
 use naive_glob::naive_matches;
@@ -176,6 +178,51 @@ fn index_agrees_with_a_plain_scan_as_patterns_come_and_go() {
             expected.sort_unstable();
             assert_eq!(found, expected, "seed {seed}, step {step}");
         }
+    }
+}
+
+#[test]
+fn a_pattern_matches_once_however_often_its_key_occurs() {
+    let mut index = PatternIndex::default();
+    let mut keys = String::new();
+    for count in 1..200 {
+        keys += &format!("<{count}>");
+        index.get_or_insert_with(format!("*<{count}>*").as_bytes(), || count);
+        let mut found = Vec::new();
+        index.for_each_match(keys.repeat(2).as_bytes(), |&value| found.push(value));
+        found.sort_unstable();
+        assert_eq!(found, Vec::from_iter(1..=count));
+    }
+}
+
+#[test]
+fn a_pattern_keeps_its_groups_as_its_audience_grows_and_shrinks() {
+    let (mut routes, hash) = (Routes::default(), NameHasher::default().hash(b"a*"));
+    let target = |core: u16| Target {
+        core: CoreId(core),
+        kind: Kind::Pattern,
+        group: GroupId(u32::MAX - u32::from(core)),
+    };
+    let check = |routes: &mut Routes, cores: &[u16]| {
+        let mut found = Vec::new();
+        let visit = |target| found.push(target);
+        let deliveries = routes.route(Kind::Channel, hash, b"ab", Traffic::default(), visit);
+        let mut expected = Vec::from_iter(cores.iter().copied().map(target));
+        expected.dedup();
+        assert_eq!((found, deliveries), (expected, cores.len() as u64));
+    };
+    // An audience is large with many subscribers on one core, or with several cores.
+    for cores in [[&[0; 300][..], &[1, 2, 3]], [&[1, 2, 3], &[0; 300]]].map(|parts| parts.concat())
+    {
+        for (index, &core) in cores.iter().enumerate() {
+            routes.join(hash, b"a*", target(core));
+            check(&mut routes, &cores[..=index]);
+        }
+        for (index, &core) in cores.iter().enumerate() {
+            routes.leave(hash, b"a*", target(core));
+            check(&mut routes, &cores[index + 1..]);
+        }
+        assert!(routes.is_empty());
     }
 }
 

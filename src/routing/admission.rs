@@ -7,10 +7,14 @@ use super::Kind;
 use super::pattern::PatternQuota;
 
 /// What the tables take at their emptiest: for a member of a group, for a group without its name,
-/// and for one shard's replica of a pattern.
+/// and for a pattern's place in the pool that replicas share.
 const MEMBER_BYTES: usize = 64;
 const GROUP_BYTES: usize = 192;
-const REPLICA_BYTES: usize = 384;
+const POOLED_BYTES: usize = 128;
+
+/// A pattern adds at most one node to a shard's replica. This covers the node, the probe that leads
+/// to it, and its branch. Most nodes are leaves and share their probe, so they take far less.
+pub(super) const REPLICA_BYTES: usize = 256;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -125,20 +129,17 @@ impl Admission {
     }
 
     /// A name is kept by its subscribers' core and by its shard. A pattern is kept twice by the
-    /// former, and up to twice by every shard.
+    /// former, and once for all shards.
     fn bytes(&self, kind: Kind, name: &[u8], addition: Addition) -> usize {
-        let replicas = if kind == Kind::Pattern {
-            self.shards
+        let replica_bytes = if kind == Kind::Pattern {
+            POOLED_BYTES + name.len() + self.shards * REPLICA_BYTES
         } else {
             0
         };
-        let copies = 2 * name.len();
         match addition {
             Addition::Nothing => 0,
             Addition::Member => MEMBER_BYTES,
-            Addition::Group => {
-                MEMBER_BYTES + GROUP_BYTES + copies + replicas * (REPLICA_BYTES + copies)
-            }
+            Addition::Group => MEMBER_BYTES + GROUP_BYTES + 2 * name.len() + replica_bytes,
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! These are plain tables that belong to one thread. They know subscribers only
 //! as groups: a group is one core's subscribers to one channel or pattern. Only the
-//! [`Usage`] by which new subscriptions are admitted is shared.
+//! [`Usage`] by which new subscriptions are admitted, and the bytes of long patterns, are shared.
 
 mod admission;
 mod audience;

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use super::audience::Audience;
+use super::audience::{Audience, LargeAudiences, PackedAudience};
 use super::{Kind, NameHash, NameTable, PatternIndex, Target, Traffic};
 
 /// Up to this many channels or patterns stay in the cache by themselves.
@@ -12,7 +12,8 @@ pub const CACHED_NAMES: usize = 8192;
 pub struct Routes {
     channels: NameTable<Channel>,
     shard_channels: NameTable<Channel>,
-    patterns: PatternIndex<Audience>,
+    patterns: PatternIndex<PackedAudience>,
+    large_audiences: LargeAudiences,
 }
 
 #[derive(Default)]
@@ -31,34 +32,35 @@ impl Channel {
 impl Routes {
     /// Counts one more subscriber in the group `target`.
     pub fn join(&mut self, hash: NameHash, name: &[u8], target: Target) {
-        let audience = if target.kind == Kind::Pattern {
-            self.patterns.get_or_insert_with(name, Audience::default)
+        if target.kind == Kind::Pattern {
+            let packed = self.patterns.get_or_insert_with(name, Default::default);
+            self.large_audiences
+                .update(packed, |audience| audience.add(target));
         } else {
             let table = self.table_mut(target.kind);
             let key = table.find_or_insert(hash, name);
-            &mut table.value_mut(key).audience
-        };
-        audience.add(target);
+            table.value_mut(key).audience.add(target);
+        }
     }
 
     /// Undoes one [`join`](Self::join). A name with no subscriber left is forgotten.
     pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) {
         const JOINED: &str = "a leave follows its join";
-        let is_last = |audience: &mut Audience| {
-            audience.remove(target);
-            audience.is_empty()
-        };
         if target.kind == Kind::Pattern {
             let mut is_known = false;
-            self.patterns.remove_if(name, |audience| {
+            self.patterns.remove_if(name, |packed| {
                 is_known = true;
-                is_last(audience)
+                self.large_audiences
+                    .update(packed, |audience| audience.remove(target));
+                matches!(packed, PackedAudience::Empty)
             });
             assert!(is_known, "{JOINED}");
         } else {
             let table = self.table_mut(target.kind);
             let key = table.find(hash, name).expect(JOINED);
-            if is_last(&mut table.value_mut(key).audience) {
+            let audience = &mut table.value_mut(key).audience;
+            audience.remove(target);
+            if audience.is_empty() {
                 table.remove(hash, key);
             }
         }
@@ -78,7 +80,8 @@ impl Routes {
             }
         }
         if self.patterns.len() > CACHED_NAMES {
-            self.patterns.warm(channels.map(|(_, _, name)| name));
+            let touch = |&packed: &_| self.large_audiences.warm(packed);
+            self.patterns.warm(channels.map(|(_, _, name)| name), touch);
         }
     }
 
@@ -103,8 +106,13 @@ impl Routes {
             deliveries = channel.audience.visit(&mut visit);
         }
         if kind == Kind::Channel && !self.patterns.is_empty() {
-            self.patterns
-                .for_each_match(name, |audience| deliveries += audience.visit(&mut visit));
+            self.patterns.for_each_match(
+                name,
+                #[inline(always)]
+                |&packed| {
+                    deliveries += self.large_audiences.visit(packed, &mut visit);
+                },
+            );
         }
         deliveries
     }
@@ -123,8 +131,9 @@ impl Routes {
 
     /// Visits each pattern with its number of subscribers.
     pub fn for_each_pattern<'a>(&'a self, mut visit: impl FnMut(&'a [u8], u64)) {
-        self.patterns
-            .for_each(|pattern, audience| visit(pattern, audience.subscribers()));
+        self.patterns.for_each(|pattern, &packed| {
+            visit(pattern, self.large_audiences.visit(packed, |_| ()))
+        });
     }
 
     pub fn pattern_count(&self) -> usize {
@@ -132,7 +141,10 @@ impl Routes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.channels.is_empty() && self.shard_channels.is_empty() && self.patterns.is_empty()
+        self.channels.is_empty()
+            && self.shard_channels.is_empty()
+            && self.patterns.is_empty()
+            && self.large_audiences.is_empty()
     }
 
     /// The shard channels, or for any other kind the plain ones.

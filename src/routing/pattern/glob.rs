@@ -3,10 +3,13 @@
 //! The segments between stars have fixed widths, so the leftmost match of each leaves the most
 //! room for the rest. Matching is therefore one pass from left to right that never backtracks.
 
-use smallvec::SmallVec;
+use std::sync::Arc;
 
 use super::glob_syntax::{Place, is_special, segments};
 use crate::routing::same_name;
+
+/// What fits in a glob of 24 bytes. An inline pattern saves a lookup one cache miss.
+pub(super) const INLINE_BYTES: usize = 21;
 
 /// A pattern as PSUBSCRIBE and PUBSUB CHANNELS read it: `*`, `?`, `[a-c]`, `[^a]` and `\`.
 ///
@@ -18,9 +21,13 @@ use crate::routing::same_name;
 /// assert!(!glob.matches(b"user:root:login"));
 /// ```
 #[derive(Clone, Debug)]
-pub struct Glob {
-    source: SmallVec<[u8; 24]>,
-    form: Form,
+pub struct Glob(Source);
+
+/// Each variant has the form, because a field beside the enum would take a whole word.
+#[derive(Clone, Debug)]
+enum Source {
+    Inline(Form, u8, [u8; INLINE_BYTES]),
+    Heap(Form, Arc<[u8]>),
 }
 
 /// The commonest patterns are recognised once, and then need only a comparison.
@@ -42,15 +49,20 @@ impl Glob {
             [b'*', suffix @ ..] if is_literal(suffix) => Form::Suffix,
             _ => Form::General,
         };
-        let source = SmallVec::from_slice(pattern);
-        Self { source, form }
+        let mut inline = [0; INLINE_BYTES];
+        match inline.get_mut(..pattern.len()) {
+            Some(used) => used.copy_from_slice(pattern),
+            None => return Self(Source::Heap(form, pattern.into())),
+        }
+        Self(Source::Inline(form, pattern.len() as u8, inline))
     }
 
     /// Whether the pattern matches all of `text`.
     #[inline(always)]
     pub fn matches(&self, text: &[u8]) -> bool {
         let source = self.source();
-        match self.form {
+        let (Source::Inline(form, ..) | Source::Heap(form, _)) = self.0;
+        match form {
             Form::Prefix => {
                 let prefix = &source[..source.len() - 1];
                 text.get(..prefix.len())
@@ -69,7 +81,10 @@ impl Glob {
 
     #[inline]
     pub(super) fn source(&self) -> &[u8] {
-        &self.source
+        match &self.0 {
+            Source::Inline(_, len, bytes) => &bytes[..usize::from(*len)],
+            Source::Heap(_, bytes) => bytes,
+        }
     }
 }
 

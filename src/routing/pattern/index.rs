@@ -15,17 +15,19 @@
 //!
 //! Nodes hold neither keys nor links. They share one hash table, each under the hash of its path,
 //! so an edge costs one table lookup whatever the fan-out. Should two paths collide they share a
-//! node, which adds candidates and loses none.
+//! node, which adds candidates and loses none. The hash has 63 secret bits, so a lookup need not
+//! guard against reaching one node by two of its own paths.
 
-use std::cell::Cell;
 use std::mem;
 
 use ahash::RandomState;
 use smallvec::SmallVec;
 
 use super::glob::Glob;
-use super::key::{Key, keys};
+use super::key::{Anchor, Key, keys};
 use super::node::{Node, Path};
+use super::probes::Probes;
+use super::visited::Visited;
 use crate::routing::split_table::SplitTable;
 
 const WARMED_LEVELS: usize = 3;
@@ -50,7 +52,6 @@ pub struct PatternIndex<V> {
     nodes: SplitTable<Node<V>>,
     seed: RandomState,
     len: usize,
-    lookup_count: Cell<u64>,
 }
 
 /// The way to the node where a pattern lives, or would.
@@ -68,7 +69,6 @@ impl<V> Default for PatternIndex<V> {
             nodes: SplitTable::default(),
             seed: RandomState::new(),
             len: 0,
-            lookup_count: Cell::new(0),
         }
     }
 }
@@ -91,7 +91,7 @@ impl<V> PatternIndex<V> {
             return value.expect("it was just found");
         }
         for (path, key) in &trail.edges {
-            self.node_mut(*path).probes.get_or_insert_default().add(key);
+            self.node_mut(*path).add_key(key);
         }
         self.len += 1;
         let node = match self.node(trail.end) {
@@ -115,10 +115,7 @@ impl<V> PatternIndex<V> {
         let value = node.remove(pattern);
         self.len -= 1;
         for (path, key) in &trail.edges {
-            self.node_mut(*path).probes.take_if(|probes| {
-                probes.remove(key);
-                probes.is_empty()
-            });
+            self.node_mut(*path).remove_key(key);
         }
         let paths = trail.edges.iter().map(|(path, _)| *path).chain([trail.end]);
         for path in paths.skip(1) {
@@ -150,14 +147,15 @@ impl<V> PatternIndex<V> {
     }
 
     /// Touches the nodes that these channels' lookups will reach in their first steps. It goes
-    /// level by level, so that the cache misses of all channels overlap.
-    pub fn warm<'a>(&self, channels: impl Iterator<Item = &'a [u8]>) {
+    /// level by level, so that the cache misses of all channels overlap. `touch` loads what a value
+    /// points to.
+    pub fn warm<'a>(&self, channels: impl Iterator<Item = &'a [u8]>, touch: impl Fn(&V)) {
         let mut parents: Vec<_> = channels.map(|channel| (&self.root, channel)).collect();
         let most_paths = WARMED_PATHS_PER_CHANNEL * parents.len();
         let mut paths = Vec::with_capacity(parents.len());
         for _ in 0..WARMED_LEVELS {
             for (parent, channel) in parents.drain(..) {
-                if let Some(probes) = &parent.probes
+                if let Some(probes) = parent.probes()
                     && paths.len() < most_paths
                 {
                     probes.for_each_slice(channel, |anchor, slice| {
@@ -170,29 +168,36 @@ impl<V> PatternIndex<V> {
                 |(path, channel): (Path, _)| Some((self.nodes.candidates(path.0).next()?, channel));
             parents.extend(paths.drain(..).filter_map(find));
             parents.iter().for_each(|(node, _)| node.warm());
+            parents
+                .iter()
+                .for_each(|(node, _)| node.warm_resident(&touch));
         }
     }
 
     /// Visits, once each, every pattern that matches `channel` and a few that do not.
     #[inline(always)]
     fn for_each_candidate(&self, channel: &[u8], mut visit: impl FnMut(&Glob, &V)) {
-        let lookup = self.lookup_count.get() + 1;
-        self.lookup_count.set(lookup);
-        let mut pending = SmallVec::<[&Node<V>; 8]>::new();
+        self.root.for_each(&mut visit);
+        let Some(mut probes) = self.root.probes() else {
+            return;
+        };
+        let mut parent = Path::ROOT;
+        let mut pending = SmallVec::<[(Path, &Probes); 8]>::new();
+        let mut visited = None::<Visited>;
         let find = |path: Path| self.nodes.find(path.0, is_at(path));
-        let mut parent = &self.root;
-        parent.for_each(&mut visit);
-        while let Some(probes) = &parent.probes {
+        loop {
             probes.for_each_slice(
                 channel,
                 #[inline(always)]
                 |anchor, slice| {
-                    if let Some(node) = find(parent.path.child(&self.seed, anchor, slice))
-                        && node.last_lookup.replace(lookup) != lookup
+                    let path = parent.child(&self.seed, anchor, slice);
+                    if let Some(node) = find(path)
+                        && (anchor != Anchor::Floating
+                            || visited.get_or_insert_default().insert(path))
                     {
                         node.for_each(&mut visit);
-                        if node.probes.is_some() {
-                            pending.push(node);
+                        if let Some(probes) = node.probes() {
+                            pending.push((path, probes));
                         }
                     }
                 },
@@ -200,7 +205,7 @@ impl<V> PatternIndex<V> {
             let Some(next) = pending.pop() else {
                 break;
             };
-            parent = next;
+            (parent, probes) = next;
         }
     }
 
@@ -250,6 +255,7 @@ fn is_at<V>(path: Path) -> impl Fn(&Node<V>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::routing::audience::PackedAudience;
 
     /// Families of patterns. `#` stands for a number, `<` and `>` for its two halves, `%` for an
     /// id derived from it, and `~` for a long run of literal bytes.
@@ -304,6 +310,17 @@ mod tests {
                 assert!((1..=4).contains(&candidates), "{candidates} for {channel}");
             }
         }
+    }
+
+    #[test]
+    fn a_hundred_thousand_short_patterns_take_under_60_bytes_each() {
+        let mut index = PatternIndex::<PackedAudience>::default();
+        for number in 0..100_000 {
+            index.get_or_insert_with(format!("user:{number}:*").as_bytes(), Default::default);
+        }
+        assert!(index.nodes.iter().all(|node| node.probes().is_none()));
+        let bytes_each = index.nodes.allocation_size() / index.len();
+        assert!(bytes_each < 60, "{bytes_each}");
     }
 
     #[test]

@@ -9,6 +9,8 @@ mod key;
 mod node;
 mod probes;
 mod quota;
+mod shared_glob;
+mod visited;
 
 pub use glob::Glob;
 pub use index::PatternIndex;

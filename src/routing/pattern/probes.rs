@@ -3,6 +3,8 @@
 //! Keys with the same anchor and length share one probe. A hundred thousand patterns like
 //! `user:42:*` need five, and as each remembers that its keys end in `:`, about one gets hashed.
 
+use std::mem;
+
 use super::byte_set::ByteSet;
 use super::key::{Anchor, Key};
 
@@ -11,20 +13,21 @@ use super::key::{Anchor, Key};
 /// The byte sets only grow while their probe lives. A stale member costs a hash, never a match.
 #[derive(Default)]
 pub(super) struct Probes {
-    anchored: Vec<Probe>,
-    floating: Vec<Probe>,
+    anchored: Box<[Probe]>,
+    floating: Box<[Probe]>,
     floating_first_bytes: ByteSet,
 }
 
-struct Probe {
+pub(super) struct Probe {
     anchor: Anchor,
-    len: usize,
-    key_count: usize,
+    len: u32,
+    key_count: u32,
     /// The [`telling_byte`] of each key.
     telling_bytes: ByteSet,
 }
 
 impl Probes {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.anchored.is_empty() && self.floating.is_empty()
     }
@@ -36,13 +39,15 @@ impl Probes {
         let (probes, found) = self.locate(key);
         let index = found.unwrap_or_else(|| {
             // Most lists stay at one or two probes, so doubling would mostly buy empty space.
-            probes.reserve_exact(1);
-            probes.push(Probe {
+            let mut longer = mem::take(probes).into_vec();
+            longer.reserve_exact(1);
+            longer.push(Probe {
                 anchor: key.anchor,
-                len: key.bytes.len(),
+                len: key.bytes.len() as u32,
                 key_count: 0,
                 telling_bytes: ByteSet::default(),
             });
+            *probes = longer.into();
             probes.len() - 1
         });
         let probe = &mut probes[index];
@@ -58,8 +63,12 @@ impl Probes {
         let index = found.expect("an added key has a probe");
         probes[index].key_count -= 1;
         if probes[index].key_count == 0 {
-            probes.swap_remove(index);
-            probes.shrink_to_fit();
+            let mut shorter = mem::take(probes).into_vec();
+            shorter.swap_remove(index);
+            *probes = shorter.into();
+            if self.floating.is_empty() {
+                self.floating_first_bytes = ByteSet::default();
+            }
         }
     }
 
@@ -86,12 +95,13 @@ impl Probes {
     }
 
     /// The list in which `key` belongs, and the index of its probe there if it has one.
-    fn locate(&mut self, key: &Key) -> (&mut Vec<Probe>, Option<usize>) {
+    fn locate(&mut self, key: &Key) -> (&mut Box<[Probe]>, Option<usize>) {
         let probes = match key.anchor {
             Anchor::Start(_) | Anchor::End(_) => &mut self.anchored,
             Anchor::Floating => &mut self.floating,
         };
-        let serves_key = |probe: &Probe| probe.anchor == key.anchor && probe.len == key.bytes.len();
+        let serves_key =
+            |probe: &Probe| probe.anchor == key.anchor && probe.len as usize == key.bytes.len();
         let index = probes.iter().position(serves_key);
         (probes, index)
     }
@@ -106,7 +116,7 @@ impl Probe {
             Anchor::End(distance) => text.len().checked_sub(distance)?,
             Anchor::Floating => 0,
         };
-        let slice = text.get(start..start + self.len)?;
+        let slice = text.get(start..start + self.len as usize)?;
         let byte = telling_byte(self.anchor, slice);
         self.telling_bytes.contains(byte).then_some(slice)
     }
