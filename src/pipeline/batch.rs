@@ -7,6 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::core_set::CoreSet;
 use super::credit::Loan;
 use super::survey::Survey;
@@ -45,8 +47,13 @@ pub struct Plan {
     pub holds: Vec<Arc<Hold>>,
     /// The gate to other nodes, if there is one and this has something for it.
     pub gate: Option<CoreId>,
-    /// One for each shard.
-    pub parts: Box<[Part]>,
+    /// Whether it comes from the gate.
+    pub is_remote: bool,
+    /// The shards that have jobs. Kept apart from `parts`, so that a shard finds its own
+    /// without loading cache lines that the others write.
+    pub shards: SmallVec<[CoreId; 8]>,
+    /// One for each of `shards`.
+    pub parts: Vec<Part>,
 }
 
 impl Plan {
@@ -55,13 +62,20 @@ impl Plan {
     }
 }
 
-#[derive(Default)]
 pub struct Part {
     pub jobs: Vec<Job>,
     pub answers: OnceLock<Answers>,
 }
 
-/// Work for the match stage. Each job gets one [`Outcome`].
+impl Part {
+    #[inline]
+    pub fn answers(&self) -> &Answers {
+        let answers = self.answers.get();
+        answers.expect("a batch is released only once it is matched")
+    }
+}
+
+/// Work for the match stage. Each job yields one of [`Answers::counts`].
 #[derive(Clone, Copy, Debug)]
 pub enum Job {
     Route(Route),
@@ -77,16 +91,18 @@ pub enum Job {
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     pub kind: Kind,
+    /// The index of the [`Publish`] among the steps.
+    pub step: u32,
     pub hash: NameHash,
     /// In the batch's input.
     pub channel: Span,
     pub traffic: Traffic,
 }
 
-/// Where a job, and later its outcome, is found.
+/// Where a job, and later its count, is found.
 #[derive(Clone, Copy, Debug)]
 pub struct JobId {
-    pub shard: CoreId,
+    pub part: u16,
     pub index: u32,
 }
 
@@ -135,47 +151,103 @@ pub struct Publish {
     pub job: JobId,
 }
 
+/// A group that a [`Publish`] reaches.
+#[derive(Clone, Copy, Debug)]
+pub struct Push {
+    pub step: u32,
+    pub target: Target,
+}
+
 /// What one shard found for its jobs.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Answers {
-    pub outcomes: Vec<Outcome>,
-    pub targets: Vec<Target>,
-    /// The members of `targets`, added up.
+    /// One for each job.
+    pub counts: Vec<u64>,
+    /// Ordered by core and then by step, so that a core reads only its own.
+    pub pushes: Vec<Push>,
+    /// Where each core's pushes start, and where the last end. Empty unless they go to several.
+    starts: Vec<u32>,
+    /// The members of the groups in `pushes`, added up.
     pub subscribers: u64,
-    /// The cores in `targets`.
-    pub destinations: CoreSet,
+    /// The cores in `pushes`.
+    destinations: CoreSet,
 }
 
 impl Answers {
+    /// `pushes` are in the order of their steps.
+    pub fn new(counts: Vec<u64>, mut pushes: Vec<Push>, subscribers: u64) -> Self {
+        let cores = pushes.iter().map(|push| push.target.core.0);
+        let (lowest, highest) = cores.fold((u16::MAX, 0), |(lowest, highest), core| {
+            (lowest.min(core), highest.max(core))
+        });
+        let (mut starts, mut destinations) = (Vec::new(), CoreSet::default());
+        if lowest == highest {
+            destinations.insert(CoreId(lowest));
+        } else if lowest < highest {
+            (pushes, starts) = sort_by_core(&pushes, CoreId(highest));
+            let has_pushes = |core: &CoreId| starts[core.index()] < starts[core.index() + 1];
+            destinations = (lowest..=highest).map(CoreId).filter(has_pushes).collect();
+        }
+        Self {
+            counts,
+            pushes,
+            starts,
+            subscribers,
+            destinations,
+        }
+    }
+
     #[inline]
-    pub fn add(&mut self, target: Target) {
-        self.destinations.insert(target.core);
-        self.targets.push(target);
+    pub fn pushes_to(&self, core: CoreId) -> &[Push] {
+        if !self.destinations.contains(core) {
+            return &[];
+        }
+        match self.starts.get(core.index()..) {
+            Some(&[start, end, ..]) => &self.pushes[start as usize..end as usize],
+            _ => &self.pushes,
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Outcome {
-    pub count: u64,
-    /// This job's range of [`Answers::targets`].
-    pub targets: Span,
+/// A stable counting sort. Also returns where each core's pushes start, and where the last end.
+fn sort_by_core(pushes: &[Push], highest: CoreId) -> (Vec<Push>, Vec<u32>) {
+    let mut bounds = vec![0; highest.index() + 2];
+    for push in pushes {
+        bounds[push.target.core.index()] += 1;
+    }
+    let mut total = 0;
+    for bound in &mut bounds {
+        total += *bound;
+        *bound = total;
+    }
+    // Filling each range from its end leaves its bound at its start.
+    let mut sorted = pushes.to_vec();
+    for push in pushes.iter().rev() {
+        let bound = &mut bounds[push.target.core.index()];
+        *bound -= 1;
+        sorted[*bound as usize] = *push;
+    }
+    (sorted, bounds)
 }
 
 impl Batch {
     /// The shards that have jobs here.
     pub fn shards(&self) -> CoreSet {
-        let parts = (0..).map(CoreId).zip(&self.plan.parts);
-        let busy = parts.filter(|(_, part)| !part.jobs.is_empty());
-        busy.map(|(shard, _)| shard).collect()
+        self.plan.shards.iter().copied().collect()
+    }
+
+    pub fn part_of(&self, shard: CoreId) -> &Part {
+        let index = self.plan.shards.iter().position(|&other| other == shard);
+        &self.plan.parts[index.expect("a batch goes only to the shards that have jobs")]
     }
 
     /// Whether it comes from the gate, which has no shard.
     pub fn is_remote(&self) -> bool {
-        self.origin.index() == self.plan.parts.len()
+        self.plan.is_remote
     }
 
     pub fn answers(&self) -> impl Iterator<Item = &Answers> {
-        self.plan.parts.iter().filter_map(|part| part.answers.get())
+        self.plan.parts.iter().map(Part::answers)
     }
 
     /// The cores that must apply this batch, once it has been matched.
@@ -192,10 +264,38 @@ impl Batch {
     }
 
     #[inline]
-    pub fn outcome(&self, job: JobId) -> (u64, &[Target]) {
-        let answers = self.plan.parts[job.shard.index()].answers.get();
-        let answers = answers.expect("a batch is released only once it is matched");
-        let Outcome { count, targets } = answers.outcomes[job.index as usize];
-        (count, &answers.targets[targets.start..targets.end])
+    pub fn count(&self, job: JobId) -> u64 {
+        self.plan.parts[usize::from(job.part)].answers().counts[job.index as usize]
+    }
+
+    #[inline]
+    pub fn publish_of(&self, push: Push) -> &Publish {
+        let step = self.plan.steps[push.step as usize].as_publish();
+        step.expect("only a publish makes pushes")
+    }
+
+    /// One core's pushes from all shards, in the order of their steps. Comparing them would cost
+    /// a mispredicted branch each, so their steps are marked in a bitmap, which is read in order.
+    pub fn merge_pushes(&self, core: CoreId) -> Vec<Push> {
+        let lists = || self.answers().map(|answers| answers.pushes_to(core));
+        let mut pushes = Vec::with_capacity(lists().map(<[Push]>::len).sum());
+        lists().for_each(|list| pushes.extend_from_slice(list));
+        let mut marks = vec![0u64; self.plan.steps.len().div_ceil(64)];
+        let mut firsts = vec![0u32; self.plan.steps.len()];
+        for (index, push) in pushes.iter().enumerate().rev() {
+            marks[push.step as usize / 64] |= 1 << (push.step % 64);
+            firsts[push.step as usize] = index as u32;
+        }
+        let mut merged = Vec::with_capacity(pushes.len());
+        for (base, mut word) in (0..).step_by(64).zip(marks) {
+            while word != 0 {
+                let step = base + word.trailing_zeros();
+                word &= word - 1;
+                // One shard has found all of a step's pushes, so they are adjacent.
+                let rest = &pushes[firsts[step as usize] as usize..];
+                merged.extend(rest.iter().take_while(|push| push.step == step));
+            }
+        }
+        merged
     }
 }

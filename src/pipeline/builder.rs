@@ -1,8 +1,10 @@
 //! The origin's stage: turns commands into a batch's plan.
 
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+use smallvec::SmallVec;
 
 use super::batch::{Job, JobId, Part, Plan, Publish, Route, Step};
 use super::frames::relabel;
@@ -35,6 +37,10 @@ pub struct BatchBuilder {
     groups: PerKind<NameTable<u32>>,
     pub admission: Admission,
     plan: Plan,
+    /// For each shard, its index among the plan's parts.
+    part_of: Box<[Option<u16>]>,
+    /// The capacity with which a part starts.
+    foreseen_jobs: usize,
     has_published: bool,
 }
 
@@ -52,7 +58,9 @@ impl BatchBuilder {
             hasher,
             groups: PerKind::default(),
             admission: Admission::new(usage, shards),
-            plan: empty_plan(shards),
+            plan: empty_plan(),
+            part_of: vec![None; shards].into(),
+            foreseen_jobs: 0,
             has_published: false,
         }
     }
@@ -86,15 +94,21 @@ impl BatchBuilder {
 
     pub fn take(&mut self, now: Duration) -> Plan {
         self.plan.made_at = now;
+        self.plan.is_remote = self.core.index() == self.part_of.len();
         self.admission.post();
         // The next batch is likely to be about as large, and growing copies.
-        let mut next = empty_plan(self.plan.parts.len());
+        let mut next = empty_plan();
         next.steps
             .reserve(self.plan.steps.len().min(FORESEEN_STEPS));
         next.text
             .reserve(self.plan.text.len().min(FORESEEN_TEXT_BYTES));
-        for (part, previous) in next.parts.iter_mut().zip(&self.plan.parts) {
-            part.jobs.reserve(previous.jobs.len().min(FORESEEN_STEPS));
+        next.parts.reserve_exact(self.plan.parts.len());
+        let jobs: usize = self.plan.parts.iter().map(|part| part.jobs.len()).sum();
+        // Shares vary, so half of the parts would outgrow the mean.
+        let mean_jobs = jobs / self.plan.parts.len().max(1);
+        self.foreseen_jobs = (mean_jobs + mean_jobs / 4).min(FORESEEN_STEPS);
+        for shard in &self.plan.shards {
+            self.part_of[shard.index()] = None;
         }
         mem::replace(&mut self.plan, next)
     }
@@ -128,6 +142,7 @@ impl BatchBuilder {
         self.plan.gate = self.gate;
         let route = Route {
             kind,
+            step: self.plan.steps.len() as u32,
             hash,
             channel,
             traffic,
@@ -263,17 +278,30 @@ impl BatchBuilder {
     }
 
     fn broadcast(&mut self, job: Job) {
-        for part in &mut self.plan.parts {
-            part.jobs.push(job);
+        for shard in 0..self.part_of.len() as u16 {
+            self.job(CoreId(shard), job);
         }
     }
 
     #[inline]
     fn job(&mut self, shard: CoreId, job: Job) -> JobId {
-        let jobs = &mut self.plan.parts[shard.index()].jobs;
+        let part = self.part_of[shard.index()].unwrap_or_else(|| self.add_part(shard));
+        let jobs = &mut self.plan.parts[usize::from(part)].jobs;
         let index = jobs.len() as u32;
         jobs.push(job);
-        JobId { shard, index }
+        JobId { part, index }
+    }
+
+    #[cold]
+    fn add_part(&mut self, shard: CoreId) -> u16 {
+        let part = self.plan.parts.len() as u16;
+        self.part_of[shard.index()] = Some(part);
+        self.plan.shards.push(shard);
+        self.plan.parts.push(Part {
+            jobs: Vec::with_capacity(self.foreseen_jobs),
+            answers: OnceLock::new(),
+        });
+        part
     }
 
     #[inline]
@@ -283,7 +311,7 @@ impl BatchBuilder {
 
     #[inline]
     fn owner(&self, hash: NameHash) -> CoreId {
-        hash.owner(self.plan.parts.len())
+        hash.owner(self.part_of.len())
     }
 
     fn target(&self, kind: Kind, group: GroupId) -> Target {
@@ -300,7 +328,7 @@ fn addition_of_member(number: u32) -> Addition {
     }
 }
 
-fn empty_plan(shards: usize) -> Plan {
+fn empty_plan() -> Plan {
     Plan {
         made_at: Duration::ZERO,
         text: Vec::new(),
@@ -308,7 +336,9 @@ fn empty_plan(shards: usize) -> Plan {
         surveys: Vec::new(),
         holds: Vec::new(),
         gate: None,
-        parts: (0..shards).map(|_| Part::default()).collect(),
+        is_remote: false,
+        shards: SmallVec::new(),
+        parts: Vec::new(),
     }
 }
 

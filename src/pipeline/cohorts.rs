@@ -23,7 +23,7 @@ const LEAST_SAVING: usize = 3;
 
 /// Whether the average group that a batch reaches is large enough for such a saving.
 pub fn is_wide(batch: &Batch) -> bool {
-    let groups: usize = batch.answers().map(|answers| answers.targets.len()).sum();
+    let groups: usize = batch.answers().map(|answers| answers.pushes.len()).sum();
     let members: u64 = batch.answers().map(|answers| answers.subscribers).sum();
     groups > 1 && members >= (LEAST_SAVING * groups) as u64
 }

@@ -14,6 +14,11 @@ impl CoreSet {
         self.0[core.index() / 64] |= 1 << (core.0 % 64);
     }
 
+    #[inline]
+    pub fn contains(&self, core: CoreId) -> bool {
+        self.0[core.index() / 64] & 1 << (core.0 % 64) != 0
+    }
+
     pub fn insert_all(&mut self, other: Self) {
         for (word, other) in self.0.iter_mut().zip(other.0) {
             *word |= other;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{Batch, Step};
+use super::batch::{Batch, Publish, Push, Step};
 use super::fan_out::FanOut;
 use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
@@ -34,13 +34,43 @@ struct Cursor {
     next_step: usize,
     /// Several steps may be answered before the first of them takes effect.
     next_unanswered: usize,
+    /// This core's pushes, unless one shard has found them all.
+    merged: Vec<Push>,
+    next_push: usize,
+}
+
+impl Cursor {
+    fn new(batch: Arc<Batch>, core: CoreId) -> Self {
+        let merged = match batch.plan.parts.len() {
+            0 | 1 => Vec::new(),
+            _ => batch.merge_pushes(core),
+        };
+        Self {
+            is_wide: cohorts::is_wide(&batch),
+            batch,
+            next_step: 0,
+            next_unanswered: 0,
+            merged,
+            next_push: 0,
+        }
+    }
+
+    /// Those that `core` has yet to make, in the order of their steps.
+    #[inline]
+    fn pushes(&self, core: CoreId) -> &[Push] {
+        let all = match &*self.batch.plan.parts {
+            [part] => part.answers().pushes_to(core),
+            _ => &self.merged,
+        };
+        &all[self.next_push..]
+    }
 }
 
 impl Delivery {
     pub fn new(core: CoreId, budget: Budget) -> Self {
         Self {
             core,
-            fan_out: FanOut::new(core),
+            fan_out: FanOut::new(),
             outboxes: Outboxes::new(budget),
             paused: None,
             reply_lane: Lane::Replies,
@@ -69,13 +99,8 @@ impl Delivery {
     /// Returns whether it did anything.
     pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
         let fresh = next_batch
-            .inspect(|batch| self.fan_out.warm(batch))
-            .map(|batch| Cursor {
-                is_wide: cohorts::is_wide(&batch),
-                batch,
-                next_step: 0,
-                next_unanswered: 0,
-            });
+            .map(|batch| Cursor::new(batch, self.core))
+            .inspect(|cursor| self.fan_out.warm(cursor.pushes(self.core)));
         let Some(mut cursor) = fresh.or_else(|| self.paused.take_if(|_| self.fan_out.has_room()))
         else {
             return false;
@@ -95,7 +120,11 @@ impl Delivery {
             } else {
                 steps
             };
-            self.apply_steps(&mut cursor, end);
+            if cursor.batch.origin == self.core {
+                self.apply_own_steps(&mut cursor, end);
+            } else {
+                self.publish_until(&mut cursor, end);
+            }
             self.fan_out.end_stretch(&mut self.outboxes);
         }
         let tally = self.fan_out.made;
@@ -118,37 +147,39 @@ impl Delivery {
     /// at the cursor ends, or the next step if there is none.
     fn begin_stretch(&mut self, cursor: &Cursor) -> usize {
         let (batch, start) = (&*cursor.batch, cursor.next_step);
-        let is_foreign = batch.origin != self.core;
-        let is_bystander = |client| is_foreign || !self.outboxes.is_subscribed(client);
-        let fits = |step: &&Step| match **step {
-            Step::Publish(run) => run.frames.len() < SHARE_BODY_BYTES && is_bystander(run.client),
-            Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
-                is_bystander(client)
-            }
-            Step::EndExec => true,
-            _ => is_foreign,
+        let pushes = cursor.pushes(self.core);
+        let before = |end| &pushes[..pushes.partition_point(|push| (push.step as usize) < end)];
+        let is_short = |run: &Publish| run.frames.len() < SHARE_BODY_BYTES;
+        let limit = batch.plan.steps.len().min(start + MOST_STRETCH_STEPS);
+        let end = if batch.origin == self.core {
+            let is_bystander = |client| !self.outboxes.is_subscribed(client);
+            let fits = |step: &&Step| match **step {
+                Step::Publish(run) => is_short(&run) && is_bystander(run.client),
+                Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
+                    is_bystander(client)
+                }
+                Step::EndExec => true,
+                _ => false,
+            };
+            let steps = &batch.plan.steps[start..limit];
+            start + steps.iter().take_while(fits).count()
+        } else {
+            let is_long = |push: &&Push| !is_short(batch.publish_of(**push));
+            let first_long = before(limit).iter().find(is_long);
+            first_long.map_or(limit, |push| push.step as usize)
         };
-        let length = batch.plan.steps[start..]
-            .iter()
-            .take(MOST_STRETCH_STEPS)
-            .take_while(fits)
-            .count();
-        if length >= LEAST_STRETCH_STEPS {
-            let runs = batch.plan.steps[start..][..length]
-                .iter()
-                .filter_map(Step::as_publish);
-            self.fan_out.begin_stretch(batch, runs, &self.outboxes);
+        if end - start >= LEAST_STRETCH_STEPS {
+            self.fan_out.begin_stretch(before(end), &self.outboxes);
         }
-        start + length.max(1)
+        end.max(start + 1)
     }
 
     /// A command's reply precedes the messages that it causes.
-    fn apply_steps(&mut self, cursor: &mut Cursor, end: usize) {
-        let (batch, mut index) = (&*cursor.batch, cursor.next_step);
-        let (steps, is_own) = (&*batch.plan.steps, batch.origin == self.core);
-        while index < end && self.fan_out.has_room() {
-            let step = &steps[index];
-            if is_own && index >= cursor.next_unanswered {
+    fn apply_own_steps(&mut self, cursor: &mut Cursor, end: usize) {
+        while cursor.next_step < end && self.fan_out.has_room() {
+            let (batch, index) = (&*cursor.batch, cursor.next_step);
+            let steps = &*batch.plan.steps;
+            if index >= cursor.next_unanswered {
                 let replies = Replies {
                     outboxes: &mut self.outboxes,
                     lane: self.reply_lane,
@@ -156,23 +187,25 @@ impl Delivery {
                 };
                 cursor.next_unanswered = index + replies.answer(&steps[index..]);
             }
-            if let Step::Publish(_) = step {
-                let answered = if is_own {
-                    end.min(cursor.next_unanswered)
-                } else {
-                    end
-                };
-                index +=
-                    self.fan_out
-                        .publish_each(batch, &steps[index..answered], &mut self.outboxes);
+            if let Step::Publish(_) = steps[index] {
+                let limit = end.min(index + MOST_STRETCH_STEPS);
+                let answered = &steps[index..limit.min(cursor.next_unanswered)];
+                let publishes = answered.iter().map_while(Step::as_publish).count();
+                self.publish_until(cursor, index + publishes);
             } else {
-                if is_own {
-                    self.change_connection(batch, step);
-                }
-                index += 1;
+                self.change_connection(batch, &steps[index]);
+                cursor.next_step += 1;
             }
         }
-        cursor.next_step = index;
+    }
+
+    /// Looks only at the steps that reach this core, and stops before `end` if room runs out.
+    fn publish_until(&mut self, cursor: &mut Cursor, end: usize) {
+        let (batch, pushes) = (&*cursor.batch, cursor.pushes(self.core));
+        let finished = (self.fan_out).publish_each(batch, pushes, end, &mut self.outboxes);
+        let next = pushes.get(finished);
+        cursor.next_step = next.map_or(end, |push| end.min(push.step as usize));
+        cursor.next_push += finished;
     }
 
     fn change_connection(&mut self, batch: &Batch, step: &Step) {

@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashSet;
 
-use super::batch::{Batch, Publish, Step};
+use super::batch::{Batch, Push};
 use super::block::Chunk;
 use super::cohorts::Cohorts;
 use super::frames::{Framing, Run, Sharing};
 use super::groups::{Groups, Members};
 use super::outboxes::{Lane, Outboxes};
-use crate::routing::{CACHED_NAMES, CoreId, Target};
+use crate::routing::{CACHED_NAMES, Target};
 
 /// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
 const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
@@ -16,7 +16,6 @@ const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
 const BUDGET_PARTS: usize = 16;
 
 pub struct FanOut {
-    core: CoreId,
     pub groups: Groups,
     cohorts: Cohorts,
     /// Of a run that has had to pause, the pushes that are made already.
@@ -35,9 +34,8 @@ pub struct Tally {
 }
 
 impl FanOut {
-    pub fn new(core: CoreId) -> Self {
+    pub fn new() -> Self {
         Self {
-            core,
             groups: Groups::default(),
             cohorts: Cohorts::default(),
             pushes_made: 0,
@@ -57,24 +55,17 @@ impl FanOut {
     }
 
     /// Loads the groups that a batch reaches, so that their cache misses overlap.
-    pub fn warm(&self, batch: &Batch) {
+    pub fn warm(&self, pushes: &[Push]) {
         if self.groups.len() > CACHED_NAMES {
-            let targets = batch.answers().flat_map(|answers| &answers.targets);
-            targets.for_each(|&target| self.groups.warm(target));
+            pushes.iter().for_each(|push| self.groups.warm(push.target));
         }
     }
 
     /// Nothing else may be written to a subscriber, and no group may change, before
     /// [`end_stretch`](Self::end_stretch).
-    pub fn begin_stretch<'a>(
-        &mut self,
-        batch: &Batch,
-        runs: impl Iterator<Item = &'a Publish>,
-        outboxes: &Outboxes,
-    ) {
-        let targets = runs.flat_map(|run| batch.outcome(run.job).1).copied();
-        let local = targets.filter(|target| target.core == self.core);
-        self.cohorts.form(local, &self.groups, outboxes);
+    pub fn begin_stretch(&mut self, pushes: &[Push], outboxes: &Outboxes) {
+        let targets = pushes.iter().map(|push| push.target);
+        self.cohorts.form(targets, &self.groups, outboxes);
     }
 
     #[inline]
@@ -84,46 +75,49 @@ impl FanOut {
         }
     }
 
-    /// Delivers the publishes at the front of `steps` for as long as there is room, and returns
-    /// the number that it has finished.
+    /// Makes the pushes of the steps before `end` for as long as there is room, and returns the
+    /// number of those whose step it has finished.
     #[inline(never)]
     pub fn publish_each(
         &mut self,
         batch: &Batch,
-        steps: &[Step],
+        pushes: &[Push],
+        end: usize,
         outboxes: &mut Outboxes,
     ) -> usize {
-        let mut finished = 0;
-        for publish in steps.iter().map_while(Step::as_publish) {
-            self.publish(batch, publish, outboxes);
-            finished += usize::from(self.pushes_made == 0);
-            if !self.has_room() {
-                break;
+        let mut rest = pushes;
+        while let [first, others @ ..] = rest
+            && (first.step as usize) < end
+            && self.has_room()
+        {
+            let publish = batch.publish_of(*first);
+            let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
+            if others.first().is_none_or(|next| next.step != first.step) {
+                self.push(&run, first.target, outboxes);
+                rest = others;
+            } else {
+                rest = self.push_to_several(&run, rest, outboxes);
             }
         }
-        finished
+        pushes.len() - rest.len()
     }
 
-    #[inline(always)]
-    fn publish(&mut self, batch: &Batch, publish: &Publish, outboxes: &mut Outboxes) {
-        let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
-        match batch.outcome(publish.job).1 {
-            [target] if target.core == self.core => self.push(&run, *target, outboxes),
-            [] | [_] => {}
-            targets => self.push_to_several(&run, targets, outboxes),
-        }
-    }
-
+    /// Makes the pushes of the first step. Returns the rest, or all if it has had to pause.
     #[inline(never)]
-    fn push_to_several(&mut self, run: &Run, targets: &[Target], outboxes: &mut Outboxes) {
-        let core = self.core;
-        let local = targets.iter().copied().filter(|target| target.core == core);
+    fn push_to_several<'a>(
+        &mut self,
+        run: &Run,
+        pushes: &'a [Push],
+        outboxes: &mut Outboxes,
+    ) -> &'a [Push] {
+        let alike = pushes.iter().take_while(|push| push.step == pushes[0].step);
+        let (own, rest) = pushes.split_at(alike.count());
+        let targets = own.iter().map(|push| push.target);
         // Whoever gets a message twice must get both before the next message.
-        let must_split =
-            run.messages() > 1 && local.clone().count() > 1 && self.overlap(local.clone());
+        let must_split = run.messages() > 1 && self.overlap(targets.clone());
         let mut index = 0;
         let mut push_to_each = |run: &Run| {
-            for target in local.clone() {
+            for target in targets.clone() {
                 if index == self.pushes_made {
                     if !self.has_room() {
                         return false;
@@ -139,9 +133,11 @@ impl FanOut {
             true => run.split().all(|message| push_to_each(&message)),
             false => push_to_each(run),
         };
-        if is_done {
-            self.pushes_made = 0;
+        if !is_done {
+            return pushes;
         }
+        self.pushes_made = 0;
+        rest
     }
 
     #[inline(always)]

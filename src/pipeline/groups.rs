@@ -109,7 +109,6 @@ impl Groups {
         }
     }
 
-    /// Another core's target costs a needless load, which is cheaper than a branch.
     #[inline]
     pub fn warm(&self, target: Target) {
         if target.kind == Kind::Pattern {

@@ -45,7 +45,7 @@ impl Replies<'_> {
                 return self.answer_publishes(run.client, steps);
             }
             Step::Count(client, job) => {
-                self.reply(client, |out| write_counts(out, batch.outcome(job).0, 1))
+                self.reply(client, |out| write_counts(out, batch.count(job), 1))
             }
             Step::Reply(client, text) => self.reply(client, |out| {
                 out.extend_from_slice(text.of(&batch.plan.text));
@@ -68,7 +68,7 @@ impl Replies<'_> {
         let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_publish);
         self.reply(client, |out| {
             for run in runs.take_while(|run| run.client == client && run.is_answered) {
-                write_counts(out, batch.outcome(run.job).0, run.messages);
+                write_counts(out, batch.count(run.job), run.messages);
                 answered += 1;
             }
         });

@@ -1,8 +1,7 @@
 //! The match stage: runs one shard's jobs against tables that no other thread touches.
 
-use super::batch::{Answers, Batch, Job, Outcome};
+use super::batch::{Answers, Batch, Job, Push};
 use super::survey::{Clients, CoreView};
-use crate::resp::Span;
 use crate::routing::{CoreId, Routes};
 use crate::telemetry::Counters;
 
@@ -18,37 +17,35 @@ impl Shard {
     }
 
     pub fn answer(&mut self, batch: &Batch, counters: &mut Counters, clients: &mut dyn Clients) {
-        let part = &batch.plan.parts[self.id.index()];
+        let part = batch.part_of(self.id);
         let input: &[u8] = &batch.input;
-        let mut answers = Answers {
-            outcomes: Vec::with_capacity(part.jobs.len()),
-            targets: Vec::with_capacity(part.jobs.len()),
-            ..Answers::default()
-        };
+        let mut counts = Vec::with_capacity(part.jobs.len());
+        let mut pushes = Vec::with_capacity(part.jobs.len());
+        let mut subscribers = 0;
         self.routes
             .warm(part.jobs.iter().filter_map(|job| match *job {
                 Job::Route(route) => Some((route.kind, route.hash, route.channel.of(input))),
                 _ => None,
             }));
         for job in &part.jobs {
-            let first_target = answers.targets.len();
             let count = match *job {
                 Job::Route(route) => {
                     let (channel, traffic) = (route.channel.of(input), route.traffic);
-                    let add = |target| answers.add(target);
+                    let step = route.step;
+                    let add = |target| pushes.push(Push { step, target });
                     let count = self
                         .routes
                         .route(route.kind, route.hash, channel, traffic, add);
                     counters.publishes += traffic.messages;
                     counters.deliveries += traffic.messages * count;
-                    answers.subscribers += count;
+                    subscribers += count;
                     count
                 }
                 _ => self.run_other(job, batch, counters, clients),
             };
-            let targets = Span::new(first_target, answers.targets.len());
-            answers.outcomes.push(Outcome { count, targets });
+            counts.push(count);
         }
+        let answers = Answers::new(counts, pushes, subscribers);
         assert!(
             part.answers.set(answers).is_ok(),
             "a shard sees a batch once"
