@@ -6,7 +6,7 @@ use clap::Args;
 use crate::contender::{Contender, Setup, System};
 use crate::results::Section;
 use crate::runner::Runner;
-use crate::servers::{Kind, Roster};
+use crate::servers::{Builds, Kind, Roster};
 use crate::workloads::{Column, Goal, Metric, ROWS, Row, Trial};
 use crate::{Output, is_chosen, table};
 
@@ -21,8 +21,8 @@ pub struct Options {
     rows: Vec<u8>,
 }
 
-pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
-    let roster = Roster::require(&[Kind::Corecast])?;
+pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
+    let roster = Roster::require(builds, &[Kind::Corecast])?;
     let mut contenders = vec![Contender::new(
         roster.get(Kind::Corecast)?,
         Setup::default(),
@@ -50,7 +50,8 @@ pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
         note: "A bare sender and a bare client move the row's bytes over the same sockets, and \
                only count them. The sender answers every read at once, gathers deliveries into \
                writes of up to the size in the heading, and never sleeps. The ratio is corecast's \
-               share of the best of them; for latency, the share is its inverse.",
+               share of the best of them; for latency, the share is its inverse."
+            .into(),
         lines: lines.collect::<Result<_>>()?,
         table: table::ratios,
     };

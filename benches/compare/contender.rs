@@ -1,6 +1,8 @@
 //! Who takes part in a trial, and how a server is set up and reached for it.
 
-use crate::servers::Server;
+use corecast_loadgen::report::text::counted;
+
+use crate::servers::{Kind, Server};
 
 #[derive(Clone)]
 pub struct Contender<'a> {
@@ -29,19 +31,35 @@ impl<'a> Contender<'a> {
         }
     }
 
+    /// For a table in which one server appears with several setups.
+    pub fn named(name: &str, server: &'a Server, setup: Setup<'a>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::new(server, setup)
+        }
+    }
+
+    /// corecast with this many shards, and otherwise its default settings.
+    pub fn sharded(corecast: &'a Server, shards: u16) -> Self {
+        let setup = Setup {
+            shards: Some(shards),
+            ..Setup::default()
+        };
+        Self::named(&counted(shards.into(), "shard"), corecast, setup)
+    }
+
     /// Two setups of one server: the subject, and what it is held against.
     pub fn pair(server: &'a Server, sides: [(&str, Setup<'a>); 2]) -> [Self; 2] {
         let mut pair = sides.map(|(name, setup)| Self {
-            name: name.into(),
             is_subject: false,
-            system: System::Server(server, setup),
+            ..Self::named(name, server, setup)
         });
         pair[0].is_subject = true;
         pair
     }
 
-    pub fn is_corecast(&self) -> bool {
-        matches!(self.system, System::Server(server, _) if server.is_corecast())
+    pub fn runs(&self, kind: Kind) -> bool {
+        matches!(self.system, System::Server(server, _) if server.kind == kind)
     }
 }
 
@@ -54,6 +72,8 @@ pub struct Setup<'a> {
     pub channel_rules: usize,
     /// Of corecast, instead of one for each CPU.
     pub shards: Option<u16>,
+    /// The `busy-poll` setting of corecast, instead of its default.
+    pub busy_poll_us: Option<u32>,
     /// Keeps Redis from disconnecting a subscriber for its backlog.
     pub has_unlimited_backlog: bool,
     pub nodes: Nodes<'a>,

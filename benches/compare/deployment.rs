@@ -229,7 +229,7 @@ impl Deployment {
 fn settings(kind: Kind, setup: Setup, column: Column) -> Vec<String> {
     let mut settings = match kind {
         Kind::Nats => return Vec::new(),
-        Kind::Corecast => words(&format!(
+        Kind::Corecast | Kind::Baseline => words(&format!(
             "--shards {}",
             setup.shards.unwrap_or(column.cpus())
         )),
@@ -237,6 +237,9 @@ fn settings(kind: Kind, setup: Setup, column: Column) -> Vec<String> {
     };
     if kind.has_io_threads() {
         settings.extend(words("--io-threads 2"));
+    }
+    if let Some(microseconds) = setup.busy_poll_us {
+        settings.extend(words(&format!("--busy-poll {microseconds}")));
     }
     if setup.has_unlimited_backlog {
         settings.extend(words("--client-output-buffer-limit pubsub 0 0 0"));

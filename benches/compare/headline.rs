@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
-use crate::servers::{Kind, Roster, Server};
+use crate::servers::{Builds, Kind, Roster, Server};
 use crate::workloads::{self, Column, ROWS, Row, Trial};
 use crate::{Output, chart, is_chosen, table};
 
@@ -22,7 +22,7 @@ pub struct Options {
     columns: Vec<Column>,
 
     /// Servers to run [default: all that are installed]
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', conflicts_with = "baseline")]
     servers: Vec<Kind>,
 
     /// Further measurements [default: all, unless --rows is given]
@@ -62,8 +62,15 @@ impl Options {
     }
 }
 
-pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
-    let roster = Roster::find(|kind| is_chosen(&options.servers, kind))?;
+pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
+    let reference = builds.reference();
+    let (title, roster) = if reference == Kind::Baseline {
+        let roster = Roster::require(builds, &[Kind::Corecast, reference])?;
+        ("corecast and a baseline build", roster)
+    } else {
+        let roster = Roster::find(builds, |kind| is_chosen(&options.servers, kind))?;
+        ("corecast and its peers", roster)
+    };
     let columns = options.columns().map(|column| {
         let servers = with_defaults(roster.in_column(column));
         let lines = options.rows().map(|row| {
@@ -72,7 +79,7 @@ pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
         });
         Ok(Section {
             title: column.title().into(),
-            note: "Throughput is in deliveries.",
+            note: "Throughput is in deliveries.".into(),
             lines: lines.collect::<Result<_>>()?,
             table: table::ratios,
         })
@@ -108,11 +115,11 @@ pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
     for (extra, title, note, trials) in extras {
         if options.includes(extra) {
             let trials = options.columns().flat_map(trials);
-            sections.push(against_redis(runner, &roster, title, note, trials)?);
+            sections.push(against(reference, runner, &roster, title, note, trials)?);
         }
     }
 
-    let page = table::render("corecast and its peers", &sections, &roster, runner);
+    let page = table::render(title, &sections, &roster, runner);
     Ok(vec![("comparison.md", page), ("comparison.svg", chart)])
 }
 
@@ -137,25 +144,27 @@ fn fixed_rate<'a>(
     Ok(Section {
         title: "p99 latency at half the best peer's maximum rate, in column A".into(),
         note: "Latency runs from the time that a message was due. A run that does not reach the \
-               rate fails. A row with no best peer at full speed is left out.",
+               rate fails. A row with no best peer at full speed is left out."
+            .into(),
         lines,
         table: table::ratios,
     })
 }
 
-fn against_redis<'a>(
+fn against<'a>(
+    reference: Kind,
     runner: &Runner,
     roster: &'a Roster,
     title: &str,
-    note: &'static str,
+    note: &str,
     trials: impl Iterator<Item = Trial>,
 ) -> Result<Section<'a>> {
-    let is_compared = |server: &&Server| matches!(server.kind, Kind::Corecast | Kind::Redis);
+    let is_compared = |server: &&Server| server.is_corecast() || server.kind == reference;
     let pair = with_defaults(roster.servers.iter().filter(is_compared));
     let lines = trials.map(|trial| runner.measure(trial, &pair));
     Ok(Section {
-        title: format!("{title}, against Redis"),
-        note,
+        title: format!("{title}, against {}", reference.name()),
+        note: note.into(),
         lines: lines.collect::<Result<_>>()?,
         table: table::ratios,
     })

@@ -1,8 +1,8 @@
 //! Compares corecast with the Pub/Sub servers on `PATH`: `cargo bench --bench compare`.
 //!
 //! ```text
-//! what to compare   headline, sweep, nodes, ceiling     each a list of trials and contenders
-//! measuring         runner                              rounds, in alternation
+//! what to compare   headline, sweep, shards, nodes, ceiling    trials and contenders
+//! measuring         runner                                     rounds, in alternation
 //!   the servers     servers, contender, deployment, process
 //!   the loads       corecast-loadgen, chores, programs, bare
 //! presenting        results, table, chart
@@ -24,6 +24,7 @@ mod programs;
 mod results;
 mod runner;
 mod servers;
+mod shards;
 mod sweep;
 mod table;
 mod workloads;
@@ -32,7 +33,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use corecast_loadgen::report::text::printable;
 
@@ -54,6 +55,9 @@ struct Options {
     #[command(flatten)]
     method: runner::Method,
 
+    #[command(flatten)]
+    builds: servers::Builds,
+
     /// Where to write the results [default: target/compare]
     #[arg(long, global = true, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -67,6 +71,8 @@ struct Options {
 enum Part {
     /// Time every feature beside Redis, and rank the ratios
     Sweep(sweep::Options),
+    /// Time 2 shards beside 1 shard and Redis: at full speed, at fixed rates and on random loads
+    Shards(shards::Options),
     /// Time messages between two nodes, beside a Redis Cluster
     Nodes,
     /// Time the headline's rows beside a bare sender of the same bytes
@@ -97,16 +103,22 @@ fn main() -> ExitCode {
 }
 
 fn compare(options: &Options) -> Result<()> {
+    let builds = &options.builds;
+    ensure!(
+        builds.baseline.is_none() || matches!(options.part, None | Some(Part::Sweep(_))),
+        "--baseline is for the headline table and the sweep"
+    );
     let runner = Runner::new(&options.method)?;
     let default_out = target_folder().join("compare");
     let out = options.out.as_ref().unwrap_or(&default_out);
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
 
     let files = match &options.part {
-        None => headline::compare(&options.headline, &runner),
-        Some(Part::Sweep(options)) => sweep::compare(options, &runner),
-        Some(Part::Nodes) => nodes::compare(&runner),
-        Some(Part::Ceiling(options)) => ceiling::compare(options, &runner),
+        None => headline::compare(&options.headline, builds, &runner),
+        Some(Part::Sweep(options)) => sweep::compare(options, builds, &runner),
+        Some(Part::Shards(options)) => shards::compare(options, builds, &runner),
+        Some(Part::Nodes) => nodes::compare(builds, &runner),
+        Some(Part::Ceiling(options)) => ceiling::compare(options, builds, &runner),
     }?;
     print!("{}", files[0].1);
     for (name, content) in files {

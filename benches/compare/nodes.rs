@@ -6,15 +6,15 @@ use corecast_loadgen::report::text::time;
 use crate::contender::{Contender, Nodes, Setup};
 use crate::results::{Entry, Line, Sample, Section};
 use crate::runner::Runner;
-use crate::servers::{Kind, Roster};
+use crate::servers::{Builds, Kind, Roster};
 use crate::workloads::{Column, Goal, Load, Metric, Trial};
 use crate::{Output, table};
 
 /// The link between corecast's nodes compresses, which a repetitive payload would flatter.
 const MESSAGES: &str = "--payload 64 --incompressible";
 
-pub fn compare(runner: &Runner) -> Result<Output> {
-    let roster = Roster::require(&[Kind::Corecast, Kind::Redis, Kind::Nats])?;
+pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
+    let roster = Roster::require(builds, &[Kind::Corecast, Kind::Redis, Kind::Nats])?;
     let (corecast, redis) = (roster.get(Kind::Corecast)?, roster.get(Kind::Redis)?);
     let nats = roster.get(Kind::Nats)?;
     let setup = |nodes| Setup {
@@ -48,12 +48,7 @@ pub fn compare(runner: &Runner) -> Result<Output> {
         .chain([&redis_cluster])
         .map(|&(name, server, nodes)| {
             let sides = [("Two nodes", setup(nodes)), ("One node", setup(Nodes::One))];
-            let trial = trial(
-                name,
-                "--rate 1000",
-                Metric::P99Microseconds,
-                Goal::Under(f64::INFINITY),
-            );
+            let trial = trial(name, "--rate 1000", Metric::P99Microseconds, Goal::NoTarget);
             runner.measure(trial, &Contender::pair(server, sides))
         });
     let sections = [
@@ -61,13 +56,14 @@ pub fn compare(runner: &Runner) -> Result<Output> {
             title: "Throughput between two nodes, against a Redis Cluster".into(),
             note: "Random payloads of 64 B, pipeline 1,024. All processes share two CPUs, and a \
                    node of corecast has one shard. The server's CPU use is that of both nodes and \
-                   of NATS.",
+                   of NATS."
+                .into(),
             lines: throughput.collect::<Result<_>>()?,
             table: table::ratios,
         },
         Section {
             title: "Latency at 1,000 messages a second".into(),
-            note: "Latency runs from the time that a message was due.",
+            note: "Latency runs from the time that a message was due.".into(),
             lines: latency.collect::<Result<_>>()?,
             table: added_latency,
         },

@@ -10,7 +10,7 @@ pub const SHARED_CPUS_FULL_CORES: f64 = 1.8;
 pub struct Section<'a> {
     pub title: String,
     /// How to read this table's figures.
-    pub note: &'static str,
+    pub note: String,
     pub lines: Vec<Line<'a>>,
     /// Lays the lines out.
     pub table: fn(&[Line]) -> String,
@@ -23,6 +23,7 @@ pub struct Line<'a> {
 }
 
 /// One trial on one contender, over all rounds.
+#[derive(Clone)]
 pub struct Entry<'a> {
     pub contender: Contender<'a>,
     pub samples: Vec<Sample>,
@@ -96,17 +97,45 @@ impl<'a> Line<'a> {
                 Some(multiple * self.best_peer()?.1.value)
             }
             Goal::Under(limit) => Some(limit),
+            Goal::NoTarget => None,
         }
     }
 
     /// `None` without the subject, or without the best peer that the target refers to.
     pub fn is_met(&self) -> Option<bool> {
         let (value, target) = (self.subject()?, self.target_value()?);
-        Some(match self.trial.goal {
-            Goal::AtLeast(_) => value >= target,
-            Goal::AtMost(_) => value <= target,
-            Goal::Under(_) => value < target,
-        })
+        match self.trial.goal {
+            Goal::AtLeast(_) => Some(value >= target),
+            Goal::AtMost(_) => Some(value <= target),
+            Goal::Under(_) => Some(value < target),
+            Goal::NoTarget => None,
+        }
+    }
+
+    /// The subject's median over its target.
+    pub fn share_of_target(&self) -> Option<f64> {
+        Some(self.subject()? / self.target_value()?)
+    }
+
+    /// The runs of two of the contenders, so that one measurement gives several ratios.
+    pub fn between(&self, subject: &str, peer: &str, goal: Goal) -> Self {
+        let mut entries = self.entries.clone();
+        entries.retain(|entry| [subject, peer].contains(&&*entry.contender.name));
+        for Entry { contender, .. } in &mut entries {
+            contender.is_subject = contender.name == subject;
+        }
+        let mut trial = self.trial.clone();
+        trial.goal = goal;
+        Self { trial, entries }
+    }
+
+    /// The same runs, with the server's CPU use as their metric.
+    pub fn into_server_cores(mut self) -> Self {
+        self.trial.metric = Metric::ServerCores;
+        for sample in self.entries.iter_mut().flat_map(|entry| &mut entry.samples) {
+            sample.value = sample.server_cores;
+        }
+        self
     }
 
     pub fn medians(&self) -> impl Iterator<Item = (&Contender<'a>, Sample)> {
@@ -131,12 +160,7 @@ impl<'a> Entry<'a> {
 
     /// The median of each figure, with the limits of any round, or `None` if every round failed.
     pub fn median(&self) -> Option<Sample> {
-        let median = |figure: fn(&Sample) -> f64| {
-            let mut values = Vec::from_iter(self.samples.iter().map(figure));
-            values.sort_by(f64::total_cmp);
-            let upper = values.get(values.len() / 2)?;
-            Some(upper.midpoint(values[(values.len() - 1) / 2]))
-        };
+        let median = |figure: fn(&Sample) -> f64| median(self.samples.iter().map(figure));
         Some(Sample {
             value: median(|sample| sample.value)?,
             publishes_per_second: median(|sample| sample.publishes_per_second)?,
@@ -149,4 +173,11 @@ impl<'a> Entry<'a> {
             },
         })
     }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    let upper = values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
 }

@@ -1,12 +1,13 @@
 //! Measures one trial: each round gives every contender fresh processes and the same load.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, Parser};
+use clap::Args;
 use corecast_loadgen::cpu::CpuMeter;
 use corecast_loadgen::report::text::{cpu, printable};
 use corecast_loadgen::{Report, Workload, parse_duration};
@@ -18,7 +19,8 @@ use crate::deployment::Deployment;
 use crate::machine::{self, Cpus, Side};
 use crate::pace::Pace;
 use crate::results::{Entry, Limits, Line, SHARED_CPUS_FULL_CORES, Sample};
-use crate::workloads::{Column, Load, Metric, Trial};
+use crate::servers::Kind;
+use crate::workloads::{self, Column, Goal, Load, Metric, Trial};
 use crate::{bare, chores};
 
 #[derive(Args, Clone)]
@@ -67,15 +69,29 @@ impl Runner {
 
     /// A failed run of corecast's is an error. A peer's is noted in its entry, and that run is left out.
     pub fn measure<'a>(&self, trial: Trial, contenders: &[Contender<'a>]) -> Result<Line<'a>> {
-        eprintln!("[{:?}] {}", trial.column, trial.name);
-        let mut entries = Vec::from_iter(contenders.iter().cloned().map(Entry::new));
         // Memory is slow to measure, and does not vary with the machine's noise.
         let rounds = if trial.metric == Metric::BytesEach {
             1
         } else {
             self.method.rounds.into()
         };
-        for round in 0..rounds {
+        self.measure_rounds(trial, contenders, 0..rounds)
+    }
+
+    /// Like [`Self::measure`], for these rounds. A round's number chooses the contender that leads.
+    pub fn measure_rounds<'a>(
+        &self,
+        mut trial: Trial,
+        contenders: &[Contender<'a>],
+        rounds: Range<usize>,
+    ) -> Result<Line<'a>> {
+        eprintln!("[{:?}] {}", trial.column, trial.name);
+        // The targets are set against other servers, and say nothing about two builds.
+        if contenders.iter().any(|peer| peer.runs(Kind::Baseline)) {
+            trial.goal = Goal::NoTarget;
+        }
+        let mut entries = Vec::from_iter(contenders.iter().cloned().map(Entry::new));
+        for round in rounds {
             // Another contender leads each round, so that no drift favours the same one.
             for turn in 0..contenders.len() {
                 let entry = &mut entries[(round + turn) % contenders.len()];
@@ -92,7 +108,7 @@ impl Runner {
                         );
                         entry.samples.push(sample);
                     }
-                    Err(error) if entry.contender.is_corecast() => {
+                    Err(error) if entry.contender.runs(Kind::Corecast) => {
                         bail!("corecast failed on \"{}\": {error:#}", trial.name)
                     }
                     Err(error) => {
@@ -151,7 +167,6 @@ impl Runner {
     }
 
     fn workload(&self, trial: &Trial, load: &str) -> Result<Workload> {
-        let words = ["corecast-loadgen"].into_iter().chain(load.split(' '));
         Ok(Workload {
             duration: self.pace().duration,
             warmup: self.pace().warmup,
@@ -160,7 +175,7 @@ impl Runner {
                 .load_threads
                 .unwrap_or(trial.column.cpus())
                 .into(),
-            ..Workload::try_parse_from(words)?
+            ..workloads::parse(load)?
         })
     }
 

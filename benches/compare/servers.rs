@@ -4,15 +4,49 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
 use corecast_loadgen::report::text::printable;
 
 use crate::workloads::Column;
 
+/// Which builds of corecast to run.
+#[derive(Args)]
+pub struct Builds {
+    /// The corecast binary under test [default: the one built with this benchmark]
+    #[arg(long, global = true, value_name = "PATH")]
+    corecast: Option<PathBuf>,
+
+    /// Another corecast binary, which replaces the peers in the headline table and the sweep
+    #[arg(long, global = true, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
+}
+
+impl Builds {
+    /// The one server that corecast is set against where a table has a single peer.
+    pub fn reference(&self) -> Kind {
+        match self.baseline {
+            Some(_) => Kind::Baseline,
+            None => Kind::Redis,
+        }
+    }
+
+    fn path(&self, kind: Kind) -> Option<&Path> {
+        let built = Path::new(env!("CARGO_BIN_EXE_corecast"));
+        match kind {
+            Kind::Corecast => Some(self.corecast.as_deref().unwrap_or(built)),
+            Kind::Baseline => self.baseline.as_deref(),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
     Corecast,
+    /// The build of corecast that `--baseline` names.
+    #[value(skip)]
+    Baseline,
     Redis,
     /// Redis with io-threads 2, in column B only
     RedisIo,
@@ -26,6 +60,7 @@ impl Kind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Corecast => "corecast",
+            Self::Baseline => "baseline",
             Self::Redis => "Redis",
             Self::RedisIo => "Redis io-threads 2",
             Self::Valkey => "Valkey",
@@ -41,7 +76,7 @@ impl Kind {
     /// The program's name, and how its `--version` begins.
     fn program(self) -> (&'static str, &'static str) {
         match self {
-            Self::Corecast => (env!("CARGO_BIN_EXE_corecast"), ""),
+            Self::Corecast | Self::Baseline => ("corecast", "corecast"),
             Self::Redis | Self::RedisIo => ("redis-server", "Redis"),
             Self::Valkey | Self::ValkeyIo => ("valkey-server", "Valkey"),
             Self::Nats => ("nats-server", "nats-server"),
@@ -56,12 +91,11 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn find(is_wanted: impl Fn(Kind) -> bool) -> Result<Self> {
+    pub fn find(builds: &Builds, is_wanted: impl Fn(Kind) -> bool) -> Result<Self> {
         let (mut servers, mut missing) = (Vec::new(), Vec::new());
         for &kind in Kind::value_variants().iter().filter(|&&k| is_wanted(k)) {
-            match Server::find(kind) {
+            match Server::find(kind, builds)? {
                 Some(server) => servers.push(server),
-                None if kind == Kind::Corecast => bail!("`corecast --version` failed"),
                 None => missing.push(kind.program().0),
             }
         }
@@ -74,10 +108,11 @@ impl Roster {
     }
 
     /// For a comparison that means nothing without each of these.
-    pub fn require(kinds: &[Kind]) -> Result<Self> {
+    pub fn require(builds: &Builds, kinds: &[Kind]) -> Result<Self> {
         let find = |&kind: &Kind| {
             let (name, program) = (kind.name(), kind.program().0);
-            Server::find(kind).with_context(|| format!("this needs {name}: put {program} on PATH"))
+            Server::find(kind, builds)?
+                .with_context(|| format!("this needs {name}: put {program} on PATH"))
         };
         Ok(Self {
             servers: kinds.iter().map(find).collect::<Result<_>>()?,
@@ -104,14 +139,23 @@ pub struct Server {
 
 impl Server {
     /// Goes by the version as well as the name, because Valkey installs a `redis-server` too.
-    fn find(kind: Kind) -> Option<Self> {
+    /// A peer that is not installed gives `None`. A build of corecast that does not run is an error.
+    fn find(kind: Kind, builds: &Builds) -> Result<Option<Self>> {
         let (name, signature) = kind.program();
-        let (program, version) = find_program(name, signature)?;
-        Some(Self {
+        let found = match builds.path(kind) {
+            Some(path) => Some(identify(path, signature).with_context(|| {
+                format!(
+                    "`{} --version` failed, or is not corecast's",
+                    path.display()
+                )
+            })?),
+            None => find_program(name, signature),
+        };
+        Ok(found.map(|(program, version)| Self {
             kind,
             version,
             program,
-        })
+        }))
     }
 
     pub fn is_corecast(&self) -> bool {
@@ -121,11 +165,15 @@ impl Server {
 
 /// The first program of this name on `PATH` whose `--version` starts so, and that version.
 pub fn find_program(name: &str, signature: &str) -> Option<(PathBuf, String)> {
-    env::split_paths(&env::var_os("PATH")?).find_map(|folder| {
-        let program = std::path::absolute(folder.join(name)).ok()?;
-        let version = version_of(&program).filter(|text| text.starts_with(signature))?;
-        Some((program, version))
-    })
+    env::split_paths(&env::var_os("PATH")?)
+        .find_map(|folder| identify(&folder.join(name), signature))
+}
+
+/// The program's absolute path and its version, if the version starts with `signature`.
+fn identify(program: &Path, signature: &str) -> Option<(PathBuf, String)> {
+    let program = std::path::absolute(program).ok()?;
+    let version = version_of(&program).filter(|text| text.starts_with(signature))?;
+    Some((program, version))
 }
 
 fn version_of(program: &Path) -> Option<String> {

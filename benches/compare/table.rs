@@ -1,12 +1,14 @@
 //! The results as Markdown.
 
+use std::collections::HashSet;
+
 use corecast_loadgen::report::text::counted;
 use itertools::Itertools;
 
 use crate::results::{Line, SHARED_CPUS_FULL_CORES, Section};
 use crate::runner::Runner;
 use crate::servers::Roster;
-use crate::workloads::Metric;
+use crate::workloads::{Goal, Metric};
 
 pub const NOTHING: &str = "–";
 
@@ -54,26 +56,32 @@ pub fn render(title: &str, sections: &[Section], roster: &Roster, runner: &Runne
     blocks.join("\n\n") + "\n"
 }
 
-/// A column for each contender, and then the ratio and its target.
+/// A column for each contender, and then the ratio, and its target if the table has targets.
 pub fn ratios(lines: &[Line]) -> String {
     let entries = lines.iter().flat_map(|line| &line.entries);
     let names = Vec::from_iter(entries.map(|entry| &*entry.contender.name).unique());
+    let mut header = [&["Workload"], &names[..], &["Ratio"]].concat();
+    if lines.iter().any(|line| line.trial.goal != Goal::NoTarget) {
+        header.extend(["Target", "Met"]);
+    }
     let rows = lines.iter().map(|line| {
         let mut cells = vec![line.trial.name.clone()];
         cells.extend(names.iter().map(|name| cell(line, name)));
-        cells.push(line.ratio().map_or(NOTHING.into(), |r| format!("{r:.2}x")));
+        cells.push(ratio(line.ratio()));
         cells.push(line.trial.goal.describe(line.trial.metric));
         cells.push(match line.is_met() {
             Some(true) => "yes".into(),
             Some(false) => "**no**".into(),
             None => NOTHING.into(),
         });
+        cells.truncate(header.len());
         cells
     });
-    grid(
-        &[&["Workload"], &names[..], &["Ratio", "Target", "Met"]].concat(),
-        rows,
-    )
+    grid(&header, rows)
+}
+
+pub fn ratio(ratio: Option<f64>) -> String {
+    ratio.map_or(NOTHING.into(), |ratio| format!("{ratio:.2}x"))
 }
 
 /// The first column is aligned left, and the others right.
@@ -111,12 +119,15 @@ fn cell(line: &Line, name: &str) -> String {
 }
 
 fn faults(sections: &[Section]) -> Vec<String> {
-    let mut items = Vec::new();
+    let (mut items, mut listed) = (Vec::new(), HashSet::new());
     for Line { trial, entries } in sections.iter().flat_map(|section| &section.lines) {
         for entry in entries {
             let (name, column) = (&entry.contender.name, trial.column);
             let place = format!("{name}, column {column:?}, \"{}\"", trial.name);
-            items.extend(entry.faults.iter().map(|fault| item(&place, fault)));
+            // Several tables may show the same runs.
+            if listed.insert((place.clone(), &entry.faults)) {
+                items.extend(entry.faults.iter().map(|fault| item(&place, fault)));
+            }
         }
     }
     items

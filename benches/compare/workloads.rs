@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
+use clap::Parser;
 use clap::builder::RangedI64ValueParser;
+use corecast_loadgen::Workload;
 use corecast_loadgen::report::text::{grouped, quantity, time};
 
 use self::Goal::{AtLeast, AtMost};
@@ -65,6 +68,8 @@ pub enum Goal {
     AtMost(f64),
     /// In the trial's metric.
     Under(f64),
+    /// The figures and their ratio are only shown.
+    NoTarget,
 }
 
 impl Goal {
@@ -73,12 +78,13 @@ impl Goal {
             AtLeast(multiple) => format!("≥ {multiple}x"),
             AtMost(multiple) => format!("≤ {multiple}x"),
             Self::Under(limit) => format!("< {}", metric.format(limit)),
+            Self::NoTarget => "no target".into(),
         }
     }
 }
 
 /// One thing to measure on several servers.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Trial {
     pub name: String,
     pub load: Load,
@@ -98,6 +104,20 @@ pub enum Load {
     /// With its executable.
     Program(Program, PathBuf),
 }
+
+/// Reads options of `corecast-loadgen`.
+pub fn parse(options: &str) -> Result<Workload> {
+    let words = ["corecast-loadgen"].into_iter().chain(options.split(' '));
+    Ok(Workload::try_parse_from(words)?)
+}
+
+// The options of the loads that several tables run.
+pub const USUAL: &str = "--publishers 2 --subscribers 12 --channels 3 --payload 100 --pipeline 200";
+pub const UNPIPELINED: &str =
+    "--publishers 30 --subscribers 3 --channels 3 --payload 100 --pipeline 1";
+pub const ALTERNATING: &str =
+    "--publishers 3 --subscribers 60 --channels 7 --fanout 60 --payload 300 --pipeline 50";
+pub const ONE_AT_A_TIME: &str = "--channels 16 --pipeline 1 --window 1";
 
 pub struct Row {
     pub number: u8,
@@ -161,7 +181,7 @@ pub static ROWS: [Row; 8] = [
     Row {
         number: 8,
         name: "p99 latency, one message at a time, 16 channels, 64 B",
-        load: "--channels 16 --pipeline 1 --window 1",
+        load: ONE_AT_A_TIME,
         metric: Metric::P99Microseconds,
         goals: [AtMost(1.0), AtMost(1.5)],
     },

@@ -11,7 +11,7 @@ use self::rows::{Row, Work};
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
-use crate::servers::{Kind, Roster};
+use crate::servers::{Builds, Kind, Roster};
 use crate::workloads::{Column, Goal, Load, Metric, Trial};
 use crate::{Output, table, target_folder};
 
@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_name = "TEXT")]
     skip: Vec<String>,
 
-    /// How to share the two CPUs; the rows that compare shards always use column B
+    /// How to share the two CPUs
     #[arg(long, ignore_case = true, default_value = "a")]
     column: Column,
 
@@ -36,7 +36,7 @@ pub struct Options {
 
 impl Options {
     fn check_filters(&self) -> Result<()> {
-        let rows = [rows::against_redis(), rows::shards(), rows::rules()];
+        let rows = [rows::against_redis(), rows::rules()];
         let ids = Vec::from_iter(rows.iter().flatten().map(|row| row.id));
         for text in self.only.iter().chain(&self.skip) {
             let is_known = ids.iter().any(|id| id.contains(text));
@@ -85,34 +85,28 @@ impl Options {
     }
 }
 
-pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
+pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
     options.check_filters()?;
-    let roster = Roster::require(&[Kind::Corecast, Kind::Redis])?;
-    let (corecast, redis) = (roster.get(Kind::Corecast)?, roster.get(Kind::Redis)?);
+    let reference = builds.reference();
+    let roster = Roster::require(builds, &[Kind::Corecast, reference])?;
+    let (corecast, peer) = (roster.get(Kind::Corecast)?, roster.get(reference)?);
     let column = options.column;
-    let features = options.trials(rows::against_redis(), column)?;
-    let shards = options.trials(rows::shards(), Column::B)?;
-    let rules = options.trials(rows::rules(), column)?;
+    let mut features = options.trials(rows::against_redis(), column)?;
+    let mut rules = options.trials(rows::rules(), column)?;
+    let note = if reference == Kind::Baseline {
+        features.append(&mut rules);
+        "Both builds have the same settings. Messages are counted in deliveries."
+    } else {
+        "A row that can be batched has a target of 2x, and one that cannot has 1x. \
+         Messages are counted in deliveries. Redis has no limit on a subscriber's backlog."
+    };
 
     let mut sections = vec![
         Section {
-            title: format!("Against Redis, in column {column:?}"),
-            note: "A row that can be batched has a target of 2x, and one that cannot has 1x. \
-                   Messages are counted in deliveries. Redis has no limit on a subscriber's backlog.",
+            title: format!("Against {}, in column {column:?}", reference.name()),
+            note: note.into(),
             lines: ranked(runner, features, |setup| {
-                [corecast, redis].map(|server| Contender::new(server, setup))
-            })?,
-            table: table::ratios,
-        },
-        Section {
-            title: "2 shards against 1, in column B".into(),
-            note: "The load shares both CPUs with the shards.",
-            lines: ranked(runner, shards, |setup| {
-                let with = |shards| Setup {
-                    shards: Some(shards),
-                    ..setup
-                };
-                Contender::pair(corecast, [("2 shards", with(2)), ("1 shard", with(1))])
+                [corecast, peer].map(|server| Contender::new(server, setup))
             })?,
             table: table::ratios,
         },
@@ -120,7 +114,7 @@ pub fn compare(options: &Options, runner: &Runner) -> Result<Output> {
             title: format!(
                 "A user with channel rules against the default user, in column {column:?}"
             ),
-            note: "Each rule is a prefix, and only the last one admits the channels.",
+            note: "Each rule is a prefix, and only the last one admits the channels.".into(),
             lines: ranked(runner, rules, |setup| {
                 let without = Setup {
                     channel_rules: 0,

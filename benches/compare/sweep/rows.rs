@@ -6,14 +6,7 @@ use crate::chores::Chore::{self, ListChannels, ListClients, Storm};
 use crate::contender::Transport::{Tls, Unix};
 use crate::contender::{Setup, Transport};
 use crate::programs::Program::{self, RedisBenchmark, RedisPy};
-
-/// The load of the rows that differ only in how the server is reached or addressed.
-const USUAL: &str = "--publishers 2 --subscribers 12 --channels 3 --payload 100 --pipeline 200";
-const UNPIPELINED: &str = "--publishers 30 --subscribers 3 --channels 3 --payload 100 --pipeline 1";
-const ALTERNATING: &str =
-    "--publishers 3 --subscribers 60 --channels 7 --fanout 60 --payload 300 --pipeline 50";
-const MANY_CHANNELS: &str =
-    "--publishers 6 --subscribers 40 --channels 5000 --payload 100 --pipeline 200";
+use crate::workloads::{ALTERNATING, UNPIPELINED, USUAL};
 
 pub struct Row {
     pub id: &'static str,
@@ -189,21 +182,6 @@ pub fn against_redis() -> Vec<Row> {
             Work::Program(RedisPy { pipeline: 1 }),
         ),
     ]
-}
-
-pub fn shards() -> Vec<Row> {
-    [
-        ("shards-usual", "as `resp2`", USUAL),
-        (
-            "shards-channels",
-            "40 subscribers, 5,000 channels, 100 B",
-            MANY_CHANNELS,
-        ),
-        ("shards-alternating", "as `alternating`", ALTERNATING),
-        ("shards-single", "as `single-tcp`", UNPIPELINED),
-    ]
-    .map(|(id, name, load)| Row::new(id, name, Messages(load), 1.0))
-    .into()
 }
 
 pub fn rules() -> Vec<Row> {
