@@ -3,12 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 
+use crate::column::Column;
 use crate::contender::{Contender, Setup, System};
 use crate::results::Section;
 use crate::runner::Runner;
 use crate::servers::{Builds, Kind, Roster};
-use crate::workloads::{Column, Goal, Metric, ROWS, Row, Trial};
-use crate::{Output, is_chosen, table};
+use crate::subcommand::{Output, is_chosen};
+use crate::table;
+use crate::workloads::{Goal, Metric, ROWS, Row, Trial};
 
 /// Larger writes save calls and smaller ones stay in cache, so the best size depends on the row.
 const WRITE_KIB: [usize; 3] = [16, 128, 1024];

@@ -12,7 +12,7 @@ use corecast_loadgen::cpu::CpuMeter;
 use crate::client::{ACK_LINES, Client, request};
 use crate::deployment::Deployment;
 use crate::pace::Pace;
-use crate::results::Sample;
+use crate::sample::Sample;
 
 /// The channels, and the patterns, that another client holds during a timed chore.
 const BACKGROUND: usize = 10_000;

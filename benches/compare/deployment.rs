@@ -11,10 +11,10 @@ use corecast_loadgen::{Endpoint, Protocol, Target, TlsOptions};
 use itertools::Itertools;
 use tempfile::TempDir;
 
+use crate::column::Column;
 use crate::contender::{Nodes, Setup, Transport};
 use crate::process::{Process, words};
 use crate::servers::{Kind, Server};
-use crate::workloads::Column;
 
 const HOST: &str = "127.0.0.1";
 const USER: &str = "bench";

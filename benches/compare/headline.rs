@@ -3,12 +3,14 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
+use crate::column::Column;
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
 use crate::servers::{Builds, Kind, Roster, Server};
-use crate::workloads::{self, Column, ROWS, Row, Trial};
-use crate::{Output, chart, is_chosen, table};
+use crate::subcommand::{Output, is_chosen};
+use crate::workloads::{self, ROWS, Row, Trial};
+use crate::{chart, table};
 
 #[derive(Args)]
 #[group(skip)]

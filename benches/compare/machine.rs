@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::workloads::Column;
+use crate::column::Column;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 

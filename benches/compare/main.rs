@@ -13,6 +13,7 @@ mod ceiling;
 mod chart;
 mod chores;
 mod client;
+mod column;
 mod contender;
 mod deployment;
 mod headline;
@@ -23,14 +24,16 @@ mod process;
 mod programs;
 mod results;
 mod runner;
+mod sample;
 mod servers;
 mod shards;
+mod subcommand;
 mod sweep;
 mod table;
 mod workloads;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -38,6 +41,7 @@ use clap::{Parser, Subcommand};
 use corecast_loadgen::report::text::printable;
 
 use crate::runner::Runner;
+use crate::subcommand::target_folder;
 
 /// Runs the same loads on corecast and its installed peers, and writes a table and a chart.
 #[derive(Parser)]
@@ -77,14 +81,6 @@ enum Part {
     Nodes,
     /// Time the headline's rows beside a bare sender of the same bytes
     Ceiling(ceiling::Options),
-}
-
-/// The names and contents of files to write. The first is also printed.
-type Output = Vec<(&'static str, String)>;
-
-/// Choosing none means all.
-fn is_chosen<T: PartialEq>(chosen: &[T], item: T) -> bool {
-    chosen.is_empty() || chosen.contains(&item)
 }
 
 fn main() -> ExitCode {
@@ -127,8 +123,4 @@ fn compare(options: &Options) -> Result<()> {
         eprintln!("Wrote {}", path.display());
     }
     Ok(())
-}
-
-fn target_folder() -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("")
 }

@@ -3,12 +3,15 @@
 use anyhow::Result;
 use corecast_loadgen::report::text::time;
 
+use crate::column::Column;
 use crate::contender::{Contender, Nodes, Setup};
-use crate::results::{Entry, Line, Sample, Section};
+use crate::results::{Entry, Line, Section};
 use crate::runner::Runner;
+use crate::sample::Sample;
 use crate::servers::{Builds, Kind, Roster};
-use crate::workloads::{Column, Goal, Load, Metric, Trial};
-use crate::{Output, table};
+use crate::subcommand::Output;
+use crate::table;
+use crate::workloads::{Goal, Load, Metric, Trial};
 
 /// The link between corecast's nodes compresses, which a repetitive payload would flatter.
 const MESSAGES: &str = "--payload 64 --incompressible";

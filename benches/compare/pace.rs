@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use corecast_loadgen::cpu::CpuMeter;
 use corecast_loadgen::report::SATURATED_CORES;
 
-use crate::results::{Limits, Sample};
+use crate::sample::{Limits, Sample};
 
 #[derive(Clone, Copy)]
 pub struct Pace {

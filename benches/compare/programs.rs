@@ -10,7 +10,7 @@ use crate::client::{ACK_LINES, Client, request};
 use crate::deployment::Deployment;
 use crate::pace::Pace;
 use crate::process::{Process, words};
-use crate::results::Sample;
+use crate::sample::Sample;
 use crate::servers::find_program;
 
 const CHANNEL: &str = "load.0";

@@ -1,6 +1,7 @@
 //! What was measured, reduced to medians and held against the targets.
 
 use crate::contender::Contender;
+use crate::sample::{Limits, Sample};
 use crate::workloads::{Goal, Metric, Trial};
 
 /// Of the two CPUs that column B shares.
@@ -28,36 +29,6 @@ pub struct Entry<'a> {
     pub contender: Contender<'a>,
     pub samples: Vec<Sample>,
     pub faults: Vec<String>,
-}
-
-/// One run.
-#[derive(Clone, Copy, Default)]
-pub struct Sample {
-    /// In the trial's metric.
-    pub value: f64,
-    pub publishes_per_second: f64,
-    pub p50_us: f64,
-    pub server_cores: f64,
-    pub load_cores: f64,
-    pub limits: Limits,
-}
-
-/// What, other than the server, may have bounded a figure.
-#[derive(Clone, Copy, Default)]
-pub struct Limits {
-    pub load_thread: bool,
-    pub shared_cpus: bool,
-}
-
-impl Limits {
-    pub fn marks(self) -> &'static str {
-        match (self.load_thread, self.shared_cpus) {
-            (false, false) => "",
-            (true, false) => "†",
-            (false, true) => "‡",
-            (true, true) => "†‡",
-        }
-    }
 }
 
 impl Section<'_> {

@@ -14,13 +14,15 @@ use corecast_loadgen::{Report, Workload, parse_duration};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::column::Column;
 use crate::contender::{Contender, System};
 use crate::deployment::Deployment;
 use crate::machine::{self, Cpus, Side};
 use crate::pace::Pace;
-use crate::results::{Entry, Limits, Line, SHARED_CPUS_FULL_CORES, Sample};
+use crate::results::{Entry, Line, SHARED_CPUS_FULL_CORES};
+use crate::sample::{Limits, Sample};
 use crate::servers::Kind;
-use crate::workloads::{self, Column, Goal, Load, Metric, Trial};
+use crate::workloads::{self, Goal, Load, Metric, Trial};
 use crate::{bare, chores};
 
 #[derive(Args, Clone)]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use corecast_loadgen::report::text::printable;
 
-use crate::workloads::Column;
+use crate::column::Column;
 
 /// Which builds of corecast to run.
 #[derive(Args)]

@@ -10,33 +10,8 @@ use corecast_loadgen::report::text::{grouped, quantity, time};
 
 use self::Goal::{AtLeast, AtMost};
 use crate::chores::{self, Chore};
+use crate::column::Column;
 use crate::programs::Program;
-
-/// How the two CPUs are shared.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Column {
-    /// The server on one CPU and the load on the other
-    A,
-    /// The server and the load both on both CPUs
-    B,
-}
-
-impl Column {
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::A => "Column A: the server on one CPU, the load on another",
-            Self::B => "Column B: the server and the load share two CPUs",
-        }
-    }
-
-    /// How many CPUs each side may use, and so how many shards corecast runs.
-    pub fn cpus(self) -> u16 {
-        match self {
-            Self::A => 1,
-            Self::B => 2,
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Metric {

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use corecast_loadgen::Traffic;
 use mio::{Events, Interest, Poll};
 
-use super::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
+use super::sockets::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

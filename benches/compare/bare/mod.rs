@@ -5,29 +5,23 @@
 
 mod clients;
 mod sender;
+mod sockets;
 
-use std::io::{self, ErrorKind, Read};
+use std::io;
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use corecast_loadgen::{Traffic, Workload};
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
-use smallvec::SmallVec;
 
 use self::clients::Clients;
 use self::sender::Sender;
 use crate::deployment::listeners;
 use crate::pace::Pace;
-use crate::results::Sample;
+use crate::sample::Sample;
 use crate::workloads::Metric;
-
-const READ_BYTES: usize = 256 << 10;
-const EVENTS_PER_TURN: usize = 256;
 
 pub struct Exchange {
     clients: Clients,
@@ -111,42 +105,5 @@ impl Exchange {
         }
         ensure!(sample.value > 0.0, "nothing was delivered");
         Ok(sample)
-    }
-}
-
-/// Makes the sockets non-blocking and watches them, with their positions as tokens.
-fn watch<'a>(
-    sockets: impl IntoIterator<Item = &'a TcpStream>,
-    interest: Interest,
-) -> io::Result<Poll> {
-    let poll = Poll::new()?;
-    for (position, socket) in sockets.into_iter().enumerate() {
-        socket.set_nonblocking(true)?;
-        poll.registry().register(
-            &mut SourceFd(&socket.as_raw_fd()),
-            Token(position),
-            interest,
-        )?;
-    }
-    Ok(poll)
-}
-
-/// The positions of the sockets that have something to read.
-fn readable(events: &Events) -> SmallVec<[usize; EVENTS_PER_TURN]> {
-    let events = events.iter().filter(|event| event.is_readable());
-    events.map(|event| event.token().0).collect()
-}
-
-/// Empties a socket, and returns how many bytes it held. A short read needs no second call.
-fn drain(mut socket: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut total = 0;
-    loop {
-        match socket.read(buffer) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(bytes) if bytes < buffer.len() => return Ok(total + bytes),
-            Ok(bytes) => total += bytes,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(total),
-            Err(error) => return Err(error),
-        }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use corecast_loadgen::Traffic;
 use mio::{Events, Interest, Poll};
 
-use super::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
+use super::sockets::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
 
 pub struct Sender {
     /// Each with the bytes of a publish that has arrived in part.

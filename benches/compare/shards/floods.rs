@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
+use crate::column::Column;
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
 use crate::servers::Server;
 use crate::table;
-use crate::workloads::{self, ALTERNATING, Column, Goal, Load, Metric, Trial, UNPIPELINED, USUAL};
+use crate::workloads::{self, ALTERNATING, Goal, Load, Metric, Trial, UNPIPELINED, USUAL};
 
 const OVER_ONE_SHARD: Goal = Goal::AtLeast(0.9);
 const OVER_REDIS: Goal = Goal::AtLeast(1.0);

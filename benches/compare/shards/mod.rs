@@ -11,7 +11,8 @@ use clap::{Args, ValueEnum};
 
 use crate::runner::Runner;
 use crate::servers::{Builds, Kind, Roster};
-use crate::{Output, is_chosen, table};
+use crate::subcommand::{Output, is_chosen};
+use crate::table;
 
 #[derive(Args)]
 pub struct Options {

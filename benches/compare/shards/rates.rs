@@ -3,12 +3,13 @@
 use anyhow::Result;
 use corecast_loadgen::report::text::counted;
 
+use crate::column::Column;
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
 use crate::servers::Server;
 use crate::table;
-use crate::workloads::{Column, Goal, Load, Metric, ONE_AT_A_TIME, Trial};
+use crate::workloads::{Goal, Load, Metric, ONE_AT_A_TIME, Trial};
 
 const LOAD: &str = "--publishers 9 --subscribers 14 --channels 14 --payload 100 --pipeline 1";
 const MESSAGES_PER_SECOND: [usize; 4] = [1000, 5000, 22_000, 50_000];

@@ -8,12 +8,14 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use self::rows::{Row, Work};
+use crate::column::Column;
 use crate::contender::{Contender, Setup};
 use crate::results::{Line, Section};
 use crate::runner::Runner;
 use crate::servers::{Builds, Kind, Roster};
-use crate::workloads::{Column, Goal, Load, Metric, Trial};
-use crate::{Output, table, target_folder};
+use crate::subcommand::{Output, target_folder};
+use crate::table;
+use crate::workloads::{Goal, Load, Metric, Trial};
 
 #[derive(Args)]
 pub struct Options {
