@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
-use crate::engine::STAMP_BYTES;
+use crate::engine::{self, Progress};
+use crate::options::{Target, Workload};
 use crate::report::text::{printable, quantity};
-use crate::report::{hgrm, plot};
-use crate::{Progress, Report, Target, Workload};
+use crate::report::{Report, hgrm, plot};
+use crate::stamp::STAMP_BYTES;
 
 const EXIT_FAILED: u8 = 1;
 const EXIT_ERROR: u8 = 2;
@@ -102,7 +103,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
 
     cli.outputs.check(&cli.workload)?;
     let mut status_line = StatusLine::new(&cli.workload);
-    let outcome = crate::run(&cli.target, &cli.workload, |now| status_line.show(now));
+    let outcome = engine::run(&cli.target, &cli.workload, |now| status_line.show(now));
     status_line.clear();
     let mut report = outcome?;
     if let Some(label) = &cli.outputs.label {

@@ -10,6 +10,7 @@ mod engine;
 mod options;
 mod protocol;
 pub mod report;
+mod stamp;
 mod topology;
 
 pub use engine::{Progress, Traffic, run};

@@ -7,14 +7,15 @@
 //!
 //! In a *mix*, each topic is an audience of its own, and a subscriber belongs to several.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
-use std::ops::Range;
-
 use crate::options::Workload;
+use crate::protocol::{Subscription, TopicKind};
 
 /// Bounds the memory for sequence numbers, of which a subscriber keeps one per stream.
 const MAX_SEQUENCES: usize = 100_000_000;
@@ -29,13 +30,6 @@ pub struct Topology {
     topics: usize,
     has_overlap: bool,
     prefix: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum TopicKind {
-    Channel,
-    ShardChannel,
-    Pattern,
 }
 
 pub struct Mix {
@@ -57,14 +51,6 @@ impl Mix {
         }
         Self { fanout, audiences }
     }
-}
-
-/// A topic as the server is told of it.
-pub struct Subscription {
-    pub name: String,
-    /// Unique among a connection's subscriptions.
-    pub id: String,
-    pub kind: TopicKind,
 }
 
 impl Topology {

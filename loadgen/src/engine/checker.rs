@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use super::stamp::Stamp;
 use crate::report::Faults;
+use crate::stamp::Stamp;
 
 /// In place of a position, for a stream between the subscriber's own that is not one of them.
 const FOREIGN: u64 = u64::MAX;

@@ -11,8 +11,7 @@ use mio::{Interest, Registry, Token};
 use super::stream::{HANDSHAKE_TIMEOUT, Route, Stream};
 use super::tls::RECORD_BYTES;
 use crate::options::{Endpoint, Target};
-use crate::protocol::{Protocol, ProtocolError, Request};
-use crate::topology::Subscription;
+use crate::protocol::{Protocol, ProtocolError, Request, Subscription};
 
 /// Large enough to make a call's cost negligible, small enough to stay in a core's own cache.
 pub const RECEIVE_BUFFER_BYTES: usize = 256 * 1024;

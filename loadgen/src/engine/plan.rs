@@ -6,10 +6,10 @@ use super::channels::Channels;
 use super::clock::nanoseconds;
 use super::schedule::Schedule;
 use super::shape::Shape;
-use super::stamp::STAMP_BYTES;
 use crate::options::Workload;
 use crate::protocol::Protocol;
 use crate::report::Checking;
+use crate::stamp::STAMP_BYTES;
 use crate::topology::Topology;
 
 pub struct Plan {

@@ -17,8 +17,8 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::plan::Plan;
-use super::stamp::{STAMP_BYTES, Stamp};
 use crate::protocol::{CRLF, EXEC, MULTI, ProtocolError};
+use crate::stamp::{STAMP_BYTES, Stamp};
 
 /// A deeper pipeline takes several writes, so that the outbox stays in cache.
 const MAX_BATCH_BYTES: usize = 512 * 1024;
@@ -204,7 +204,8 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::{Protocol, Workload};
+    use crate::options::Workload;
+    use crate::protocol::Protocol;
 
     fn plan(options: &str) -> Plan {
         let workload = Workload::parse_from(format!("loadgen {options}").split(' '));

@@ -1,12 +1,13 @@
 //! Bytes to and from a server, over TCP, TLS or a Unix socket.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::ToSocketAddrs;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use socket2::{SockAddr, Socket, Type};
 
+use super::socket::Received;
 use super::tls::{Connector, Session};
 use crate::options::{Endpoint, TlsOptions};
 
@@ -80,26 +81,6 @@ fn connect(address: &SockAddr) -> io::Result<Socket> {
 pub struct Stream {
     pub socket: Socket,
     tls: Option<Box<Session>>,
-}
-
-/// The outcome of one read from a socket that has not ended.
-pub struct Received {
-    /// Zero if only part of a TLS record came.
-    pub length: usize,
-    pub is_drained: bool,
-}
-
-impl Received {
-    /// The socket's end is an `UnexpectedEof`.
-    pub fn read(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<Self> {
-        match socket.read(buffer)? {
-            0 => Err(ErrorKind::UnexpectedEof.into()),
-            length => Ok(Self {
-                length,
-                is_drained: length < buffer.len(),
-            }),
-        }
-    }
 }
 
 impl Stream {

@@ -6,8 +6,8 @@
 use super::checker::Checker;
 use super::recorder::Recorder;
 use super::shape::Shape;
-use super::stamp::{STAMP_BYTES, Stamp};
 use crate::protocol::{CRLF, Frame, ProtocolError};
+use crate::stamp::{STAMP_BYTES, Stamp};
 
 pub struct Subscriber {
     pub checker: Checker,

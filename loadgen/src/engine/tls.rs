@@ -16,7 +16,7 @@ use rustls::{
 };
 use socket2::Socket;
 
-use super::stream::Received;
+use super::socket::Received;
 use crate::options::TlsOptions;
 
 /// A read may complete a record that an earlier one began, and so yield this much more.

@@ -1,15 +1,15 @@
 //! The wire protocols behind one interface: requests to bytes, and bytes to frames. No sockets.
 
+mod frame;
 mod nats;
 mod resp;
+mod subscription;
 
 use serde::Serialize;
 
+pub use self::frame::{CRLF, Frame, Parsed, ProtocolError, Request};
 pub use self::resp::{EXEC, MULTI};
-use crate::topology::{Subscription, TopicKind};
-
-/// Ends every line and every payload, in both protocols.
-pub const CRLF: &[u8] = b"\r\n";
+pub use self::subscription::{Subscription, TopicKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -17,51 +17,6 @@ pub enum Protocol {
     Resp2,
     Resp3,
     Nats,
-}
-
-/// Something that a server sends.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Frame {
-    /// The head of a delivery. Its payload and a CRLF follow, and are the caller's to read, so
-    /// that no payload has to fit in a buffer.
-    Delivery { payload_bytes: usize },
-    /// The answer to a request.
-    Answer,
-    /// A liveness check, which calls for [`Protocol::pong`].
-    Ping,
-    /// Information that calls for nothing.
-    Notice,
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ProtocolError {
-    #[error("the server said: {0}")]
-    Refused(String),
-    #[error("the server sent something unexpected: {0}")]
-    Unexpected(String),
-}
-
-impl ProtocolError {
-    fn refused(text: &[u8]) -> Self {
-        Self::Refused(excerpt(text, 200))
-    }
-
-    pub fn unexpected(input: &[u8]) -> Self {
-        Self::Unexpected(excerpt(input, 40))
-    }
-}
-
-fn excerpt(bytes: &[u8], most: usize) -> String {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(most)]).into_owned()
-}
-
-/// A frame and its length, or `None` if more bytes are needed.
-pub type Parsed = Result<Option<(Frame, usize)>, ProtocolError>;
-
-/// Bytes to send, and how many [`Frame::Answer`]s they draw.
-pub struct Request {
-    pub bytes: Vec<u8>,
-    pub answers: usize,
 }
 
 /// What a publisher has been sent.
@@ -174,18 +129,6 @@ fn leading_copies(input: &[u8], length: usize) -> usize {
     let (shifted, _) = input[length..].as_chunks::<BLOCK_BYTES>();
     let equal = blocks.iter().zip(shifted).take_while(|(a, b)| a == b);
     1 + equal.count() * BLOCK_BYTES / length
-}
-
-/// Splits off a line, which it returns without its CRLF.
-fn split_line(input: &[u8]) -> Option<(&[u8], &[u8])> {
-    let end = memchr::memchr(b'\n', input)?;
-    let line = &input[..end];
-    Some((line.strip_suffix(b"\r").unwrap_or(line), &input[end + 1..]))
-}
-
-fn parse_length(digits: &[u8]) -> Option<usize> {
-    let length: u32 = str::from_utf8(digits).ok()?.parse().ok()?;
-    Some(length as usize)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Frame, Parsed, ProtocolError, Request, parse_length, split_line};
-use crate::topology::Subscription;
+use super::frame::{Frame, Parsed, ProtocolError, Request, parse_length, split_line};
+use super::subscription::Subscription;
 
 pub const PING: &[u8] = b"PING\r\n";
 pub const PONG: &[u8] = b"PONG\r\n";

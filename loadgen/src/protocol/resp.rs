@@ -1,7 +1,7 @@
 //! RESP2 and RESP3, as far as a Pub/Sub client needs them.
 
-use super::{CRLF, Frame, Parsed, ProtocolError, Request, parse_length, split_line};
-use crate::topology::{Subscription, TopicKind};
+use super::frame::{CRLF, Frame, Parsed, ProtocolError, Request, parse_length, split_line};
+use super::subscription::{Subscription, TopicKind};
 
 pub const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 pub const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";

@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::text::{counted, cpu, grouped, printable, quantity, time};
 use super::{Checking, Latency, Report, microseconds};
-use crate::engine::STAMP_BYTES;
+use crate::stamp::STAMP_BYTES;
 
 const BAR_COLUMNS: usize = 44;
 const MAX_HISTOGRAM_ROWS: usize = 14;
