@@ -1,4 +1,4 @@
-//! The headline's rows beside a bare sender, to show how much of what the kernel allows is used.
+//! Runs the headline's rows beside a bare sender, which shows what the kernel allows.
 
 use anyhow::Result;
 use clap::Args;
@@ -7,10 +7,10 @@ use crate::column::Column;
 use crate::contender::{Contender, Setup, System};
 use crate::results::Section;
 use crate::runner::Runner;
-use crate::servers::{Builds, Kind, Roster};
+use crate::servers::{Builds, Inventory, Kind};
 use crate::subcommand::{Output, is_chosen};
 use crate::table;
-use crate::workloads::{Goal, Metric, ROWS, Row, Trial};
+use crate::workloads::{Goal, HEADLINE_ROWS, HeadlineRow, Metric, Trial};
 
 /// Larger writes save calls and smaller ones stay in cache, so the best size depends on the row.
 const WRITE_KIB: [usize; 3] = [16, 128, 1024];
@@ -19,14 +19,14 @@ const TARGET_SHARE: f64 = 0.8;
 #[derive(Args)]
 pub struct Options {
     /// Workloads to run, by number [default: all]
-    #[arg(long, value_delimiter = ',', value_parser = Row::number_parser())]
+    #[arg(long, value_delimiter = ',', value_parser = HeadlineRow::number_parser())]
     rows: Vec<u8>,
 }
 
 pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
-    let roster = Roster::require(builds, &[Kind::Corecast])?;
+    let inventory = Inventory::require(builds, &[Kind::Corecast])?;
     let mut contenders = vec![Contender::new(
-        roster.get(Kind::Corecast)?,
+        inventory.get(Kind::Corecast)?,
         Setup::default(),
     )];
     contenders.extend(WRITE_KIB.map(|kib| Contender {
@@ -36,10 +36,10 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
             write_bytes: kib << 10,
         },
     }));
-    let rows = ROWS
+    let rows = HEADLINE_ROWS
         .iter()
         .filter(|row| is_chosen(&options.rows, row.number));
-    let lines = rows.map(|row| {
+    let results = rows.map(|row| {
         let trial = row.at_full_speed(Column::A);
         let goal = match trial.metric {
             Metric::P99Microseconds => Goal::AtMost(1.0 / TARGET_SHARE),
@@ -54,9 +54,9 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
                writes of up to the size in the heading, and never sleeps. The ratio is corecast's \
                share of the best of them; for latency, the share is its inverse."
             .into(),
-        lines: lines.collect::<Result<_>>()?,
+        results: results.collect::<Result<_>>()?,
         table: table::ratios,
     };
-    let page = table::render("What the kernel allows", &[section], &roster, runner);
+    let page = table::render("What the kernel allows", &[section], &inventory, runner);
     Ok(vec![("ceiling.md", page)])
 }

@@ -1,9 +1,9 @@
-//! The results as an SVG chart: a panel per column, and a group of bars per workload. Rates span
-//! orders of magnitude, so each group has its own scale, which starts at zero.
+//! Draws the results as an SVG chart: a panel per column, and a group of bars per workload. Rates
+//! span orders of magnitude, so each group has its own scale, which starts at zero.
 
 use corecast_loadgen::report::canvas::{Anchor, Canvas, INK, MUTED, PALETTE, Point};
 
-use crate::results::{Line, Section};
+use crate::results::{Section, TrialResult};
 use crate::workloads::Metric;
 
 const MARGIN: f64 = 20.0;
@@ -13,7 +13,7 @@ const NAME_WIDTH: f64 = 130.0;
 const BAR_WIDTH: f64 = 205.0;
 const BAR_PITCH: f64 = 16.0;
 const BAR_HEIGHT: f64 = 11.0;
-/// Above a group's bars, for its title.
+/// The height of the space for a group's title.
 const GROUP_HEAD: f64 = 34.0;
 
 const CORECAST_COLOUR: &str = PALETTE[0];
@@ -21,9 +21,12 @@ const TARGET_COLOUR: &str = PALETTE[1];
 const PEER_COLOUR: &str = "#b6bec7";
 
 pub fn render(sections: &[Section], hardware: &str) -> String {
-    let lines = || sections.iter().flat_map(|section| &section.lines);
-    let most_bars = lines().map(|line| line.entries.len()).max().unwrap_or(0);
-    let most_groups = sections.iter().map(|s| s.lines.len()).max().unwrap_or(0);
+    let results = || sections.iter().flat_map(|section| &section.results);
+    let most_bars = results()
+        .map(|result| result.entries.len())
+        .max()
+        .unwrap_or(0);
+    let most_groups = sections.iter().map(|s| s.results.len()).max().unwrap_or(0);
     let group_height = GROUP_HEAD + BAR_PITCH * most_bars as f64;
     let mut canvas = Canvas::new(
         MARGIN + PANEL_WIDTH * sections.len().max(1) as f64,
@@ -40,29 +43,29 @@ pub fn render(sections: &[Section], hardware: &str) -> String {
     for (panel, section) in sections.iter().enumerate() {
         let left = MARGIN + PANEL_WIDTH * panel as f64;
         canvas.heading((left, PANELS_TOP - 6.0), &section.title);
-        for (group, line) in section.lines.iter().enumerate() {
+        for (group, result) in section.results.iter().enumerate() {
             let top = PANELS_TOP + group_height * group as f64;
-            draw_group(&mut canvas, (left, top), line);
+            draw_group(&mut canvas, (left, top), result);
         }
     }
     canvas.finish()
 }
 
-fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
-    let metric = line.trial.metric;
+fn draw_group(canvas: &mut Canvas, (left, top): Point, result: &TrialResult) {
+    let metric = result.trial.metric;
     let title = match metric {
-        Metric::DeliveriesPerSecond => line.trial.name.clone(),
-        _ => format!("{} (lower is better)", line.trial.name),
+        Metric::DeliveriesPerSecond => result.trial.name.clone(),
+        _ => format!("{} (lower is better)", result.trial.name),
     };
     canvas.text((left, top + GROUP_HEAD - 14.0), Anchor::Start, INK, &title);
 
-    let values = line.medians().map(|(_, median)| median.value);
-    let longest = values.chain(line.target_value()).fold(1.0, f64::max);
+    let values = result.medians().map(|(_, median)| median.value);
+    let longest = values.chain(result.target_value()).fold(1.0, f64::max);
     let origin = left + NAME_WIDTH;
     let figures = origin + BAR_WIDTH + 64.0;
     let mut y = top + GROUP_HEAD + BAR_PITCH / 4.0;
     let first_y = y;
-    for entry in &line.entries {
+    for entry in &result.entries {
         let (bar_colour, text_colour) = if entry.contender.is_subject {
             (CORECAST_COLOUR, CORECAST_COLOUR)
         } else {
@@ -76,19 +79,19 @@ fn draw_group(canvas: &mut Canvas, (left, top): Point, line: &Line) {
         canvas.rectangle((origin, y - BAR_HEIGHT / 2.0), size, bar_colour);
         canvas.text((figures, y), Anchor::End, text_colour, &figure);
         if let Some(median) = entry.median() {
-            let marks = median.limits.marks();
+            let marks = median.bottlenecks.marks();
             canvas.text((figures + 2.0, y), Anchor::Start, text_colour, marks);
         }
-        if let Some(ratio) = line.ratio().filter(|_| entry.contender.is_subject) {
+        if let Some(ratio) = result.ratio().filter(|_| entry.contender.is_subject) {
             let verdict = format!(
                 "{ratio:.2}x ({})",
-                line.trial.goal.describe(line.trial.metric)
+                result.trial.goal.describe(result.trial.metric)
             );
             canvas.text((figures + 20.0, y), Anchor::Start, text_colour, &verdict);
         }
         y += BAR_PITCH;
     }
-    if let Some(target) = line.target_value() {
+    if let Some(target) = result.target_value() {
         let x = origin + BAR_WIDTH * target / longest;
         let half = BAR_PITCH / 2.0;
         canvas.rule((x, first_y - half), (x, y - half), TARGET_COLOUR);

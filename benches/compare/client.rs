@@ -14,7 +14,7 @@ pub const ACK_LINES: usize = 6;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
-    /// Its buffer is not zeroed, a cost that would count against every new connection.
+    /// `BufReader` does not zero its buffer, which would slow every new connection.
     reader: BufReader<TcpStream>,
     is_at_line_start: bool,
 }
@@ -51,7 +51,7 @@ impl Client {
         Ok(())
     }
 
-    /// Reads once, and returns how many lines ended. None may be an error.
+    /// Reads once, and returns how many lines ended. An error reply fails the call.
     pub fn read_lines(&mut self) -> Result<usize> {
         let reply = self.reader.fill_buf().context("no answer")?;
         ensure!(!reply.is_empty(), "the server closed the connection");
@@ -72,7 +72,7 @@ impl Client {
         Ok(())
     }
 
-    pub fn hold(
+    pub fn subscribe(
         &mut self,
         verb: &str,
         suffix: &str,

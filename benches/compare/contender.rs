@@ -1,4 +1,4 @@
-//! Who takes part in a trial, and how a server is set up and reached for it.
+//! Describes who takes part in a trial, and how a server is set up and reached for it.
 
 use corecast_loadgen::report::text::counted;
 
@@ -6,9 +6,9 @@ use crate::servers::{Kind, Server};
 
 #[derive(Clone)]
 pub struct Contender<'a> {
-    /// The heading of its column.
+    /// The contender's heading in a table.
     pub name: String,
-    /// Whether it is the one that the ratio is about. The others are its peers.
+    /// The subject is the ratio's numerator. The other contenders are its peers.
     pub is_subject: bool,
     pub system: System<'a>,
 }
@@ -31,7 +31,7 @@ impl<'a> Contender<'a> {
         }
     }
 
-    /// For a table in which one server appears with several setups.
+    /// A contender with a heading of its own, for a server that appears with several setups.
     pub fn named(name: &str, server: &'a Server, setup: Setup<'a>) -> Self {
         Self {
             name: name.into(),
@@ -68,9 +68,9 @@ impl<'a> Contender<'a> {
 pub struct Setup<'a> {
     pub transport: Transport,
     pub speaks_resp3: bool,
-    /// Unless it is 0, clients log in as a user with this many prefix rules. Only the last fits.
+    /// Above 0, clients log in as a user with this many prefix rules. Only the last rule matches.
     pub channel_rules: usize,
-    /// Of corecast, instead of one for each CPU.
+    /// The number of corecast's shards, instead of one for each CPU.
     pub shards: Option<u16>,
     /// The `busy-poll` setting of corecast, instead of its default.
     pub busy_poll_us: Option<u32>,
@@ -80,7 +80,7 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// For loads that Redis's default limits were not made for.
+    /// A setup without a backlog limit, for loads that Redis's default limit was not made for.
     pub fn unlimited() -> Self {
         Self {
             has_unlimited_backlog: true,

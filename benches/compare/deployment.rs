@@ -21,17 +21,17 @@ const USER: &str = "bench";
 const PASSWORD: &str = "not-a-secret";
 /// A NATS cluster takes some seconds to elect its leader.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// Three NATS servers with two each, and two nodes.
-const MOST_PORTS: usize = 8;
+/// The largest setup has three NATS servers with two ports each, and two nodes with one.
+const MAX_PORTS: usize = 8;
 
 pub struct Deployment {
-    /// Plain TCP to the first node, which every setup allows.
+    /// The first node's plain TCP port, which every setup opens.
     pub port: u16,
-    /// How the load generator gets in.
+    /// Where and how the load generator connects.
     pub target: Target,
     processes: Vec<Process>,
     free_ports: Vec<u16>,
-    /// For the Unix socket and the certificate.
+    /// The folder that holds the Unix socket and the certificate.
     folder: TempDir,
 }
 
@@ -99,7 +99,7 @@ impl Deployment {
         Ok(settings)
     }
 
-    /// Has the target log in, and returns the settings that let it.
+    /// Gives the target a user's credentials, and returns the settings that declare that user.
     fn declare_user(&mut self, channel_rules: usize) -> Vec<String> {
         if channel_rules == 0 {
             return Vec::new();
@@ -155,9 +155,9 @@ impl Deployment {
         {
             let membership = format!("--cluster-enabled yes --cluster-port {bus_port}");
             self.launch(server, port, settings, &membership)?;
-            ask(port, &format!("CLUSTER ADDSLOTSRANGE {slots}"))?;
+            send_command(port, &format!("CLUSTER ADDSLOTSRANGE {slots}"))?;
         }
-        ask(
+        send_command(
             ports[0],
             &format!("CLUSTER MEET {HOST} {} {}", ports[1], bus_ports[1]),
         )?;
@@ -168,7 +168,7 @@ impl Deployment {
         )
     }
 
-    /// Points the subscribers at the second.
+    /// Returns both nodes' ports, and points the subscribers at the second node.
     fn two_node_ports(&mut self) -> [u16; 2] {
         let (host, port) = (HOST.into(), self.take_port());
         self.target.subscriber_addresses = vec![Endpoint::Tcp { host, port }];
@@ -194,7 +194,7 @@ impl Deployment {
         self.wait_until("listening", || TcpStream::connect((HOST, port)).is_ok())?;
         if self.target.socket.is_some() || self.target.tls.tls {
             // A server that answers has opened its other listeners too.
-            ask(port, "PING")?;
+            send_command(port, "PING")?;
         }
         Ok(())
     }
@@ -204,7 +204,7 @@ impl Deployment {
         self.wait_until(&fields.join(" and "), || {
             ports
                 .iter()
-                .all(|&port| ask(port, query).is_ok_and(has_all))
+                .all(|&port| send_command(port, query).is_ok_and(has_all))
         })
     }
 
@@ -272,15 +272,15 @@ pub fn listeners(first_port: u16) -> impl Iterator<Item = TcpListener> {
 }
 
 fn free_ports(first_port: u16) -> Result<Vec<u16>> {
-    // All are held at once, so that they differ.
-    let held = Vec::from_iter(listeners(first_port).take(MOST_PORTS));
-    ensure!(held.len() == MOST_PORTS, "too few ports are free");
+    // All listeners are open at once, so that their ports differ.
+    let held = Vec::from_iter(listeners(first_port).take(MAX_PORTS));
+    ensure!(held.len() == MAX_PORTS, "too few ports are free");
     held.iter()
         .map(|listener| Ok(listener.local_addr()?.port()))
         .collect()
 }
 
-fn ask(port: u16, command: &str) -> Result<String> {
+fn send_command(port: u16, command: &str) -> Result<String> {
     let mut connection =
         redis::Client::open((HOST, port))?.get_connection_with_timeout(START_TIMEOUT)?;
     connection.set_read_timeout(Some(START_TIMEOUT))?;

@@ -1,22 +1,22 @@
-//! The headline comparison: corecast and all its peers on eight workloads, and the extras.
+//! Runs the headline comparison: corecast and all its peers on eight workloads, and the extras.
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use crate::column::Column;
 use crate::contender::{Contender, Setup};
-use crate::results::{Line, Section};
+use crate::results::{Section, TrialResult};
 use crate::runner::Runner;
-use crate::servers::{Builds, Kind, Roster, Server};
+use crate::servers::{Builds, Inventory, Kind, Server};
 use crate::subcommand::{Output, is_chosen};
-use crate::workloads::{self, ROWS, Row, Trial};
+use crate::workloads::{self, HEADLINE_ROWS, HeadlineRow, Trial};
 use crate::{chart, table};
 
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
     /// Workloads to run, by number [default: all, unless --extras is given]
-    #[arg(long, value_delimiter = ',', value_parser = Row::number_parser())]
+    #[arg(long, value_delimiter = ',', value_parser = HeadlineRow::number_parser())]
     rows: Vec<u8>,
 
     /// Ways to share the two CPUs [default: both]
@@ -39,7 +39,8 @@ enum Extra {
     /// The server's CPU use when idle and at 1,000 messages a second
     LightLoad,
     /// Subscription churn, new connections and PUBSUB queries
-    Chores,
+    #[value(name = "chores")]
+    Operations,
     /// Resident memory per connection and per subscription
     Memory,
 }
@@ -47,10 +48,11 @@ enum Extra {
 type TrialsIn = fn(Column) -> Vec<Trial>;
 
 impl Options {
-    fn rows(&self) -> impl Iterator<Item = &'static Row> {
+    fn rows(&self) -> impl Iterator<Item = &'static HeadlineRow> {
         // The fixed rates come from the rows' results.
         let only_extras = self.rows.is_empty() && !self.includes(Extra::FixedRate);
-        ROWS.iter()
+        HEADLINE_ROWS
+            .iter()
             .filter(move |row| !only_extras && is_chosen(&self.rows, row.number))
     }
 
@@ -66,23 +68,23 @@ impl Options {
 
 pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
     let reference = builds.reference();
-    let (title, roster) = if reference == Kind::Baseline {
-        let roster = Roster::require(builds, &[Kind::Corecast, reference])?;
-        ("corecast and a baseline build", roster)
+    let (title, inventory) = if reference == Kind::Baseline {
+        let inventory = Inventory::require(builds, &[Kind::Corecast, reference])?;
+        ("corecast and a baseline build", inventory)
     } else {
-        let roster = Roster::find(builds, |kind| is_chosen(&options.servers, kind))?;
-        ("corecast and its peers", roster)
+        let inventory = Inventory::find(builds, |kind| is_chosen(&options.servers, kind))?;
+        ("corecast and its peers", inventory)
     };
     let columns = options.columns().map(|column| {
-        let servers = with_defaults(roster.in_column(column));
-        let lines = options.rows().map(|row| {
+        let servers = with_defaults(inventory.in_column(column));
+        let results = options.rows().map(|row| {
             let trial = row.at_full_speed(column);
             runner.measure(trial, &servers)
         });
         Ok(Section {
             title: column.title().into(),
             note: "Throughput is in deliveries.".into(),
-            lines: lines.collect::<Result<_>>()?,
+            results: results.collect::<Result<_>>()?,
             table: table::ratios,
         })
     });
@@ -91,7 +93,7 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
     let chart = chart::render(&sections, &runner.hardware);
 
     if options.includes(Extra::FixedRate) {
-        sections.push(fixed_rate(options, runner, &roster, &sections)?);
+        sections.push(fixed_rate(options, runner, &inventory, &sections)?);
     }
     let extras: [(_, _, _, TrialsIn); 3] = [
         (
@@ -101,11 +103,11 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
             workloads::light_loads,
         ),
         (
-            Extra::Chores,
+            Extra::Operations,
             "Other commands, from one client",
             "Another client holds 10,000 channels and 10,000 patterns. Joining and leaving one \
              name is one operation, and so is a whole connection.",
-            workloads::timed_chores,
+            workloads::timed_operations,
         ),
         (
             Extra::Memory,
@@ -117,11 +119,11 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
     for (extra, title, note, trials) in extras {
         if options.includes(extra) {
             let trials = options.columns().flat_map(trials);
-            sections.push(against(reference, runner, &roster, title, note, trials)?);
+            sections.push(against(reference, runner, &inventory, title, note, trials)?);
         }
     }
 
-    let page = table::render(title, &sections, &roster, runner);
+    let page = table::render(title, &sections, &inventory, runner);
     Ok(vec![("comparison.md", page), ("comparison.svg", chart)])
 }
 
@@ -129,18 +131,18 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
 fn fixed_rate<'a>(
     options: &Options,
     runner: &Runner,
-    roster: &'a Roster,
+    inventory: &'a Inventory,
     full_speed: &[Section<'a>],
 ) -> Result<Section<'a>> {
-    let mut lines = Vec::new();
+    let mut results = Vec::new();
     for row in options.rows().filter(|row| row.has_fixed_rate_target()) {
-        let mut measured = full_speed.iter().flat_map(|section| &section.lines);
-        let same_row = measured.find(|line| line.trial == row.at_full_speed(Column::A));
-        if let Some((peer, maximum)) = same_row.and_then(Line::best_peer) {
-            let mut pair = with_defaults(roster.in_column(Column::A));
+        let mut measured = full_speed.iter().flat_map(|section| &section.results);
+        let same_row = measured.find(|result| result.trial == row.at_full_speed(Column::A));
+        if let Some((peer, maximum)) = same_row.and_then(TrialResult::best_peer) {
+            let mut pair = with_defaults(inventory.in_column(Column::A));
             pair.retain(|contender| contender.is_subject || contender.name == peer.name);
             let trial = row.at_rate(maximum.publishes_per_second / 2.0);
-            lines.push(runner.measure(trial, &pair)?);
+            results.push(runner.measure(trial, &pair)?);
         }
     }
     Ok(Section {
@@ -148,7 +150,7 @@ fn fixed_rate<'a>(
         note: "Latency runs from the time that a message was due. A run that does not reach the \
                rate fails. A row with no best peer at full speed is left out."
             .into(),
-        lines,
+        results,
         table: table::ratios,
     })
 }
@@ -156,18 +158,18 @@ fn fixed_rate<'a>(
 fn against<'a>(
     reference: Kind,
     runner: &Runner,
-    roster: &'a Roster,
+    inventory: &'a Inventory,
     title: &str,
     note: &str,
     trials: impl Iterator<Item = Trial>,
 ) -> Result<Section<'a>> {
     let is_compared = |server: &&Server| server.is_corecast() || server.kind == reference;
-    let pair = with_defaults(roster.servers.iter().filter(is_compared));
-    let lines = trials.map(|trial| runner.measure(trial, &pair));
+    let pair = with_defaults(inventory.servers.iter().filter(is_compared));
+    let results = trials.map(|trial| runner.measure(trial, &pair));
     Ok(Section {
         title: format!("{title}, against {}", reference.name()),
         note: note.into(),
-        lines: lines.collect::<Result<_>>()?,
+        results: results.collect::<Result<_>>()?,
         table: table::ratios,
     })
 }

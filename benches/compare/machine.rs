@@ -1,4 +1,4 @@
-//! The machine: what it is, and which of its CPUs each side runs on.
+//! Describes the machine, and confines the server and the load to their CPUs.
 
 use std::fs;
 
@@ -54,7 +54,8 @@ fn allowed_cpus() -> Result<Vec<usize>> {
     ))
 }
 
-/// Such as `AMD EPYC, 2 CPUs, 7.8 GiB, Linux 6.8.0`. To be called before anything is confined.
+/// Describes the machine, as in `AMD EPYC, 2 CPUs, 7.8 GiB, Linux 6.8.0`. The count of CPUs is
+/// right only before [`Cpus::confine`].
 pub fn describe() -> Result<String> {
     let processor = field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into());
     let memory_kib = field("/proc/meminfo", "MemTotal")

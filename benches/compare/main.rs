@@ -1,17 +1,17 @@
 //! Compares corecast with the Pub/Sub servers on `PATH`: `cargo bench --bench compare`.
 //!
 //! ```text
-//! what to compare   headline, sweep, shards, nodes, ceiling    trials and contenders
-//! measuring         runner                                     rounds, in alternation
-//!   the servers     servers, contender, deployment, process
-//!   the loads       corecast-loadgen, chores, programs, bare
-//! presenting        results, table, chart
+//! what to compare   headline, sweep, shards, nodes, ceiling   trials and contenders
+//! presenting        table, chart
+//! measuring         runner, results                           rounds, in alternation
+//! the loads         workloads, operations, programs, bare     and corecast-loadgen
+//! the servers       deployment, contender, servers, process
+//! shared            timing, sample, client, machine, column, subcommand
 //! ```
 
 mod bare;
 mod ceiling;
 mod chart;
-mod chores;
 mod client;
 mod column;
 mod contender;
@@ -19,7 +19,7 @@ mod deployment;
 mod headline;
 mod machine;
 mod nodes;
-mod pace;
+mod operations;
 mod process;
 mod programs;
 mod results;
@@ -30,6 +30,7 @@ mod shards;
 mod subcommand;
 mod sweep;
 mod table;
+mod timing;
 mod workloads;
 
 use std::fs;
@@ -51,7 +52,7 @@ use crate::subcommand::target_folder;
 )]
 struct Options {
     #[command(subcommand)]
-    part: Option<Part>,
+    command: Option<Command>,
 
     #[command(flatten)]
     headline: headline::Options,
@@ -72,7 +73,7 @@ struct Options {
 }
 
 #[derive(Subcommand)]
-enum Part {
+enum Command {
     /// Time every feature beside Redis, and rank the ratios
     Sweep(sweep::Options),
     /// Time 2 shards beside 1 shard and Redis: at full speed, at fixed rates and on random loads
@@ -101,7 +102,7 @@ fn main() -> ExitCode {
 fn compare(options: &Options) -> Result<()> {
     let builds = &options.builds;
     ensure!(
-        builds.baseline.is_none() || matches!(options.part, None | Some(Part::Sweep(_))),
+        builds.baseline.is_none() || matches!(options.command, None | Some(Command::Sweep(_))),
         "--baseline is for the headline table and the sweep"
     );
     let runner = Runner::new(&options.method)?;
@@ -109,12 +110,12 @@ fn compare(options: &Options) -> Result<()> {
     let out = options.out.as_ref().unwrap_or(&default_out);
     fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
 
-    let files = match &options.part {
+    let files = match &options.command {
         None => headline::compare(&options.headline, builds, &runner),
-        Some(Part::Sweep(options)) => sweep::compare(options, builds, &runner),
-        Some(Part::Shards(options)) => shards::compare(options, builds, &runner),
-        Some(Part::Nodes) => nodes::compare(builds, &runner),
-        Some(Part::Ceiling(options)) => ceiling::compare(options, builds, &runner),
+        Some(Command::Sweep(options)) => sweep::compare(options, builds, &runner),
+        Some(Command::Shards(options)) => shards::compare(options, builds, &runner),
+        Some(Command::Nodes) => nodes::compare(builds, &runner),
+        Some(Command::Ceiling(options)) => ceiling::compare(options, builds, &runner),
     }?;
     print!("{}", files[0].1);
     for (name, content) in files {

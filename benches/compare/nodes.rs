@@ -1,14 +1,14 @@
-//! Messages from a publisher on one node to a subscriber on another, beside a Redis Cluster.
+//! Times messages from a publisher on one node to a subscriber on another, beside a Redis Cluster.
 
 use anyhow::Result;
 use corecast_loadgen::report::text::time;
 
 use crate::column::Column;
 use crate::contender::{Contender, Nodes, Setup};
-use crate::results::{Entry, Line, Section};
+use crate::results::{Entry, Section, TrialResult};
 use crate::runner::Runner;
 use crate::sample::Sample;
-use crate::servers::{Builds, Kind, Roster};
+use crate::servers::{Builds, Inventory, Kind};
 use crate::subcommand::Output;
 use crate::table;
 use crate::workloads::{Goal, Load, Metric, Trial};
@@ -17,9 +17,9 @@ use crate::workloads::{Goal, Load, Metric, Trial};
 const MESSAGES: &str = "--payload 64 --incompressible";
 
 pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
-    let roster = Roster::require(builds, &[Kind::Corecast, Kind::Redis, Kind::Nats])?;
-    let (corecast, redis) = (roster.get(Kind::Corecast)?, roster.get(Kind::Redis)?);
-    let nats = roster.get(Kind::Nats)?;
+    let inventory = Inventory::require(builds, &[Kind::Corecast, Kind::Redis, Kind::Nats])?;
+    let (corecast, redis) = (inventory.get(Kind::Corecast)?, inventory.get(Kind::Redis)?);
+    let nats = inventory.get(Kind::Nats)?;
     let setup = |nodes| Setup {
         nodes,
         shards: Some(1),
@@ -61,33 +61,33 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
                    node of corecast has one shard. The server's CPU use is that of both nodes and \
                    of NATS."
                 .into(),
-            lines: throughput.collect::<Result<_>>()?,
+            results: throughput.collect::<Result<_>>()?,
             table: table::ratios,
         },
         Section {
             title: "Latency at 1,000 messages a second".into(),
             note: "Latency runs from the time that a message was due.".into(),
-            lines: latency.collect::<Result<_>>()?,
+            results: latency.collect::<Result<_>>()?,
             table: added_latency,
         },
     ];
     Ok(vec![(
         "nodes.md",
-        table::render("Across nodes", &sections, &roster, runner),
+        table::render("Across nodes", &sections, &inventory, runner),
     )])
 }
 
-fn trial(name: &str, pace: &str, metric: Metric, goal: Goal) -> Trial {
+fn trial(name: &str, options: &str, metric: Metric, goal: Goal) -> Trial {
     Trial {
         name: name.into(),
-        load: Load::Messages(format!("{MESSAGES} {pace}")),
+        load: Load::Messages(format!("{MESSAGES} {options}")),
         column: Column::B,
         metric,
         goal,
     }
 }
 
-fn added_latency(lines: &[Line]) -> String {
+fn added_latency(results: &[TrialResult]) -> String {
     let header = [
         "",
         "p50, one node",
@@ -98,15 +98,18 @@ fn added_latency(lines: &[Line]) -> String {
         "Added",
     ];
     let percentiles: [fn(Sample) -> f64; 2] = [|sample| sample.p50_us, |sample| sample.value];
-    let rows = lines.iter().map(|line| {
+    let rows = results.iter().map(|result| {
         let [two_nodes, one_node] =
-            [0, 1].map(|side| line.entries.get(side).and_then(Entry::median));
+            [0, 1].map(|side| result.entries.get(side).and_then(Entry::median));
         let figures = percentiles.into_iter().flat_map(|percentile| {
             let (near, far) = (one_node.map(percentile), two_nodes.map(percentile));
             [near, far, far.zip(near).map(|(far, near)| far - near)]
         });
         let cells = figures.map(|figure| figure.map_or(table::NOTHING.into(), time));
-        [line.trial.name.clone()].into_iter().chain(cells).collect()
+        [result.trial.name.clone()]
+            .into_iter()
+            .chain(cells)
+            .collect()
     });
     table::grid(&header, rows)
 }

@@ -1,4 +1,4 @@
-//! A child process with a folder and a log of its own, which ends when it is dropped.
+//! Runs a child process with a folder and a log of its own, and ends it on drop.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -47,14 +47,14 @@ impl Process {
         let log = fs::read(self.folder.path().join(LOG))?;
         let log = String::from_utf8_lossy(&log);
         let lines = Vec::from_iter(log.lines());
-        let last_words = lines[lines.len().saturating_sub(3)..].join(" / ");
-        bail!("{} ended ({status}): {last_words}", self.name)
+        let log_tail = lines[lines.len().saturating_sub(3)..].join(" / ");
+        bail!("{} ended ({status}): {log_tail}", self.name)
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // These fail only if the process has gone already.
+        // Killing and waiting fail only if the process has gone already.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

@@ -1,5 +1,5 @@
-//! Other people's clients as the load. Each publishes until it is ended, and the rate is that at
-//! which a subscriber of the bench's own hears the messages.
+//! Runs third-party clients as the load. Each publishes until it is ended, and the rate is that at
+//! which a subscriber of the bench's own receives the messages.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::client::{ACK_LINES, Client, request};
 use crate::deployment::Deployment;
-use crate::pace::Pace;
 use crate::process::{Process, words};
 use crate::sample::Sample;
 use crate::servers::find_program;
+use crate::timing::Timing;
 
 const CHANNEL: &str = "load.0";
 const PAYLOAD_BYTES: usize = 48;
@@ -31,7 +31,7 @@ impl Program {
                 Ok(found.context("redis-benchmark is not on PATH")?.0)
             }
             Self::RedisPy { .. } => {
-                // It will run in another folder.
+                // Python will run in another folder, so its path must be absolute.
                 let python = std::path::absolute(python)?;
                 let import = Command::new(&python).args(["-c", "import redis"]).output();
                 ensure!(
@@ -44,13 +44,13 @@ impl Program {
         }
     }
 
-    pub fn run(self, executable: &Path, server: &Deployment, pace: Pace) -> Result<Sample> {
+    pub fn run(self, executable: &Path, server: &Deployment, timing: Timing) -> Result<Sample> {
         let mut listener = Client::connect(server.port)?;
         listener.call(&request(&format!("SUBSCRIBE {CHANNEL}")), ACK_LINES)?;
         let mut process = Process::start(executable, &self.arguments(server.port))?;
-        let mut hear = || Ok(listener.read_lines()? as f64 / MESSAGE_LINES);
+        let mut receive = || Ok(listener.read_lines()? as f64 / MESSAGE_LINES);
         // The clock starts with the first message, however long the program takes to load.
-        let sample = hear().and_then(|_| pace.time(server.pids(), &[process.pid()], hear));
+        let sample = receive().and_then(|_| timing.time(server.pids(), &[process.pid()], receive));
         process.check_alive()?;
         sample
     }

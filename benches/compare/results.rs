@@ -1,10 +1,10 @@
-//! What was measured, reduced to medians and held against the targets.
+//! Reduces samples to medians, and holds those against the targets.
 
 use crate::contender::Contender;
-use crate::sample::{Limits, Sample};
+use crate::sample::{Bottlenecks, Sample};
 use crate::workloads::{Goal, Metric, Trial};
 
-/// Of the two CPUs that column B shares.
+/// Above this many busy cores, the two CPUs that column B shares count as full.
 pub const SHARED_CPUS_FULL_CORES: f64 = 1.8;
 
 /// Trials that make one table.
@@ -12,13 +12,13 @@ pub struct Section<'a> {
     pub title: String,
     /// How to read this table's figures.
     pub note: String,
-    pub lines: Vec<Line<'a>>,
-    /// Lays the lines out.
-    pub table: fn(&[Line]) -> String,
+    pub results: Vec<TrialResult<'a>>,
+    /// Lays the results out as Markdown.
+    pub table: fn(&[TrialResult]) -> String,
 }
 
 /// One trial on every contender.
-pub struct Line<'a> {
+pub struct TrialResult<'a> {
     pub trial: Trial,
     pub entries: Vec<Entry<'a>>,
 }
@@ -33,12 +33,12 @@ pub struct Entry<'a> {
 
 impl Section<'_> {
     pub fn has_entries(&self) -> bool {
-        self.lines.iter().any(|line| !line.entries.is_empty())
+        self.results.iter().any(|result| !result.entries.is_empty())
     }
 }
 
-impl<'a> Line<'a> {
-    /// `None` if a peer failed every round: it might have been the best.
+impl<'a> TrialResult<'a> {
+    /// The peer with the best median, or `None` if one failed every round and might have been best.
     pub fn best_peer(&self) -> Option<(&Contender<'a>, Sample)> {
         if self.entries.iter().any(|entry| entry.samples.is_empty()) {
             return None;
@@ -72,7 +72,7 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// `None` without the subject, or without the best peer that the target refers to.
+    /// Whether the subject meets its target, or `None` if either of them has no figure.
     pub fn is_met(&self) -> Option<bool> {
         let (value, target) = (self.subject()?, self.target_value()?);
         match self.trial.goal {
@@ -129,7 +129,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The median of each figure, with the limits of any round, or `None` if every round failed.
+    /// The median of each figure, with any round's bottlenecks, or `None` if every round failed.
     pub fn median(&self) -> Option<Sample> {
         let median = |figure: fn(&Sample) -> f64| median(self.samples.iter().map(figure));
         Some(Sample {
@@ -138,9 +138,15 @@ impl<'a> Entry<'a> {
             p50_us: median(|sample| sample.p50_us)?,
             server_cores: median(|sample| sample.server_cores)?,
             load_cores: median(|sample| sample.load_cores)?,
-            limits: Limits {
-                load_thread: self.samples.iter().any(|sample| sample.limits.load_thread),
-                shared_cpus: self.samples.iter().any(|sample| sample.limits.shared_cpus),
+            bottlenecks: Bottlenecks {
+                load_thread: self
+                    .samples
+                    .iter()
+                    .any(|sample| sample.bottlenecks.load_thread),
+                shared_cpus: self
+                    .samples
+                    .iter()
+                    .any(|sample| sample.bottlenecks.shared_cpus),
             },
         })
     }

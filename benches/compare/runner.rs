@@ -18,12 +18,12 @@ use crate::column::Column;
 use crate::contender::{Contender, System};
 use crate::deployment::Deployment;
 use crate::machine::{self, Cpus, Side};
-use crate::pace::Pace;
-use crate::results::{Entry, Line, SHARED_CPUS_FULL_CORES};
-use crate::sample::{Limits, Sample};
+use crate::results::{Entry, SHARED_CPUS_FULL_CORES, TrialResult};
+use crate::sample::{Bottlenecks, Sample};
 use crate::servers::Kind;
+use crate::timing::Timing;
 use crate::workloads::{self, Goal, Load, Metric, Trial};
-use crate::{bare, chores};
+use crate::{bare, operations};
 
 #[derive(Args, Clone)]
 pub struct Method {
@@ -69,8 +69,12 @@ impl Runner {
         })
     }
 
-    /// A failed run of corecast's is an error. A peer's is noted in its entry, and that run is left out.
-    pub fn measure<'a>(&self, trial: Trial, contenders: &[Contender<'a>]) -> Result<Line<'a>> {
+    /// A failed run of corecast's is an error. A peer's is noted in its entry and left out.
+    pub fn measure<'a>(
+        &self,
+        trial: Trial,
+        contenders: &[Contender<'a>],
+    ) -> Result<TrialResult<'a>> {
         // Memory is slow to measure, and does not vary with the machine's noise.
         let rounds = if trial.metric == Metric::BytesEach {
             1
@@ -86,7 +90,7 @@ impl Runner {
         mut trial: Trial,
         contenders: &[Contender<'a>],
         rounds: Range<usize>,
-    ) -> Result<Line<'a>> {
+    ) -> Result<TrialResult<'a>> {
         eprintln!("[{:?}] {}", trial.column, trial.name);
         // The targets are set against other servers, and say nothing about two builds.
         if contenders.iter().any(|peer| peer.runs(Kind::Baseline)) {
@@ -95,8 +99,8 @@ impl Runner {
         let mut entries = Vec::from_iter(contenders.iter().cloned().map(Entry::new));
         for round in rounds {
             // Another contender leads each round, so that no drift favours the same one.
-            for turn in 0..contenders.len() {
-                let entry = &mut entries[(round + turn) % contenders.len()];
+            for position in 0..contenders.len() {
+                let entry = &mut entries[(round + position) % contenders.len()];
                 let name = &entry.contender.name;
                 let outcome = self.sample(&trial, entry.contender.system);
                 ensure!(!self.interrupted.load(Relaxed), "interrupted");
@@ -121,7 +125,7 @@ impl Runner {
                 }
             }
         }
-        Ok(Line { trial, entries })
+        Ok(TrialResult { trial, entries })
     }
 
     fn sample(&self, trial: &Trial, system: System) -> Result<Sample> {
@@ -140,11 +144,11 @@ impl Runner {
                 let exchange =
                     bare::Exchange::start(&self.workload(trial, load)?, write_bytes, first_port)?;
                 self.cpus.confine(Side::Load, column)?;
-                exchange.measure(trial.metric, self.pace())?
+                exchange.measure(trial.metric, self.timing())?
             }
             (System::Bare { .. }, _) => bail!("a bare sender takes only messages"),
         };
-        sample.limits.shared_cpus =
+        sample.bottlenecks.shared_cpus =
             column == Column::B && sample.server_cores + sample.load_cores > SHARED_CPUS_FULL_CORES;
         Ok(sample)
     }
@@ -161,17 +165,17 @@ impl Runner {
             Load::Idle => self.leave_idle(server),
             Load::Messages(load) => flood(load),
             Load::MessagesAndChurn(load, family) => {
-                chores::churn_during(family, server, || flood(load))
+                operations::churn_during(family, server, || flood(load))
             }
-            Load::Chore(chore) => chore.run(server, self.pace()),
-            Load::Program(program, executable) => program.run(executable, server, self.pace()),
+            Load::Operation(operation) => operation.run(server, self.timing()),
+            Load::Program(program, executable) => program.run(executable, server, self.timing()),
         }
     }
 
     fn workload(&self, trial: &Trial, load: &str) -> Result<Workload> {
         Ok(Workload {
-            duration: self.pace().duration,
-            warmup: self.pace().warmup,
+            duration: self.timing().duration,
+            warmup: self.timing().warmup,
             threads: self
                 .method
                 .load_threads
@@ -182,9 +186,9 @@ impl Runner {
     }
 
     fn leave_idle(&self, server: &Deployment) -> Result<Sample> {
-        sleep(self.pace().warmup);
+        sleep(self.timing().warmup);
         let meter = CpuMeter::of_processes(server.pids())?;
-        sleep(self.pace().duration);
+        sleep(self.timing().duration);
         let server_cores = meter.cores().context("the server has gone")?;
         Ok(Sample {
             value: server_cores,
@@ -193,9 +197,9 @@ impl Runner {
         })
     }
 
-    fn pace(&self) -> Pace {
+    fn timing(&self) -> Timing {
         let duration = self.method.seconds;
-        Pace {
+        Timing {
             warmup: duration / 5,
             duration,
         }
@@ -224,7 +228,7 @@ fn sample_of(report: &Report, metric: Metric) -> Result<Sample> {
         p50_us: latency.map_or(0.0, |latency| latency.p50_us),
         server_cores,
         load_cores: report.cpu.loadgen_cores,
-        limits: Limits {
+        bottlenecks: Bottlenecks {
             load_thread: report.cpu.loadgen_saturated,
             shared_cpus: false,
         },

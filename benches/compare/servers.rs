@@ -1,4 +1,4 @@
-//! The kinds of server, and where their programs are.
+//! Lists the kinds of server, and finds their programs.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -84,13 +84,14 @@ impl Kind {
     }
 }
 
-pub struct Roster {
+/// The servers that a comparison can run.
+pub struct Inventory {
     pub servers: Vec<Server>,
     /// The programs that are not on `PATH`.
     pub missing: Vec<&'static str>,
 }
 
-impl Roster {
+impl Inventory {
     pub fn find(builds: &Builds, is_wanted: impl Fn(Kind) -> bool) -> Result<Self> {
         let (mut servers, mut missing) = (Vec::new(), Vec::new());
         for &kind in Kind::value_variants().iter().filter(|&&k| is_wanted(k)) {
@@ -107,7 +108,7 @@ impl Roster {
         Ok(Self { servers, missing })
     }
 
-    /// For a comparison that means nothing without each of these.
+    /// Finds all of `kinds` or fails, for a comparison that means nothing without one of them.
     pub fn require(builds: &Builds, kinds: &[Kind]) -> Result<Self> {
         let find = |&kind: &Kind| {
             let (name, program) = (kind.name(), kind.program().0);
@@ -122,7 +123,7 @@ impl Roster {
 
     pub fn get(&self, kind: Kind) -> Result<&Server> {
         let found = self.servers.iter().find(|server| server.kind == kind);
-        found.with_context(|| format!("{} is not in the roster", kind.name()))
+        found.with_context(|| format!("{} is not in the inventory", kind.name()))
     }
 
     pub fn in_column(&self, column: Column) -> Vec<&Server> {
@@ -139,7 +140,7 @@ pub struct Server {
 
 impl Server {
     /// Goes by the version as well as the name, because Valkey installs a `redis-server` too.
-    /// A peer that is not installed gives `None`. A build of corecast that does not run is an error.
+    /// A missing peer gives `None`. A build of corecast that does not run is an error.
     fn find(kind: Kind, builds: &Builds) -> Result<Option<Self>> {
         let (name, signature) = kind.program();
         let found = match builds.path(kind) {

@@ -1,18 +1,18 @@
-//! The results as Markdown.
+//! Writes the results as Markdown.
 
 use std::collections::HashSet;
 
 use corecast_loadgen::report::text::counted;
 use itertools::Itertools;
 
-use crate::results::{Line, SHARED_CPUS_FULL_CORES, Section};
+use crate::results::{SHARED_CPUS_FULL_CORES, Section, TrialResult};
 use crate::runner::Runner;
-use crate::servers::Roster;
+use crate::servers::Inventory;
 use crate::workloads::{Goal, Metric};
 
 pub const NOTHING: &str = "–";
 
-pub fn render(title: &str, sections: &[Section], roster: &Roster, runner: &Runner) -> String {
+pub fn render(title: &str, sections: &[Section], inventory: &Inventory, runner: &Runner) -> String {
     let Runner {
         hardware, method, ..
     } = runner;
@@ -40,7 +40,7 @@ pub fn render(title: &str, sections: &[Section], roster: &Roster, runner: &Runne
     for section in sections {
         blocks.push(format!("## {}", section.title));
         blocks.push(if section.has_entries() {
-            format!("{}\n\n{}", section.note, (section.table)(&section.lines))
+            format!("{}\n\n{}", section.note, (section.table)(&section.results))
         } else {
             "Not measured: this run lacks the servers, rows, column or best peer that it needs."
                 .into()
@@ -52,24 +52,27 @@ pub fn render(title: &str, sections: &[Section], roster: &Roster, runner: &Runne
         blocks.push(faults.join("\n"));
     }
     blocks.push("## Versions".into());
-    blocks.push(versions(roster).join("\n"));
+    blocks.push(versions(inventory).join("\n"));
     blocks.join("\n\n") + "\n"
 }
 
-/// A column for each contender, and then the ratio, and its target if the table has targets.
-pub fn ratios(lines: &[Line]) -> String {
-    let entries = lines.iter().flat_map(|line| &line.entries);
+/// A table with a column for each contender, then the ratio, and any targets.
+pub fn ratios(results: &[TrialResult]) -> String {
+    let entries = results.iter().flat_map(|result| &result.entries);
     let names = Vec::from_iter(entries.map(|entry| &*entry.contender.name).unique());
     let mut header = [&["Workload"], &names[..], &["Ratio"]].concat();
-    if lines.iter().any(|line| line.trial.goal != Goal::NoTarget) {
+    if results
+        .iter()
+        .any(|result| result.trial.goal != Goal::NoTarget)
+    {
         header.extend(["Target", "Met"]);
     }
-    let rows = lines.iter().map(|line| {
-        let mut cells = vec![line.trial.name.clone()];
-        cells.extend(names.iter().map(|name| cell(line, name)));
-        cells.push(ratio(line.ratio()));
-        cells.push(line.trial.goal.describe(line.trial.metric));
-        cells.push(match line.is_met() {
+    let rows = results.iter().map(|result| {
+        let mut cells = vec![result.trial.name.clone()];
+        cells.extend(names.iter().map(|name| cell(result, name)));
+        cells.push(ratio(result.ratio()));
+        cells.push(result.trial.goal.describe(result.trial.metric));
+        cells.push(match result.is_met() {
             Some(true) => "yes".into(),
             Some(false) => "**no**".into(),
             None => NOTHING.into(),
@@ -84,7 +87,7 @@ pub fn ratio(ratio: Option<f64>) -> String {
     ratio.map_or(NOTHING.into(), |ratio| format!("{ratio:.2}x"))
 }
 
-/// The first column is aligned left, and the others right.
+/// A Markdown table whose first column is aligned left, and the others right.
 pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let rule = format!("---{}", " | --:".repeat(header.len() - 1));
     let rows = rows.map(|cells| cells.join(" | "));
@@ -92,8 +95,8 @@ pub fn grid(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String 
     format!("| {} |", all.join(" |\n| "))
 }
 
-fn cell(line: &Line, name: &str) -> String {
-    let Some(entry) = line
+fn cell(result: &TrialResult, name: &str) -> String {
+    let Some(entry) = result
         .entries
         .iter()
         .find(|entry| entry.contender.name == name)
@@ -103,15 +106,18 @@ fn cell(line: &Line, name: &str) -> String {
     let Some(median) = entry.median() else {
         return "failed".into();
     };
-    let mut cell = line.trial.metric.format(median.value);
-    if line.best_peer().is_some_and(|(best, _)| best.name == name) {
+    let mut cell = result.trial.metric.format(median.value);
+    if result
+        .best_peer()
+        .is_some_and(|(best, _)| best.name == name)
+    {
         cell = format!("**{cell}**");
     }
-    if !matches!(line.trial.metric, Metric::ServerCores | Metric::BytesEach) {
+    if !matches!(result.trial.metric, Metric::ServerCores | Metric::BytesEach) {
         let (server, load) = (median.server_cores * 100.0, median.load_cores * 100.0);
         cell += &format!(" ({server:.0}, {load:.0})");
     }
-    cell += median.limits.marks();
+    cell += median.bottlenecks.marks();
     if !entry.faults.is_empty() {
         cell += &format!(", {}", counted(entry.faults.len(), "failed run"));
     }
@@ -120,7 +126,7 @@ fn cell(line: &Line, name: &str) -> String {
 
 fn faults(sections: &[Section]) -> Vec<String> {
     let (mut items, mut listed) = (Vec::new(), HashSet::new());
-    for Line { trial, entries } in sections.iter().flat_map(|section| &section.lines) {
+    for TrialResult { trial, entries } in sections.iter().flat_map(|section| &section.results) {
         for entry in entries {
             let (name, column) = (&entry.contender.name, trial.column);
             let place = format!("{name}, column {column:?}, \"{}\"", trial.name);
@@ -133,10 +139,10 @@ fn faults(sections: &[Section]) -> Vec<String> {
     items
 }
 
-fn versions(roster: &Roster) -> Vec<String> {
-    let found = roster.servers.iter();
+fn versions(inventory: &Inventory) -> Vec<String> {
+    let found = inventory.servers.iter();
     let found = found.map(|server| item(server.kind.name(), &server.version));
-    let missing = roster.missing.iter();
+    let missing = inventory.missing.iter();
     let missing = missing.map(|program| format!("- {program} was not found on PATH."));
     found.chain(missing).collect()
 }

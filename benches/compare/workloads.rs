@@ -1,4 +1,4 @@
-//! What is measured, and the target for each measurement. Every server takes the same loads.
+//! Defines trials, and lists the headline's loads and targets. Every server takes the same loads.
 
 use std::path::PathBuf;
 
@@ -9,8 +9,8 @@ use corecast_loadgen::Workload;
 use corecast_loadgen::report::text::{grouped, quantity, time};
 
 use self::Goal::{AtLeast, AtMost};
-use crate::chores::{self, Chore};
 use crate::column::Column;
+use crate::operations::{self, Operation};
 use crate::programs::Program;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +37,11 @@ impl Metric {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
-    /// As a multiple of the best peer.
+    /// The lowest multiple of the best peer's figure that meets the target.
     AtLeast(f64),
-    /// As a multiple of the best peer.
+    /// The highest multiple of the best peer's figure that meets the target.
     AtMost(f64),
-    /// In the trial's metric.
+    /// An upper bound, in the trial's metric.
     Under(f64),
     /// The figures and their ratio are only shown.
     NoTarget,
@@ -73,10 +73,11 @@ pub enum Load {
     Idle,
     /// Options of `corecast-loadgen`.
     Messages(String),
-    /// Those, while another client joins and leaves names. The text is `""` or `"P"`.
+    /// Such messages, while another client joins and leaves names. The second field is the prefix
+    /// of that client's commands: `""` or `"P"`.
     MessagesAndChurn(String, &'static str),
-    Chore(Chore),
-    /// With its executable.
+    Operation(Operation),
+    /// A third-party client, and the path of its executable.
     Program(Program, PathBuf),
 }
 
@@ -87,73 +88,74 @@ pub fn parse(options: &str) -> Result<Workload> {
 }
 
 // The options of the loads that several tables run.
-pub const USUAL: &str = "--publishers 2 --subscribers 12 --channels 3 --payload 100 --pipeline 200";
+pub const TYPICAL: &str =
+    "--publishers 2 --subscribers 12 --channels 3 --payload 100 --pipeline 200";
 pub const UNPIPELINED: &str =
     "--publishers 30 --subscribers 3 --channels 3 --payload 100 --pipeline 1";
 pub const ALTERNATING: &str =
     "--publishers 3 --subscribers 60 --channels 7 --fanout 60 --payload 300 --pipeline 50";
 pub const ONE_AT_A_TIME: &str = "--channels 16 --pipeline 1 --window 1";
 
-pub struct Row {
+pub struct HeadlineRow {
     pub number: u8,
     name: &'static str,
     load: &'static str,
     metric: Metric,
-    /// In columns A and B.
+    /// The targets in columns A and B.
     goals: [Goal; 2],
 }
 
-pub static ROWS: [Row; 8] = [
-    Row {
+pub static HEADLINE_ROWS: [HeadlineRow; 8] = [
+    HeadlineRow {
         number: 1,
         name: "1 publisher, 1 subscriber, 64 B, pipeline 1,024",
         load: "--pipeline 1024",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(4.0), AtLeast(3.0)],
     },
-    Row {
+    HeadlineRow {
         number: 2,
         name: "1 publisher, 100 subscribers, 64 B, pipeline 256",
         load: "--subscribers 100 --pipeline 256",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(5.0), AtLeast(4.0)],
     },
-    Row {
+    HeadlineRow {
         number: 3,
         name: "8 publishers, 50 subscribers, 10,000 channels, 128 B, pipeline 256",
         load: "--publishers 8 --subscribers 50 --channels 10000 --payload 128 --pipeline 256",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(4.0), AtLeast(3.0)],
     },
-    Row {
+    HeadlineRow {
         number: 4,
         name: "4 publishers, 10 subscribers, 1,000 patterns, 64 B, pipeline 256",
         load: "--publishers 4 --subscribers 10 --patterns 1000 --pipeline 256",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(4.0), AtLeast(3.0)],
     },
-    Row {
+    HeadlineRow {
         number: 5,
         name: "1 publisher, 10 subscribers, 16 KiB, pipeline 16",
         load: "--subscribers 10 --payload 16KiB --pipeline 16",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(1.5), AtLeast(1.5)],
     },
-    Row {
+    HeadlineRow {
         number: 6,
         name: "50 publishers, 1 subscriber, 100 channels, 64 B, no pipelining",
         load: "--publishers 50 --channels 100 --pipeline 1",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(1.1), AtLeast(1.0)],
     },
-    Row {
+    HeadlineRow {
         number: 7,
         name: "1 publisher, 1,000 subscribers, 64 B, no pipelining",
         load: "--subscribers 1000 --pipeline 1",
         metric: Metric::DeliveriesPerSecond,
         goals: [AtLeast(1.0), AtLeast(1.0)],
     },
-    Row {
+    HeadlineRow {
         number: 8,
         name: "p99 latency, one message at a time, 16 channels, 64 B",
         load: ONE_AT_A_TIME,
@@ -162,9 +164,9 @@ pub static ROWS: [Row; 8] = [
     },
 ];
 
-impl Row {
+impl HeadlineRow {
     pub fn number_parser() -> RangedI64ValueParser<u8> {
-        clap::value_parser!(u8).range(1..=ROWS.len() as i64)
+        clap::value_parser!(u8).range(1..=HEADLINE_ROWS.len() as i64)
     }
 
     pub fn at_full_speed(&self, column: Column) -> Trial {
@@ -212,33 +214,33 @@ pub fn light_loads(column: Column) -> Vec<Trial> {
     .into()
 }
 
-pub fn timed_chores(column: Column) -> Vec<Trial> {
-    let trial = |(name, chore)| Trial {
+pub fn timed_operations(column: Column) -> Vec<Trial> {
+    let trial = |(name, operation)| Trial {
         name: format!("{name}, column {column:?}"),
-        load: Load::Chore(chore),
+        load: Load::Operation(operation),
         column,
         metric: Metric::OperationsPerSecond,
         goal: AtLeast(1.0),
     };
-    chores::TIMED.map(trial).into()
+    operations::TIMED.map(trial).into()
 }
 
 pub fn memory(column: Column) -> Vec<Trial> {
     [
         (
             "Per idle subscriber, of 10,000",
-            Chore::HoldConnections(10_000),
+            Operation::HoldConnections(10_000),
             2500.0,
         ),
         (
             "Per subscription, of a million",
-            Chore::HoldSubscriptions(1_000_000),
+            Operation::HoldSubscriptions(1_000_000),
             190.0,
         ),
     ]
-    .map(|(name, chore, limit_bytes)| Trial {
+    .map(|(name, operation, limit_bytes)| Trial {
         name: format!("{name}, column {column:?}"),
-        load: Load::Chore(chore),
+        load: Load::Operation(operation),
         column,
         metric: Metric::BytesEach,
         goal: Goal::Under(limit_bytes),

@@ -1,4 +1,4 @@
-//! The least that a load must do: keep each pipeline and the window full, and read what arrives.
+//! Does the least that a load must: keeps the pipelines and the window full, and reads all input.
 
 use std::io::{self, ErrorKind, Write};
 use std::net::TcpStream;
@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use corecast_loadgen::Traffic;
 use mio::{Events, Interest, Poll};
 
-use super::sockets::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
+use super::sockets::{EVENTS_PER_POLL, READ_BYTES, drain, readable, watch};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -21,14 +21,14 @@ pub struct Clients {
     delivered_bytes: usize,
     poll: Poll,
     events: Events,
-    /// Is read into, and written from.
+    /// One buffer serves both reads and writes, since the bytes' values do not matter.
     buffer: Vec<u8>,
 }
 
 struct Publisher {
     socket: TcpStream,
     unwritten_bytes: usize,
-    /// Of the answers that are still to come.
+    /// The size of the answers that are still to come.
     awaited_bytes: usize,
 }
 
@@ -55,13 +55,13 @@ impl Clients {
             pipeline,
             published_messages: 0,
             delivered_bytes: 0,
-            events: Events::with_capacity(EVENTS_PER_TURN),
+            events: Events::with_capacity(EVENTS_PER_POLL),
             buffer: vec![b'x'; READ_BYTES.max(pipeline * traffic.publish_bytes)],
         })
     }
 
-    /// Publishes what it may, waits, and returns the number of deliveries that arrived.
-    pub fn turn(&mut self) -> Result<f64> {
+    /// Fills the pipelines, waits for events, and returns the number of deliveries that arrived.
+    pub fn poll_once(&mut self) -> Result<f64> {
         (0..self.publishers.len()).try_for_each(|publisher| self.publish(publisher))?;
         self.receive(Self::publish)
     }

@@ -1,4 +1,4 @@
-//! A load's bytes over a load's sockets, with nothing parsed, matched, copied or checked.
+//! Moves a load's bytes over a load's sockets, with nothing parsed, matched, copied or checked.
 //!
 //! Both sides know the size of every frame, so they count bytes, and send the same ones again and
 //! again. `sender` stands in for the server, on a thread of its own, and `clients` for the load.
@@ -19,8 +19,8 @@ use corecast_loadgen::{Traffic, Workload};
 use self::clients::Clients;
 use self::sender::Sender;
 use crate::deployment::listeners;
-use crate::pace::Pace;
 use crate::sample::Sample;
+use crate::timing::Timing;
 use crate::workloads::Metric;
 
 pub struct Exchange {
@@ -55,8 +55,8 @@ impl Exchange {
         let sender = thread::spawn(move || {
             let is_running = || stop.try_recv() == Err(mpsc::TryRecvError::Empty);
             while is_running() {
-                // In the end, the clients hang up on whatever it is doing.
-                if let Err(error) = sender.turn()
+                // In the end, the clients hang up on whatever the sender is doing.
+                if let Err(error) = sender.poll_once()
                     && is_running()
                 {
                     return Err(error);
@@ -71,7 +71,7 @@ impl Exchange {
         })
     }
 
-    pub fn measure(self, metric: Metric, pace: Pace) -> Result<Sample> {
+    pub fn measure(self, metric: Metric, timing: Timing) -> Result<Sample> {
         let Self {
             mut clients,
             running,
@@ -79,11 +79,11 @@ impl Exchange {
         } = self;
         let mut latencies_us = Vec::new();
         let is_timing = metric == Metric::P99Microseconds;
-        let measured_from = Instant::now() + pace.warmup;
+        let measured_from = Instant::now() + timing.warmup;
         let this_process = [std::process::id().cast_signed()];
-        let sample = pace.time(&this_process, &[], || {
+        let sample = timing.time(&this_process, &[], || {
             if !is_timing {
-                return clients.turn();
+                return clients.poll_once();
             }
             clients.await_answers()?;
             let started = Instant::now();

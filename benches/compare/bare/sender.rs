@@ -1,4 +1,4 @@
-//! The least that a server must do: read publishes, write answers, and write deliveries.
+//! Does the least that a server must: reads publishes, writes answers, and writes deliveries.
 
 use std::io::{self, Write};
 use std::net::TcpStream;
@@ -7,20 +7,20 @@ use std::time::Duration;
 use corecast_loadgen::Traffic;
 use mio::{Events, Interest, Poll};
 
-use super::sockets::{EVENTS_PER_TURN, READ_BYTES, drain, readable, watch};
+use super::sockets::{EVENTS_PER_POLL, READ_BYTES, drain, readable, watch};
 
 pub struct Sender {
-    /// Each with the bytes of a publish that has arrived in part.
+    /// Each publisher's socket, and how many bytes of its next publish have arrived.
     publishers: Vec<(TcpStream, usize)>,
     subscribers: Vec<TcpStream>,
     traffic: Traffic,
-    /// How many messages it gathers before it delivers them.
+    /// How many messages the sender gathers before it delivers them.
     batch_messages: usize,
     received_messages: usize,
     delivered_messages: usize,
     poll: Poll,
     events: Events,
-    /// Is read into, and written from.
+    /// One buffer serves both reads and writes, since the bytes' values do not matter.
     buffer: Vec<u8>,
 }
 
@@ -41,13 +41,13 @@ impl Sender {
             batch_messages: filling.min(traffic.window_messages / 2).max(1),
             received_messages: 0,
             delivered_messages: 0,
-            events: Events::with_capacity(EVENTS_PER_TURN),
+            events: Events::with_capacity(EVENTS_PER_POLL),
             buffer: vec![b'x'; READ_BYTES.max(2 * write_bytes)],
         })
     }
 
-    /// Never sleeps, since waking up would cost time.
-    pub fn turn(&mut self) -> io::Result<()> {
+    /// Serves the publishers that are ready. The poll never sleeps, since waking up costs time.
+    pub fn poll_once(&mut self) -> io::Result<()> {
         self.poll.poll(&mut self.events, Some(Duration::ZERO))?;
         for publisher in readable(&self.events) {
             let (socket, partial_bytes) = &mut self.publishers[publisher];

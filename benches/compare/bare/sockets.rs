@@ -9,7 +9,7 @@ use mio::{Events, Interest, Poll, Token};
 use smallvec::SmallVec;
 
 pub const READ_BYTES: usize = 256 << 10;
-pub const EVENTS_PER_TURN: usize = 256;
+pub const EVENTS_PER_POLL: usize = 256;
 
 /// Makes the sockets non-blocking and watches them, with their positions as tokens.
 pub fn watch<'a>(
@@ -29,7 +29,7 @@ pub fn watch<'a>(
 }
 
 /// The positions of the sockets that have something to read.
-pub fn readable(events: &Events) -> SmallVec<[usize; EVENTS_PER_TURN]> {
+pub fn readable(events: &Events) -> SmallVec<[usize; EVENTS_PER_POLL]> {
     let events = events.iter().filter(|event| event.is_readable());
     events.map(|event| event.token().0).collect()
 }

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use crate::column::Column;
 use crate::contender::{Contender, Setup};
-use crate::results::{Line, Section};
+use crate::results::{Section, TrialResult};
 use crate::runner::Runner;
 use crate::servers::Server;
 use crate::table;
-use crate::workloads::{self, ALTERNATING, Goal, Load, Metric, Trial, UNPIPELINED, USUAL};
+use crate::workloads::{self, ALTERNATING, Goal, Load, Metric, TYPICAL, Trial, UNPIPELINED};
 
 const OVER_ONE_SHARD: Goal = Goal::AtLeast(0.9);
 const OVER_REDIS: Goal = Goal::AtLeast(1.0);
@@ -46,7 +46,7 @@ const LOADS: [(&str, &str); 11] = [
     ),
     (
         "2 publishers, 12 subscribers, 3 channels, 100 B, pipeline 200",
-        USUAL,
+        TYPICAL,
     ),
     (
         "6 publishers, 40 subscribers, 5,000 channels, 100 B, pipeline 200",
@@ -74,16 +74,18 @@ pub fn contenders<'a>(corecast: &'a Server, redis: &'a Server) -> Contenders<'a>
 }
 
 pub fn measure<'a>(runner: &Runner, contenders: &Contenders<'a>) -> Result<[Section<'a>; 2]> {
-    let lines = LOADS
+    let results = LOADS
         .iter()
         .map(|(name, options)| runner.measure(trial(name, options)?, contenders));
-    let lines = lines.collect::<Result<Vec<_>>>()?;
-    Ok(by_peer(&lines, contenders).map(|(title, lines)| Section {
-        title: format!("At full speed: {title}"),
-        note: "Throughput is in deliveries. Both tables show the same runs of 2 shards.".into(),
-        lines,
-        table: table::ratios,
-    }))
+    let results = results.collect::<Result<Vec<_>>>()?;
+    Ok(
+        by_peer(&results, contenders).map(|(title, results)| Section {
+            title: format!("At full speed: {title}"),
+            note: "Throughput is in deliveries. Both tables show the same runs of 2 shards.".into(),
+            results,
+            table: table::ratios,
+        }),
+    )
 }
 
 /// A load at full speed, with its target against Redis.
@@ -101,13 +103,18 @@ pub fn trial(name: &str, options: &str) -> Result<Trial> {
 }
 
 /// Splits the measurements into those against 1 shard and those against Redis, each with a title.
-pub fn by_peer<'a>(lines: &[Line<'a>], contenders: &Contenders) -> [(String, Vec<Line<'a>>); 2] {
+pub fn by_peer<'a>(
+    results: &[TrialResult<'a>],
+    contenders: &Contenders,
+) -> [(String, Vec<TrialResult<'a>>); 2] {
     let [subject, one_shard, redis] = contenders.each_ref().map(|contender| &contender.name);
     [(one_shard, Some(OVER_ONE_SHARD)), (redis, None)].map(|(peer, goal)| {
-        let pair = |line: &Line<'a>| line.between(subject, peer, goal.unwrap_or(line.trial.goal));
+        let pair = |result: &TrialResult<'a>| {
+            result.between(subject, peer, goal.unwrap_or(result.trial.goal))
+        };
         (
             format!("{subject} against {peer}"),
-            lines.iter().map(pair).collect(),
+            results.iter().map(pair).collect(),
         )
     })
 }

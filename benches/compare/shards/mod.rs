@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use crate::runner::Runner;
-use crate::servers::{Builds, Kind, Roster};
+use crate::servers::{Builds, Inventory, Kind};
 use crate::subcommand::{Output, is_chosen};
 use crate::table;
 
@@ -40,8 +40,8 @@ enum Part {
 }
 
 pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
-    let roster = Roster::require(builds, &[Kind::Corecast, Kind::Redis])?;
-    let (corecast, redis) = (roster.get(Kind::Corecast)?, roster.get(Kind::Redis)?);
+    let inventory = Inventory::require(builds, &[Kind::Corecast, Kind::Redis])?;
+    let (corecast, redis) = (inventory.get(Kind::Corecast)?, inventory.get(Kind::Redis)?);
     let contenders = floods::contenders(corecast, redis);
     let mut sections = Vec::new();
     if is_chosen(&options.parts, Part::Floods) {
@@ -59,6 +59,6 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
             options.seed,
         )?);
     }
-    let page = table::render("Shards on shared CPUs", &sections, &roster, runner);
+    let page = table::render("Shards on shared CPUs", &sections, &inventory, runner);
     Ok(vec![("shards.md", page)])
 }

@@ -7,7 +7,7 @@ use corecast_loadgen::report::text::counted;
 use fastrand::Rng;
 
 use super::floods::{self, Contenders};
-use crate::results::{Line, Section, median};
+use crate::results::{Section, TrialResult, median};
 use crate::runner::Runner;
 use crate::table;
 
@@ -28,19 +28,19 @@ pub fn measure<'a>(
     seed: u64,
 ) -> Result<Vec<Section<'a>>> {
     let mut random = Rng::with_seed(seed);
-    let lines = (0..usize::from(loads)).map(|index| {
+    let results = (0..usize::from(loads)).map(|index| {
         let options = draw_load(&mut random);
         let trial = floods::trial(&format!("Load {}: `{options}`", index + 1), &options)?;
         runner.measure_rounds(trial, contenders, index..index + 1)
     });
-    let lines = lines.collect::<Result<Vec<_>>>()?;
-    let sections = floods::by_peer(&lines, contenders)
+    let results = results.collect::<Result<Vec<_>>>()?;
+    let sections = floods::by_peer(&results, contenders)
         .into_iter()
-        .map(|(title, lines)| {
+        .map(|(title, results)| {
             confirm_misses(
                 runner,
                 format!("Random loads from seed {seed}: {title}"),
-                lines,
+                results,
             )
         });
     sections.collect()
@@ -50,45 +50,45 @@ pub fn measure<'a>(
 fn confirm_misses<'a>(
     runner: &Runner,
     title: String,
-    mut lines: Vec<Line<'a>>,
+    mut results: Vec<TrialResult<'a>>,
 ) -> Result<Section<'a>> {
-    let first_misses = rank(&mut lines);
+    let first_misses = rank(&mut results);
     let repeated = first_misses.min(WORST_LOADS);
-    let (worst, others) = lines.split_at_mut(repeated);
-    for line in worst.iter_mut() {
-        let pair = Vec::from_iter(line.entries.iter().map(|entry| entry.contender.clone()));
-        *line = runner.measure(line.trial.clone(), &pair)?;
+    let (worst, others) = results.split_at_mut(repeated);
+    for result in worst.iter_mut() {
+        let pair = Vec::from_iter(result.entries.iter().map(|entry| entry.contender.clone()));
+        *result = runner.measure(result.trial.clone(), &pair)?;
     }
-    for line in others {
-        line.trial.name += " (one round)";
+    for result in others {
+        result.trial.name += " (one round)";
     }
     let confirmed = rank(worst);
-    let misses = rank(&mut lines);
-    let median = median(lines.iter().filter_map(Line::ratio));
+    let misses = rank(&mut results);
+    let median = median(results.iter().filter_map(TrialResult::ratio));
     let note = format!(
         "- Median ratio over {}: {}.\n\
          - Misses after one round: {first_misses}. Measured again in full: {repeated}, with \
          {confirmed} still missing.\n\
          - Misses in the end: {misses}. A load without a ratio counts as a miss.\n\n\
          These loads are the worst in relation to their targets, as options of `corecast-loadgen`.",
-        counted(lines.len(), "load"),
+        counted(results.len(), "load"),
         table::ratio(median),
     );
     Ok(Section {
         title,
         note,
-        lines,
-        table: |lines| table::ratios(&lines[..lines.len().min(WORST_LOADS)]),
+        results,
+        table: |results| table::ratios(&results[..results.len().min(WORST_LOADS)]),
     })
 }
 
-/// Sorts the lines with the worst first, and returns how many do not meet their target.
-fn rank(lines: &mut [Line]) -> usize {
-    let share = |line: &Line| line.share_of_target().unwrap_or(0.0);
-    lines.sort_by(|a, b| share(a).total_cmp(&share(b)));
-    lines
+/// Sorts the results with the worst first, and returns how many do not meet their target.
+fn rank(results: &mut [TrialResult]) -> usize {
+    let share = |result: &TrialResult| result.share_of_target().unwrap_or(0.0);
+    results.sort_by(|a, b| share(a).total_cmp(&share(b)));
+    results
         .iter()
-        .filter(|line| line.is_met() != Some(true))
+        .filter(|result| result.is_met() != Some(true))
         .count()
 }
 

@@ -5,7 +5,7 @@ use corecast_loadgen::report::text::counted;
 
 use crate::column::Column;
 use crate::contender::{Contender, Setup};
-use crate::results::{Line, Section};
+use crate::results::{Section, TrialResult};
 use crate::runner::Runner;
 use crate::servers::Server;
 use crate::table;
@@ -25,28 +25,28 @@ pub fn measure_fixed_rates<'a>(
     let subjects = TARGETS.map(|(shards, _)| Contender::sharded(corecast, shards));
     let redis = Contender::new(redis, Setup::default());
     let contenders = Vec::from_iter(subjects.iter().chain([&redis]).cloned());
-    let lines = MESSAGES_PER_SECOND.iter().map(|&rate| {
+    let results = MESSAGES_PER_SECOND.iter().map(|&rate| {
         let name = format!("{} a second", counted(rate, "message"));
         runner.measure(trial(name, format!("{LOAD} --rate {rate}")), &contenders)
     });
-    let lines = lines.collect::<Result<Vec<_>>>()?;
+    let results = results.collect::<Result<Vec<_>>>()?;
 
     let mut sections = Vec::new();
     for (subject, (_, goal)) in subjects.iter().zip(TARGETS) {
-        let pairs = lines
+        let pairs = results
             .iter()
-            .map(|line| line.between(&subject.name, &redis.name, goal));
+            .map(|result| result.between(&subject.name, &redis.name, goal));
         let title = |figure| format!("{figure} at fixed rates: {} against Redis", subject.name);
         sections.push(Section {
             title: title("CPU use"),
             note: format!("The server's, in percent of a core. The load is `{LOAD}`."),
-            lines: pairs.clone().map(Line::into_server_cores).collect(),
+            results: pairs.clone().map(TrialResult::into_server_cores).collect(),
             table: table::ratios,
         });
         sections.push(Section {
             title: title("p99 latency"),
             note: "From the same runs. Latency runs from the time that a message was due.".into(),
-            lines: pairs.collect(),
+            results: pairs.collect(),
             table: table::ratios,
         });
     }
@@ -68,10 +68,10 @@ pub fn measure_one_at_a_time<'a>(
         Contender::new(redis, Setup::default()),
     ];
     let trial = trial("One message at a time".into(), ONE_AT_A_TIME.into());
-    let line = runner.measure(trial, &contenders)?;
+    let result = runner.measure(trial, &contenders)?;
     let [subjects @ .., redis] = &contenders;
-    let lines = subjects.iter().map(|subject| {
-        let mut pair = line.between(&subject.name, &redis.name, Goal::AtMost(1.0));
+    let results = subjects.iter().map(|subject| {
+        let mut pair = result.between(&subject.name, &redis.name, Goal::AtMost(1.0));
         // The setup names the row, so that both setups share one column.
         pair.trial.name.clone_from(&subject.name);
         pair.entries[0].contender.name = corecast.kind.name().into();
@@ -80,7 +80,7 @@ pub fn measure_one_at_a_time<'a>(
     Ok(Section {
         title: "p99 latency of one message at a time, against Redis".into(),
         note: format!("The load is `{ONE_AT_A_TIME}`."),
-        lines: lines.collect(),
+        results: results.collect(),
         table: table::ratios,
     })
 }

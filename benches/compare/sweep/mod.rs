@@ -1,4 +1,4 @@
-//! The sweep: every feature beside Redis, and corecast beside itself, with the worst ratio first.
+//! Runs the sweep: every feature beside Redis or a baseline build, with the worst ratio first.
 
 mod rows;
 
@@ -10,9 +10,9 @@ use clap::Args;
 use self::rows::{Row, Work};
 use crate::column::Column;
 use crate::contender::{Contender, Setup};
-use crate::results::{Line, Section};
+use crate::results::{Section, TrialResult};
 use crate::runner::Runner;
-use crate::servers::{Builds, Kind, Roster};
+use crate::servers::{Builds, Inventory, Kind};
 use crate::subcommand::{Output, target_folder};
 use crate::table;
 use crate::workloads::{Goal, Load, Metric, Trial};
@@ -66,7 +66,7 @@ impl Options {
         let load = match row.work {
             Work::Messages(load) => Load::Messages(load.into()),
             Work::MessagesAndChurn(load, family) => Load::MessagesAndChurn(load.into(), family),
-            Work::Chore(chore) => Load::Chore(chore),
+            Work::Operation(operation) => Load::Operation(operation),
             Work::Program(program) => {
                 let installed = target_folder().join("interop/python/bin/python");
                 let executable = program.locate(self.python.as_ref().unwrap_or(&installed));
@@ -77,7 +77,7 @@ impl Options {
         Ok(Trial {
             name: format!("`{}`: {}", row.id, row.name),
             metric: match load {
-                Load::Chore(_) => Metric::OperationsPerSecond,
+                Load::Operation(_) => Metric::OperationsPerSecond,
                 _ => Metric::DeliveriesPerSecond,
             },
             load,
@@ -90,8 +90,8 @@ impl Options {
 pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Output> {
     options.check_filters()?;
     let reference = builds.reference();
-    let roster = Roster::require(builds, &[Kind::Corecast, reference])?;
-    let (corecast, peer) = (roster.get(Kind::Corecast)?, roster.get(reference)?);
+    let inventory = Inventory::require(builds, &[Kind::Corecast, reference])?;
+    let (corecast, peer) = (inventory.get(Kind::Corecast)?, inventory.get(reference)?);
     let column = options.column;
     let mut features = options.trials(rows::against_redis(), column)?;
     let mut rules = options.trials(rows::rules(), column)?;
@@ -107,7 +107,7 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
         Section {
             title: format!("Against {}, in column {column:?}", reference.name()),
             note: note.into(),
-            lines: ranked(runner, features, |setup| {
+            results: ranked(runner, features, |setup| {
                 [corecast, peer].map(|server| Contender::new(server, setup))
             })?,
             table: table::ratios,
@@ -117,7 +117,7 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
                 "A user with channel rules against the default user, in column {column:?}"
             ),
             note: "Each rule is a prefix, and only the last one admits the channels.".into(),
-            lines: ranked(runner, rules, |setup| {
+            results: ranked(runner, rules, |setup| {
                 let without = Setup {
                     channel_rules: 0,
                     ..setup
@@ -131,7 +131,7 @@ pub fn compare(options: &Options, builds: &Builds, runner: &Runner) -> Result<Ou
     ensure!(!sections.is_empty(), "--only and --skip leave no row");
     Ok(vec![(
         "sweep.md",
-        table::render("The sweep", &sections, &roster, runner),
+        table::render("The sweep", &sections, &inventory, runner),
     )])
 }
 
@@ -140,12 +140,12 @@ fn ranked<'a>(
     runner: &Runner,
     trials: Vec<(Trial, Setup<'a>)>,
     pair: impl Fn(Setup<'a>) -> [Contender<'a>; 2],
-) -> Result<Vec<Line<'a>>> {
-    let lines = trials
+) -> Result<Vec<TrialResult<'a>>> {
+    let results = trials
         .into_iter()
         .map(|(trial, setup)| runner.measure(trial, &pair(setup)));
-    let mut lines = lines.collect::<Result<Vec<_>>>()?;
-    let ratio = |line: &Line| line.ratio().unwrap_or(0.0);
-    lines.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
-    Ok(lines)
+    let mut results = results.collect::<Result<Vec<_>>>()?;
+    let ratio = |result: &TrialResult| result.ratio().unwrap_or(0.0);
+    results.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+    Ok(results)
 }

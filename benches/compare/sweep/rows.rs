@@ -1,26 +1,26 @@
-//! The rows of the sweep. Except for `tls-100`, their numbers differ from the headline's, so that
-//! tuning for one table does not flatter the other.
+//! Lists the rows of the sweep. Except for `tls-100`, their numbers differ from the headline's, so
+//! that tuning for one table does not flatter the other.
 
 use self::Work::{Messages, MessagesAndChurn};
-use crate::chores::Chore::{self, ListChannels, ListClients, Storm};
 use crate::contender::Transport::{Tls, Unix};
 use crate::contender::{Setup, Transport};
+use crate::operations::Operation::{self, ListChannels, ListClients, Storm};
 use crate::programs::Program::{self, RedisBenchmark, RedisPy};
-use crate::workloads::{ALTERNATING, UNPIPELINED, USUAL};
+use crate::workloads::{ALTERNATING, TYPICAL, UNPIPELINED};
 
 pub struct Row {
     pub id: &'static str,
     pub name: String,
     pub work: Work,
     pub setup: Setup<'static>,
-    /// The least ratio.
+    /// The lowest ratio that meets the target.
     pub target: f64,
 }
 
 pub enum Work {
     Messages(&'static str),
     MessagesAndChurn(&'static str, &'static str),
-    Chore(Chore),
+    Operation(Operation),
     Program(Program),
 }
 
@@ -29,15 +29,15 @@ pub fn against_redis() -> Vec<Row> {
         batched(
             "resp2",
             "2 publishers, 12 subscribers, 3 channels, 100 B, pipeline 200",
-            Messages(USUAL),
+            Messages(TYPICAL),
         ),
-        batched("resp3", "as `resp2`, in RESP3", Messages(USUAL)).in_resp3(),
-        batched("unix", "as `resp2`, over a Unix socket", Messages(USUAL)).over(Unix),
-        batched("tls", "as `resp2`, over TLS", Messages(USUAL)).over(Tls),
+        batched("resp3", "as `resp2`, in RESP3", Messages(TYPICAL)).in_resp3(),
+        batched("unix", "as `resp2`, over a Unix socket", Messages(TYPICAL)).over(Unix),
+        batched("tls", "as `resp2`, over TLS", Messages(TYPICAL)).over(Tls),
         batched(
             "acl",
             "as `resp2`, for a user with 5 channel rules",
-            Messages(USUAL),
+            Messages(TYPICAL),
         )
         .with_rules(5),
         unbatched(
@@ -133,27 +133,27 @@ pub fn against_redis() -> Vec<Row> {
         batched(
             "churn-channels",
             "as `resp2`, while up to 10,000 channels a second are joined and left",
-            MessagesAndChurn(USUAL, ""),
+            MessagesAndChurn(TYPICAL, ""),
         ),
         batched(
             "churn-patterns",
             "as `churn-channels`, with patterns",
-            MessagesAndChurn(USUAL, "P"),
+            MessagesAndChurn(TYPICAL, "P"),
         ),
         unbatched(
             "reconnects",
             "400 clients at once connect, subscribe and quit",
-            Work::Chore(Storm(400)),
+            Work::Operation(Storm(400)),
         ),
         unbatched(
             "client-list",
             "CLIENT LIST of 5,000 subscribers",
-            Work::Chore(ListClients(5000)),
+            Work::Operation(ListClients(5000)),
         ),
         unbatched(
             "pubsub-channels",
             "PUBSUB CHANNELS of 200,000",
-            Work::Chore(ListChannels(200_000)),
+            Work::Operation(ListChannels(200_000)),
         ),
         batched(
             "redis-benchmark-pipelined",

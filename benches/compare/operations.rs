@@ -1,4 +1,5 @@
-//! Work other than publishing: churn, new connections, queries, and holding subscriptions.
+//! Measures operations other than publishing: churn, new connections, queries, and the memory that
+//! subscriptions take.
 
 use std::fs;
 use std::ops::Range;
@@ -11,21 +12,21 @@ use corecast_loadgen::cpu::CpuMeter;
 
 use crate::client::{ACK_LINES, Client, request};
 use crate::deployment::Deployment;
-use crate::pace::Pace;
 use crate::sample::Sample;
+use crate::timing::Timing;
 
-/// The channels, and the patterns, that another client holds during a timed chore.
-const BACKGROUND: usize = 10_000;
+/// The channels, and the patterns, that another client holds during a timed operation.
+const BACKGROUND_TOPICS: usize = 10_000;
 const SUBSCRIBED_PONG_LINES: usize = 5;
 /// Beside a flood, this many names are joined and left in each period.
 const CHURN_NAMES: usize = 100;
 const CHURN_PERIOD: Duration = Duration::from_millis(10);
 /// Redis trims the buffers of idle clients, and its allocator returns pages, this late.
-const SETTLE: Duration = Duration::from_secs(12);
+const SETTLING_TIME: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Chore {
-    /// Joins and leaves this many names per round trip. The text is `""` or `"P"`.
+pub enum Operation {
+    /// Joins and leaves this many names per round trip. The commands' prefix is `""` or `"P"`.
     Churn(&'static str, usize),
     Connect,
     /// This many clients connect and subscribe at once, and then all leave.
@@ -40,46 +41,46 @@ pub enum Chore {
     HoldSubscriptions(usize),
 }
 
-pub const TIMED: [(&str, Chore); 9] = [
-    ("SUBSCRIBE and UNSUBSCRIBE", Chore::Churn("", 1)),
+pub const TIMED: [(&str, Operation); 9] = [
+    ("SUBSCRIBE and UNSUBSCRIBE", Operation::Churn("", 1)),
     (
         "SUBSCRIBE and UNSUBSCRIBE, pipeline 256",
-        Chore::Churn("", 256),
+        Operation::Churn("", 256),
     ),
-    ("PSUBSCRIBE and PUNSUBSCRIBE", Chore::Churn("P", 1)),
+    ("PSUBSCRIBE and PUNSUBSCRIBE", Operation::Churn("P", 1)),
     (
         "PSUBSCRIBE and PUNSUBSCRIBE, pipeline 256",
-        Chore::Churn("P", 256),
+        Operation::Churn("P", 256),
     ),
-    ("Connect, PING, QUIT", Chore::Connect),
+    ("Connect, PING, QUIT", Operation::Connect),
     (
         "PUBSUB NUMSUB",
-        Chore::Query("PUBSUB NUMSUB held.0000001 held.0000002", 7),
+        Operation::Query("PUBSUB NUMSUB held.0000001 held.0000002", 7),
     ),
-    ("PUBSUB NUMPAT", Chore::Query("PUBSUB NUMPAT", 1)),
+    ("PUBSUB NUMPAT", Operation::Query("PUBSUB NUMPAT", 1)),
     (
         "PUBSUB CHANNELS",
-        Chore::Query("PUBSUB CHANNELS", 1 + 2 * BACKGROUND),
+        Operation::Query("PUBSUB CHANNELS", 1 + 2 * BACKGROUND_TOPICS),
     ),
     (
         "PUBSUB CHANNELS with a glob",
-        Chore::Query("PUBSUB CHANNELS held.*42?", 1 + 2 * 100),
+        Operation::Query("PUBSUB CHANNELS held.*42?", 1 + 2 * 100),
     ),
 ];
 
-impl Chore {
-    /// Gives operations per second, or for the two that hold, resident bytes for each.
-    pub fn run(self, server: &Deployment, pace: Pace) -> Result<Sample> {
+impl Operation {
+    /// Gives operations per second, or for the `Hold` variants, resident bytes for each item held.
+    pub fn run(self, server: &Deployment, timing: Timing) -> Result<Sample> {
         let port = server.port;
-        let mut holder = Client::connect(port)?;
+        let mut background = Client::connect(port)?;
         let mut client = Client::connect(port)?;
         // A server listens before it has finished starting, and that growth is not the clients'.
         let [ping, quit] = ["PING", "QUIT"].map(request);
-        holder.call(&ping, 1)?;
+        background.call(&ping, 1)?;
         client.call(&ping, 1)?;
         let before_bytes = resident_bytes(server)?;
         let bytes_each = |count, subscribers: &mut [Client]| {
-            thread::sleep(SETTLE);
+            thread::sleep(SETTLING_TIME);
             let grown_bytes = resident_bytes(server)? - before_bytes;
             // A server that had dropped its subscribers would look small.
             for subscriber in subscribers {
@@ -90,21 +91,21 @@ impl Chore {
                 ..Sample::default()
             })
         };
-        let mut timed = |operations: usize, round: &mut dyn FnMut() -> Result<()>| {
-            holder.hold("SUBSCRIBE", "", 0..BACKGROUND)?;
-            holder.hold("PSUBSCRIBE", ".*", 0..BACKGROUND)?;
-            pace.time(server.pids(), &[], || round().map(|()| operations as f64))
+        let mut timed = |per_step: usize, step: &mut dyn FnMut() -> Result<()>| {
+            background.subscribe("SUBSCRIBE", "", 0..BACKGROUND_TOPICS)?;
+            background.subscribe("PSUBSCRIBE", ".*", 0..BACKGROUND_TOPICS)?;
+            timing.time(server.pids(), &[], || step().map(|()| per_step as f64))
         };
         match self {
             Self::Churn(family, names) => {
                 let churn = Churn::new(family, names);
-                timed(names, &mut || churn.round(&mut client))
+                timed(names, &mut || churn.join_and_leave(&mut client))
             }
             Self::Connect => timed(1, &mut || {
-                let mut visitor = Client::connect(port)?;
-                visitor.call(&ping, 1)?;
-                visitor.call(&quit, 1)?;
-                visitor.await_close()
+                let mut client = Client::connect(port)?;
+                client.call(&ping, 1)?;
+                client.call(&quit, 1)?;
+                client.await_close()
             }),
             Self::Storm(count) => {
                 let join = |number| request(&format!("SUBSCRIBE storm.{number}"));
@@ -114,12 +115,12 @@ impl Chore {
             Self::ListClients(count) => {
                 let _subscribers = subscribers(port, 0..count)?;
                 let command = request("CLIENT LIST");
-                // Also the holder, the client, and the bulk string's first and last lines.
+                // The answer also lists `background` and `client`, and has two lines of framing.
                 timed(1, &mut || client.call(&command, count + 4))
             }
             Self::ListChannels(count) => {
-                let mut second_holder = Client::connect(port)?;
-                second_holder.hold("SUBSCRIBE", "", BACKGROUND..count)?;
+                let mut subscriber = Client::connect(port)?;
+                subscriber.subscribe("SUBSCRIBE", "", BACKGROUND_TOPICS..count)?;
                 let command = request("PUBSUB CHANNELS");
                 timed(1, &mut || client.call(&command, 1 + 2 * count))
             }
@@ -129,11 +130,11 @@ impl Chore {
             }
             Self::HoldConnections(count) => {
                 // Redis admits 10,000 clients by default.
-                drop((holder, client));
+                drop((background, client));
                 bytes_each(count, &mut subscribers(port, 0..count)?)
             }
             Self::HoldSubscriptions(count) => {
-                client.hold("SUBSCRIBE", "", 0..count)?;
+                client.subscribe("SUBSCRIBE", "", 0..count)?;
                 bytes_each(count, &mut [client])
             }
         }
@@ -156,7 +157,7 @@ pub fn churn_during(
         while flood_end.recv_timeout(due.saturating_duration_since(Instant::now()))
             == Err(RecvTimeoutError::Timeout)
         {
-            churn.round(&mut client)?;
+            churn.join_and_leave(&mut client)?;
             due += CHURN_PERIOD;
         }
         meter.cores().context("cannot read a thread's CPU time")
@@ -171,7 +172,7 @@ pub fn churn_during(
 
 struct Churn {
     names: usize,
-    /// To join, and to leave.
+    /// The requests that join the names, and those that leave them.
     requests: [Vec<u8>; 2],
 }
 
@@ -184,37 +185,37 @@ impl Churn {
         Self { names, requests }
     }
 
-    fn round(&self, client: &mut Client) -> Result<()> {
+    fn join_and_leave(&self, client: &mut Client) -> Result<()> {
         let call = |requests: &Vec<u8>| client.call(requests, self.names * ACK_LINES);
         self.requests.iter().try_for_each(call)
     }
 }
 
-/// No visitor waits for an answer until all have asked.
+/// Connects a client for each join. None waits for an answer until all have sent their request.
 fn storm(port: u16, joins: &[Vec<u8>], quit: &[u8]) -> Result<()> {
-    let mut visitors = Vec::with_capacity(joins.len());
+    let mut clients = Vec::with_capacity(joins.len());
     for join in joins {
-        let mut visitor = Client::connect(port)?;
-        visitor.send(join)?;
-        visitors.push(visitor);
+        let mut client = Client::connect(port)?;
+        client.send(join)?;
+        clients.push(client);
     }
-    visitors
+    clients
         .iter_mut()
-        .try_for_each(|visitor| visitor.expect(ACK_LINES))?;
-    visitors
+        .try_for_each(|client| client.expect(ACK_LINES))?;
+    clients
         .iter_mut()
-        .try_for_each(|visitor| visitor.send(quit))?;
-    visitors.into_iter().try_for_each(|mut visitor| {
-        visitor.expect(1)?;
-        visitor.await_close()
+        .try_for_each(|client| client.send(quit))?;
+    clients.into_iter().try_for_each(|mut client| {
+        client.expect(1)?;
+        client.await_close()
     })
 }
 
-/// Each holds the channel of its number.
+/// Connects subscribers, each to the channel of its number.
 fn subscribers(port: u16, numbers: Range<usize>) -> Result<Vec<Client>> {
     let subscriber = |number| {
         let mut subscriber = Client::connect(port)?;
-        subscriber.hold("SUBSCRIBE", "", number..number + 1)?;
+        subscriber.subscribe("SUBSCRIBE", "", number..number + 1)?;
         Ok(subscriber)
     };
     numbers.map(subscriber).collect()
