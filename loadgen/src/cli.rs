@@ -1,4 +1,4 @@
-//! The command line: parses it, shows progress, writes the outputs and chooses the exit status.
+//! Parses the command line, shows progress, writes the outputs and chooses the exit status.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -122,7 +122,7 @@ impl Outputs {
         [&self.json, &self.hgrm, &self.svg].into_iter().flatten()
     }
 
-    /// Finds before a long run what would waste it afterwards.
+    /// Rejects outputs that cannot be written, before a long run is wasted on them.
     fn check(&self, workload: &Workload) -> Result<()> {
         ensure!(
             workload.payload_bytes >= STAMP_BYTES || (self.hgrm.is_none() && self.svg.is_none()),

@@ -1,8 +1,9 @@
 //! A Pub/Sub load generator for RESP servers and NATS that checks every delivery.
 //!
-//! [`run`] puts a [`Workload`] on a [`Target`] and returns a [`Report`]. The modules read in that
-//! order: `options` and `topology` say what to send, `protocol` spells it, `engine` sends, receives
-//! and checks it, and `report` presents the result.
+//! [`run`] puts a [`Workload`] on a [`Target`] and returns a [`Report`]. Each module imports
+//! only those before it: `cpu` measures CPU use, `stamp` and `protocol` encode messages, `options`
+//! and `topology` say what to send, `report` presents a result, `engine` sends, receives and
+//! checks, and `cli` is the command.
 
 pub mod cli;
 pub mod cpu;

@@ -1,4 +1,4 @@
-//! What a run is asked to do. The field comments are the command's `--help`.
+//! Defines and parses what a run is asked to do. The field comments are the command's `--help`.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -78,7 +78,7 @@ impl Target {
         }
     }
 
-    /// At least one.
+    /// Where the subscribers connect. The list is never empty.
     pub(crate) fn subscriber_endpoints(&self) -> Vec<Endpoint> {
         match &self.subscriber_addresses[..] {
             [] => vec![self.endpoint()],

@@ -1,4 +1,4 @@
-//! The first bytes of every payload: which message it is, and when it was sent.
+//! Encodes the *stamp*, which starts every payload: which message it is, and when it was sent.
 
 pub const STAMP_BYTES: usize = 16;
 
@@ -8,7 +8,7 @@ pub struct Stamp {
     pub stream: u32,
     /// The low bits of the message's position in its stream.
     pub sequence: u32,
-    /// On the run's clock. At a fixed rate, the time at which the message was due.
+    /// When the message was sent, on the run's clock. At a fixed rate, when it was due.
     pub sent_ns: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Who hears what, and what the channels are called.
+//! Assigns channels and patterns to subscribers, and names them.
 //!
 //! A *topic* is what a subscriber subscribes to: a channel, or a pattern. Topics and subscribers
 //! are each dealt round-robin into *audiences*, and a subscriber holds all of its audience's topics
@@ -34,7 +34,7 @@ pub struct Topology {
 
 pub struct Mix {
     pub fanout: usize,
-    /// For each subscriber, in ascending order.
+    /// Each subscriber's audiences, in ascending order.
     audiences: Vec<Vec<usize>>,
 }
 
@@ -114,7 +114,7 @@ impl Topology {
         channel % self.topics % self.audiences
     }
 
-    /// In ascending order.
+    /// The audiences that a subscriber belongs to, in ascending order.
     pub fn audiences_of_subscriber(&self, subscriber: usize) -> Vec<usize> {
         match &self.mix {
             Some(mix) => mix.audiences[subscriber].clone(),
@@ -134,7 +134,7 @@ impl Topology {
         (audience * self.publishers + publisher) as u32
     }
 
-    /// In ascending order.
+    /// The streams that a subscriber receives, in ascending order.
     pub fn streams_of_subscriber(&self, subscriber: usize) -> Vec<u32> {
         let audiences = self.audiences_of_subscriber(subscriber).into_iter();
         audiences
@@ -155,7 +155,7 @@ impl Topology {
 
     /// All names have the same length, so all frames do.
     pub fn channel_name(&self, channel: usize) -> String {
-        self.spell_channel(channel % self.topics, channel / self.topics)
+        self.format_channel(channel % self.topics, channel / self.topics)
     }
 
     /// Two subscriptions, each with a channel that it matches, that differ in every digit.
@@ -165,7 +165,7 @@ impl Topology {
         [[0; 3], last].map(|[topic, leaf, subscriber]| {
             (
                 self.subscription(topic, subscriber),
-                self.spell_channel(topic, leaf),
+                self.format_channel(topic, leaf),
             )
         })
     }
@@ -173,7 +173,7 @@ impl Topology {
     fn subscription(&self, topic: usize, subscriber: usize) -> Subscription {
         let id = padded(topic, self.topics);
         let wildcard = match self.kind {
-            // The class holds every digit already, so the subscriber's change only the spelling.
+            // The class holds every digit already, so the subscriber's digits change no match.
             TopicKind::Pattern if self.has_overlap => {
                 format!(".[0-9{}]*", padded(subscriber, self.subscribers))
             }
@@ -187,7 +187,7 @@ impl Topology {
         }
     }
 
-    fn spell_channel(&self, topic: usize, leaf: usize) -> String {
+    fn format_channel(&self, topic: usize, leaf: usize) -> String {
         let stem = format!("{}.{}", self.prefix, padded(topic, self.topics));
         if self.kind == TopicKind::Pattern {
             format!("{stem}.{}", padded(leaf, self.leaves()))

@@ -1,4 +1,4 @@
-//! The table from which publishers draw channels, made once so that a draw formats nothing.
+//! Draws channels for the publishers, from a table made once so that a draw formats nothing.
 
 use anyhow::Result;
 use rand::rngs::SmallRng;

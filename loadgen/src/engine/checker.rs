@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::report::Faults;
 use crate::stamp::Stamp;
 
-/// In place of a position, for a stream between the subscriber's own that is not one of them.
+/// Marks an entry of `next` whose stream the subscriber should not receive.
 const FOREIGN: u64 = u64::MAX;
 
 pub struct Checker {
@@ -16,7 +16,7 @@ pub struct Checker {
     next: Box<[u64]>,
     /// The positions that were skipped and have not turned up: (slot in `next`, start) to end.
     gaps: BTreeMap<(usize, u64), u64>,
-    /// Distinct messages of this subscriber's own.
+    /// The number of distinct messages that arrived and were meant for this subscriber.
     received: u64,
     /// `lost` is the total length of the gaps.
     faults: Faults,
@@ -50,7 +50,7 @@ impl Checker {
                 self.received += 1;
                 true
             }
-            _ => self.check_out_of_turn(slot, stamp.sequence),
+            _ => self.check_out_of_sequence(slot, stamp.sequence),
         }
     }
 
@@ -83,7 +83,7 @@ impl Checker {
     }
 
     #[cold]
-    fn check_out_of_turn(&mut self, slot: usize, sequence: u32) -> bool {
+    fn check_out_of_sequence(&mut self, slot: usize, sequence: u32) -> bool {
         // The stamp holds 32 bits of the position: take the nearest position that has them.
         let located = self
             .next

@@ -1,4 +1,4 @@
-//! The run's clock, and an alarm that wakes a poll far more precisely than its timeout can.
+//! Keeps the run's time, and has a timer that wakes a poll more precisely than its timeout can.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
@@ -37,30 +37,30 @@ pub fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos() as u64
 }
 
-pub struct Alarm {
-    timer: TimerFd,
+pub struct Timer {
+    timerfd: TimerFd,
     set_for_ns: Option<u64>,
 }
 
-impl Alarm {
+impl Timer {
     pub fn new(registry: &Registry, token: Token) -> io::Result<Self> {
         let flags = TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC;
-        let timer = TimerFd::new(timerfd::ClockId::CLOCK_MONOTONIC, flags)?;
-        let descriptor = timer.as_fd().as_raw_fd();
+        let timerfd = TimerFd::new(timerfd::ClockId::CLOCK_MONOTONIC, flags)?;
+        let descriptor = timerfd.as_fd().as_raw_fd();
         registry.register(&mut SourceFd(&descriptor), token, Interest::READABLE)?;
         Ok(Self {
-            timer,
+            timerfd,
             set_for_ns: None,
         })
     }
 
-    /// Costs a system call only when the time changes. Setting a timerfd clears it, so it is never
-    /// read.
+    /// Arms the timer, with a system call only when the time changes. Setting a timerfd clears it,
+    /// so it is never read.
     pub fn set(&mut self, clock: Clock, at_ns: u64) -> io::Result<()> {
         if self.set_for_ns.replace(at_ns) != Some(at_ns) {
             let at = Duration::from_nanos(clock.origin_ns + at_ns);
             let absolute = TimerSetTimeFlags::TFD_TIMER_ABSTIME;
-            self.timer.set(Expiration::OneShot(at.into()), absolute)?;
+            self.timerfd.set(Expiration::OneShot(at.into()), absolute)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! One socket: a blocking handshake, then non-blocking reads and writes with no wasted calls.
+//! Drives one connection: a blocking handshake, then non-blocking I/O with no wasted calls.
 
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsRawFd;
@@ -8,23 +8,23 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
-use super::stream::{HANDSHAKE_TIMEOUT, Route, Stream};
 use super::tls::RECORD_BYTES;
+use super::transport::{HANDSHAKE_TIMEOUT, ResolvedEndpoint, Transport};
 use crate::options::{Endpoint, Target};
 use crate::protocol::{Protocol, ProtocolError, Request, Subscription};
 
-/// Large enough to make a call's cost negligible, small enough to stay in a core's own cache.
+/// The buffer is large enough to amortise a system call, and small enough for a core's own cache.
 pub const RECEIVE_BUFFER_BYTES: usize = 256 * 1024;
 /// Payloads are skipped as they arrive, so anything longer than this is not a frame.
 const MAX_PARTIAL_BYTES: usize = RECEIVE_BUFFER_BYTES / 4;
-/// After this many full reads, other connections get a turn.
-const MAX_READS_PER_TURN: usize = 8;
-/// Few enough that neither side's socket buffer fills while the other is still writing.
+/// After this many full reads, the worker moves on to its other connections.
+const MAX_READS_PER_EVENT: usize = 8;
+/// Requests stay small, so that neither side's socket buffer fills while the other is writing.
 const SUBSCRIPTIONS_PER_REQUEST: usize = 500;
 
 /// Why a connection is of no further use.
 #[derive(Debug, thiserror::Error)]
-pub enum Hangup {
+pub enum Disconnect {
     #[error("the server closed the connection")]
     Closed,
     #[error(transparent)]
@@ -33,7 +33,7 @@ pub enum Hangup {
     Protocol(#[from] ProtocolError),
 }
 
-impl From<io::Error> for Hangup {
+impl From<io::Error> for Disconnect {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::UnexpectedEof => Self::Closed,
@@ -46,20 +46,20 @@ impl From<io::Error> for Hangup {
 pub struct Dialer<'a> {
     target: &'a Target,
     endpoint: Endpoint,
-    route: Route,
+    resolved: ResolvedEndpoint,
 }
 
 impl<'a> Dialer<'a> {
     pub fn new(target: &'a Target, endpoint: Endpoint) -> Result<Self> {
-        let route = Route::new(&endpoint, &target.tls)?;
+        let resolved = ResolvedEndpoint::new(&endpoint, &target.tls)?;
         Ok(Self {
             target,
             endpoint,
-            route,
+            resolved,
         })
     }
 
-    /// Returns once the server has confirmed the greeting and every subscription.
+    /// Returns once the server has confirmed the handshake and every subscription.
     pub fn open(
         &mut self,
         subscriptions: impl IntoIterator<Item = Subscription>,
@@ -72,38 +72,38 @@ impl<'a> Dialer<'a> {
         &mut self,
         subscriptions: impl Iterator<Item = Subscription>,
     ) -> Result<Connection> {
-        let mut stream = self.route.open()?;
+        let mut transport = self.resolved.open()?;
         let target = self.target;
         let protocol = target.protocol;
         let mut partial = Vec::new();
-        let mut ask = |request| exchange(&mut stream, protocol, request, &mut partial);
-        ask(protocol.greeting(target.user.as_deref(), target.password.as_deref()))?;
+        let mut ask = |request| exchange(&mut transport, protocol, request, &mut partial);
+        ask(protocol.handshake(target.user.as_deref(), target.password.as_deref()))?;
         for some in Vec::from_iter(subscriptions).chunks(SUBSCRIPTIONS_PER_REQUEST) {
             ask(protocol.subscribe(some))?;
         }
 
-        stream.socket.set_nonblocking(true)?;
+        transport.socket.set_nonblocking(true)?;
         partial.shrink_to_fit();
-        Ok(Connection { stream, partial })
+        Ok(Connection { transport, partial })
     }
 }
 
 fn exchange(
-    stream: &mut Stream,
+    transport: &mut Transport,
     protocol: Protocol,
     request: Request,
     input: &mut Vec<u8>,
 ) -> Result<()> {
-    stream.write_all(&request.bytes)?;
+    transport.write_all(&request.bytes)?;
     let mut buffer = [0; 2 * RECORD_BYTES];
     let mut answers = 0;
     while answers < request.answers {
-        match stream.read(&mut buffer) {
+        match transport.read(&mut buffer) {
             Ok(received) => input.extend(&buffer[..received.length]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 bail!("no answer within {HANDSHAKE_TIMEOUT:?}")
             }
-            Err(error) => bail!(Hangup::from(error)),
+            Err(error) => bail!(Disconnect::from(error)),
         }
         let replies = match protocol.parse_replies(input) {
             Err(error @ ProtocolError::Unexpected(_)) => {
@@ -112,7 +112,7 @@ fn exchange(
             parsed => parsed?,
         };
         if replies.pinged {
-            stream.write_all(protocol.pong())?;
+            transport.write_all(protocol.pong())?;
         }
         answers += replies.answers;
         input.drain(..replies.length);
@@ -129,17 +129,17 @@ fn check_partial(partial: &[u8]) -> Result<(), ProtocolError> {
 }
 
 pub struct Connection {
-    stream: Stream,
+    transport: Transport,
     /// The start of a frame that the last read cut short.
     partial: Vec<u8>,
 }
 
 impl Connection {
-    /// Registers once for good: being edge-triggered, an idle interest in writing costs nothing.
+    /// The interest never changes: the poll is edge-triggered, so an idle `WRITABLE` costs nothing.
     const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
     pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        let descriptor = self.stream.socket.as_raw_fd();
+        let descriptor = self.transport.socket.as_raw_fd();
         registry.register(&mut SourceFd(&descriptor), token, Self::INTEREST)
     }
 
@@ -151,14 +151,14 @@ impl Connection {
         registry: &Registry,
         buffer: &mut [u8],
         mut consume: impl FnMut(&[u8]) -> Result<usize, ProtocolError>,
-    ) -> Result<(), Hangup> {
+    ) -> Result<(), Disconnect> {
         let is_ending = event.is_read_closed() || event.is_error();
         if !event.is_readable() && !is_ending {
             return Ok(());
         }
-        for _ in 0..MAX_READS_PER_TURN {
+        for _ in 0..MAX_READS_PER_EVENT {
             let kept = self.partial.len();
-            let received = match self.stream.read(&mut buffer[kept..]) {
+            let received = match self.transport.read(&mut buffer[kept..]) {
                 Ok(received) => received,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) => return Err(error.into()),
@@ -175,13 +175,13 @@ impl Connection {
             }
         }
         // Registering again raises a new event for what is left.
-        let descriptor = self.stream.socket.as_raw_fd();
+        let descriptor = self.transport.socket.as_raw_fd();
         Ok(registry.reregister(&mut SourceFd(&descriptor), event.token(), Self::INTEREST)?)
     }
 
     /// Writes once and returns how much was taken. If that is not all, an event will follow.
-    pub fn send(&mut self, bytes: &[u8]) -> Result<usize, Hangup> {
-        match self.stream.write(bytes) {
+    pub fn send(&mut self, bytes: &[u8]) -> Result<usize, Disconnect> {
+        match self.transport.write(bytes) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
             outcome => Ok(outcome?),
         }

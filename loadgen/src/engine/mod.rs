@@ -8,7 +8,7 @@
 //!      '------- shared: clock, counts,    window                               |
 //!               halt, finish                 ^                                 |
 //!                             recorder <- receivers <- subscriber <- connection
-//!                                                     (shape, checker)
+//!                                                     (template, checker)
 //! ```
 
 mod channels;
@@ -21,15 +21,15 @@ mod receivers;
 mod recorder;
 mod schedule;
 mod senders;
-mod shape;
 mod shared;
 mod socket;
-mod stream;
 mod subscriber;
+mod summary;
 mod supervisor;
-mod tally;
+mod template;
 mod tls;
 mod traffic;
+mod transport;
 mod window;
 mod worker;
 
@@ -90,7 +90,7 @@ pub fn run(
             .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
         (outcomes.collect::<Result<Vec<_>>>(), server_cores)
     });
-    Ok(tally::report(
+    Ok(summary::report(
         target,
         &plan,
         shared,
@@ -117,11 +117,11 @@ fn connect<'a>(target: &Target, plan: &'a Plan) -> Result<Vec<Worker<'a>>> {
     let subscriber_dialers = target.subscriber_endpoints().into_iter();
     let subscriber_dialers = subscriber_dialers.map(|endpoint| Dialer::new(target, endpoint));
     let mut subscriber_dialers = subscriber_dialers.collect::<Result<Vec<_>>>()?;
-    let mut hands = Vec::from_iter((0..plan.workers).map(|_| (Vec::new(), Vec::new())));
+    let mut assignments = Vec::from_iter((0..plan.workers).map(|_| (Vec::new(), Vec::new())));
     for id in 0..topology.subscribers {
         let server = id % subscriber_dialers.len();
         let dialer = &mut subscriber_dialers[server];
-        let (_, receivers) = &mut hands[plan.worker_of_subscriber(id)];
+        let (_, receivers) = &mut assignments[plan.worker_of_subscriber(id)];
         receivers.push(Receiver {
             id,
             subscriber: Subscriber::new(Checker::new(&topology.streams_of_subscriber(id))),
@@ -129,10 +129,10 @@ fn connect<'a>(target: &Target, plan: &'a Plan) -> Result<Vec<Worker<'a>>> {
         });
     }
     for id in 0..topology.publishers {
-        let (senders, _) = &mut hands[plan.worker_of_publisher(id)];
+        let (senders, _) = &mut assignments[plan.worker_of_publisher(id)];
         senders.push(Sender::new(Publisher::new(id, plan), dialer.open([])?));
     }
-    let workers = hands.into_iter().enumerate();
+    let workers = assignments.into_iter().enumerate();
     workers
         .map(|(id, (senders, receivers))| Ok(Worker::new(id, plan, senders, receivers)?))
         .collect()

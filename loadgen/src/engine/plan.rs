@@ -1,11 +1,11 @@
-//! Everything about a run that is fixed before it starts, and that all threads read.
+//! Works out everything about a run that is fixed before it starts. All threads read the result.
 
 use anyhow::{Result, ensure};
 
 use super::channels::Channels;
 use super::clock::nanoseconds;
 use super::schedule::Schedule;
-use super::shape::Shape;
+use super::template::FrameTemplate;
 use crate::options::Workload;
 use crate::protocol::Protocol;
 use crate::report::Checking;
@@ -17,9 +17,9 @@ pub struct Plan {
     pub workload: Workload,
     pub topology: Topology,
     pub channels: Channels,
-    pub shape: Shape,
+    pub template: FrameTemplate,
     pub checking: Checking,
-    /// As asked for, but no more than there are connections.
+    /// The number of threads: as asked for, but no more than there are connections.
     pub workers: usize,
     pub warmup_end_ns: u64,
     pub end_ns: u64,
@@ -42,7 +42,7 @@ impl Plan {
             protocol,
             workload: workload.clone(),
             channels: Channels::new(&topology, workload.zipf)?,
-            shape: Shape::new(protocol, &topology, workload.payload_bytes),
+            template: FrameTemplate::new(protocol, &topology, workload.payload_bytes),
             topology,
             checking: if workload.payload_bytes < STAMP_BYTES {
                 Checking::CountOnly

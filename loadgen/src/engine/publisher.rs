@@ -1,4 +1,4 @@
-//! A publisher's side of the conversation: stamped publishes out, answers in. No sockets.
+//! Encodes one publisher's stamped publishes, and counts the answers to them. No sockets.
 //!
 //! The outbox is encoded once. A batch patches names and stamps into its *last* frames, so that
 //! whatever must follow a batch is already in place and the whole is one plain write:
@@ -48,9 +48,9 @@ struct OpenBatch {
 
 struct Layout {
     frame_bytes: usize,
-    /// Within a frame.
+    /// Where the channel's name lies within a frame.
     name: Range<usize>,
-    /// Within a frame.
+    /// Where the payload lies within a frame.
     payload: Range<usize>,
     batch_frames: usize,
     frames_end: usize,
@@ -99,7 +99,7 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    /// The size of the largest batch that it can take now.
+    /// The size of the largest batch that the publisher can take now.
     pub fn room(&self) -> usize {
         if self.unwritten.is_empty() {
             let pipeline_room = self.plan.workload.pipeline - self.unanswered;
@@ -167,7 +167,7 @@ impl<'a> Publisher<'a> {
         Ok(())
     }
 
-    /// Returns how many bytes it used. The rest must be offered again, with more.
+    /// Reads answers, and returns the bytes used. The rest must be offered again, with more.
     pub fn handle_input(&mut self, input: &[u8]) -> Result<usize, ProtocolError> {
         let replies = self.plan.protocol.parse_replies(input)?;
         let answered = match &mut self.open_batches {

@@ -1,19 +1,19 @@
-//! A worker's subscribers: moves their bytes and tells the window how far each has come.
+//! Moves the bytes of a worker's subscribers, and tells the window how far each has come.
 
 use mio::Registry;
 use mio::event::Event;
 
-use super::connection::{Connection, Hangup};
+use super::connection::{Connection, Disconnect};
 use super::plan::Plan;
 use super::recorder::Recorder;
-use super::shape::Shape;
 use super::shared::Shared;
 use super::subscriber::Subscriber;
+use super::template::FrameTemplate;
 
 pub struct Receiver {
     pub id: usize,
     pub subscriber: Subscriber,
-    /// `None` after a disconnect.
+    /// The connection, or `None` after a disconnect.
     pub connection: Option<Connection>,
 }
 
@@ -21,7 +21,7 @@ pub struct Receivers<'a> {
     pub all: Vec<Receiver>,
     pub delivered: u64,
     pub latency: Recorder,
-    shape: &'a Shape,
+    template: &'a FrameTemplate,
 }
 
 impl<'a> Receivers<'a> {
@@ -30,7 +30,7 @@ impl<'a> Receivers<'a> {
             all,
             delivered: 0,
             latency: Recorder::new(plan.warmup_end_ns),
-            shape: &plan.shape,
+            template: &plan.template,
         }
     }
 
@@ -51,16 +51,16 @@ impl<'a> Receivers<'a> {
         let outcome = connection
             .receive(event, registry, buffer, |input| {
                 let now_ns = shared.clock.now_ns();
-                subscriber.handle_input(input, now_ns, self.shape, &mut self.latency)
+                subscriber.handle_input(input, now_ns, self.template, &mut self.latency)
             })
-            .and_then(|()| answer_ping(subscriber, connection, self.shape));
+            .and_then(|()| answer_ping(subscriber, connection, self.template));
         self.delivered += subscriber.checker.received() - received_before;
         let passed = subscriber.checker.passed();
         shared.window.advance(receiver.id, passed);
-        if let Err(hangup) = outcome {
+        if let Err(disconnect) = outcome {
             receiver.connection = None;
             shared.count_closed_subscriber();
-            shared.halt(format!("subscriber {}: {hangup}", receiver.id));
+            shared.halt(format!("subscriber {}: {disconnect}", receiver.id));
         }
     }
 }
@@ -69,10 +69,10 @@ impl<'a> Receivers<'a> {
 fn answer_ping(
     subscriber: &mut Subscriber,
     connection: &mut Connection,
-    shape: &Shape,
-) -> Result<(), Hangup> {
+    template: &FrameTemplate,
+) -> Result<(), Disconnect> {
     if std::mem::take(&mut subscriber.pinged) {
-        connection.send(shape.protocol.pong())?;
+        connection.send(template.protocol.pong())?;
     }
     Ok(())
 }

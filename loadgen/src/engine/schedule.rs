@@ -1,5 +1,5 @@
-//! When each message is due at a fixed rate. The times never depend on the server, so a message
-//! that is held up carries its wait into its latency.
+//! Says when each message is due at a fixed rate. The times never depend on the server, so a
+//! message that is held up carries its wait into its latency.
 
 /// Messages that fall due within this time go out together. Without it, a high rate would spend
 /// both sides' cores on writes of a message or two.
@@ -30,7 +30,7 @@ impl Schedule {
     pub fn due(&mut self, now_ns: u64) -> usize {
         if now_ns >= self.next_release_ns() {
             let elapsed = ((now_ns as f64 - self.first_ns) / self.interval_ns) as u64;
-            // Rounding must not release nothing, or the alarm would be set for the past for ever.
+            // Rounding must not release nothing, or the timer would be set for the past for ever.
             self.released = (elapsed.max(self.released) + 1).min(self.total);
             self.next_tick_ns = now_ns + TICK_NS;
         }

@@ -1,12 +1,12 @@
-//! A worker's publishers: decides who sends how much and when, within the pipeline, the window and
-//! the schedule, and moves their bytes.
+//! Decides which of a worker's publishers sends how much and when, within the pipeline, the window
+//! and the schedule, and moves their bytes.
 
 use std::collections::VecDeque;
 
 use mio::Registry;
 use mio::event::Event;
 
-use super::connection::{Connection, Hangup};
+use super::connection::{Connection, Disconnect};
 use super::plan::Plan;
 use super::publisher::Publisher;
 use super::recorder::Recorder;
@@ -15,7 +15,7 @@ use super::shared::Shared;
 
 pub struct Sender<'a> {
     pub publisher: Publisher<'a>,
-    /// `None` after a disconnect.
+    /// The connection, or `None` after a disconnect.
     pub connection: Option<Connection>,
     is_queued: bool,
 }
@@ -33,13 +33,13 @@ impl<'a> Sender<'a> {
     fn attempt(
         &mut self,
         shared: &Shared,
-        step: impl FnOnce(&mut Publisher, &mut Connection) -> Result<(), Hangup>,
+        step: impl FnOnce(&mut Publisher, &mut Connection) -> Result<(), Disconnect>,
     ) {
         if let Some(connection) = &mut self.connection
-            && let Err(hangup) = step(&mut self.publisher, connection)
+            && let Err(disconnect) = step(&mut self.publisher, connection)
         {
             self.connection = None;
-            shared.halt(format!("publisher {}: {hangup}", self.publisher.id));
+            shared.halt(format!("publisher {}: {disconnect}", self.publisher.id));
         }
     }
 }
@@ -51,7 +51,7 @@ pub struct Senders<'a> {
     pub send_lag: Recorder,
     schedule: Option<Schedule>,
     worker: usize,
-    /// Those that may have room, in the order of their turns.
+    /// The senders that may have room, in round-robin order.
     queue: VecDeque<usize>,
     is_stopped: bool,
 }

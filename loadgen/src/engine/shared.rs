@@ -1,4 +1,4 @@
-//! What the workers and the supervisor tell each other while a run is under way.
+//! Holds what the workers and the supervisor tell each other while a run is under way.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,18 +13,18 @@ use super::window::Window;
 pub struct Shared {
     pub clock: Clock,
     pub window: Window,
-    posts: Vec<Post>,
+    slots: Vec<WorkerSlot>,
     /// Why publishing ended early.
     halt_reason: OnceLock<String>,
     finished: AtomicBool,
     publishing_workers: AtomicUsize,
-    deliveries_owed: AtomicU64,
+    expected_deliveries: AtomicU64,
     open_subscribers: AtomicUsize,
 }
 
 /// One worker's part, on cache lines of its own.
 #[repr(align(128))]
-struct Post {
+struct WorkerSlot {
     waker: Waker,
     delivered: AtomicU64,
 }
@@ -33,29 +33,29 @@ impl Shared {
     /// Starts the run's clock.
     pub fn new(plan: &Plan, wakers: Vec<Waker>) -> Self {
         let (topology, limit) = (&plan.topology, plan.workload.window_messages());
-        let post = |waker| Post {
+        let slot = |waker| WorkerSlot {
             waker,
             delivered: AtomicU64::new(0),
         };
         Self {
             window: Window::new(limit, topology),
-            posts: wakers.into_iter().map(post).collect(),
+            slots: wakers.into_iter().map(slot).collect(),
             halt_reason: OnceLock::new(),
             finished: AtomicBool::new(false),
             publishing_workers: AtomicUsize::new(plan.workers),
-            deliveries_owed: AtomicU64::new(0),
+            expected_deliveries: AtomicU64::new(0),
             open_subscribers: AtomicUsize::new(topology.subscribers),
             clock: Clock::start(),
         }
     }
 
     pub fn wake(&self, worker: usize) {
-        let woken = self.posts[worker].waker.wake();
+        let woken = self.slots[worker].waker.wake();
         woken.expect("an open eventfd can be written");
     }
 
     pub fn wake_all(&self) {
-        (0..self.posts.len()).for_each(|worker| self.wake(worker));
+        (0..self.slots.len()).for_each(|worker| self.wake(worker));
     }
 
     /// Ends publishing everywhere. The first reason is kept.
@@ -71,7 +71,7 @@ impl Shared {
 
     /// Tells the workers to return.
     pub fn finish(&self) {
-        // The wake-up's system call makes this visible.
+        // The wake-up's system call makes this store visible.
         self.finished.store(true, Relaxed);
         self.wake_all();
     }
@@ -81,24 +81,25 @@ impl Shared {
     }
 
     pub fn set_delivered(&self, worker: usize, delivered: u64) {
-        self.posts[worker].delivered.store(delivered, Relaxed);
+        self.slots[worker].delivered.store(delivered, Relaxed);
     }
 
     pub fn delivered(&self) -> u64 {
-        let counts = self.posts.iter().map(|post| post.delivered.load(Relaxed));
+        let counts = self.slots.iter().map(|slot| slot.delivered.load(Relaxed));
         counts.sum()
     }
 
-    /// Called once by each worker, with the deliveries that its publishes call for.
-    pub fn end_publishing(&self, deliveries_owed: u64) {
-        self.deliveries_owed.fetch_add(deliveries_owed, Relaxed);
+    /// Each worker calls this once, with the deliveries that its publishes should cause.
+    pub fn end_publishing(&self, expected_deliveries: u64) {
+        self.expected_deliveries
+            .fetch_add(expected_deliveries, Relaxed);
         // Releases the addition above to whoever sees this count reach zero.
         self.publishing_workers.fetch_sub(1, Release);
     }
 
     /// The deliveries that the whole run calls for, once every worker has stopped publishing.
-    pub fn deliveries_owed(&self) -> Option<u64> {
-        (self.publishing_workers.load(Acquire) == 0).then(|| self.deliveries_owed.load(Relaxed))
+    pub fn expected_deliveries(&self) -> Option<u64> {
+        (self.publishing_workers.load(Acquire) == 0).then(|| self.expected_deliveries.load(Relaxed))
     }
 
     pub fn count_closed_subscriber(&self) {

@@ -6,13 +6,13 @@ use socket2::Socket;
 
 /// The outcome of one read from a socket that has not ended.
 pub struct Received {
-    /// Zero if only part of a TLS record came.
+    /// The bytes read, or zero if only part of a TLS record came.
     pub length: usize,
     pub is_drained: bool,
 }
 
 impl Received {
-    /// The socket's end is an `UnexpectedEof`.
+    /// Reads once. A socket that has ended gives an `UnexpectedEof`.
     pub fn read(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<Self> {
         match socket.read(buffer)? {
             0 => Err(ErrorKind::UnexpectedEof.into()),

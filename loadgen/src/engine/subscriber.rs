@@ -1,11 +1,11 @@
-//! A subscriber's side of the conversation: bytes in, checked and timed deliveries out. No sockets.
+//! Parses one subscriber's input, and checks and times its deliveries. No sockets.
 //!
-//! Frames of the expected shape take the fast path. Anything else, including a frame that a read
+//! Frames that match the template take the fast path. Anything else, including a frame that a read
 //! cut short, goes to the general parser. Payloads are skipped as they arrive, never gathered.
 
 use super::checker::Checker;
 use super::recorder::Recorder;
-use super::shape::Shape;
+use super::template::FrameTemplate;
 use crate::protocol::{CRLF, Frame, ProtocolError};
 use crate::stamp::{STAMP_BYTES, Stamp};
 
@@ -13,11 +13,11 @@ pub struct Subscriber {
     pub checker: Checker,
     /// The server has pinged and awaits a pong.
     pub pinged: bool,
-    arriving: Option<Arriving>,
+    partial: Option<PartialDelivery>,
 }
 
 /// A delivery whose head has been read, but not its end.
-struct Arriving {
+struct PartialDelivery {
     stamp: Option<Stamp>,
     payload_bytes: usize,
     unread_bytes: usize,
@@ -28,25 +28,25 @@ impl Subscriber {
         Self {
             checker,
             pinged: false,
-            arriving: None,
+            partial: None,
         }
     }
 
-    /// Returns how many bytes it used. The rest must be offered again, with more.
+    /// Reads deliveries, and returns the bytes used. The rest must be offered again, with more.
     pub fn handle_input(
         &mut self,
         input: &[u8],
         now_ns: u64,
-        shape: &Shape,
+        template: &FrameTemplate,
         recorder: &mut Recorder,
     ) -> Result<usize, ProtocolError> {
         let mut rest = input;
         loop {
-            let progressed = if self.arriving.is_some() {
-                self.take_payload(&mut rest, now_ns, shape, recorder)?
+            let progressed = if self.partial.is_some() {
+                self.take_payload(&mut rest, now_ns, template, recorder)?
             } else {
-                rest = self.take_expected(rest, now_ns, shape, recorder);
-                self.take_head(&mut rest, shape)?
+                rest = self.take_expected(rest, now_ns, template, recorder);
+                self.take_head(&mut rest, template)?
             };
             if !progressed {
                 return Ok(input.len() - rest.len());
@@ -60,12 +60,12 @@ impl Subscriber {
         &mut self,
         mut input: &'a [u8],
         now_ns: u64,
-        shape: &Shape,
+        template: &FrameTemplate,
         recorder: &mut Recorder,
     ) -> &'a [u8] {
         let (mut run_sent_ns, mut run_length) = (0, 0);
-        while let Some(payload) = shape.payload(input) {
-            input = &input[shape.frame_bytes..];
+        while let Some(payload) = template.payload(input) {
+            input = &input[template.frame_bytes..];
             let Some(stamp) = Stamp::decode(payload) else {
                 self.checker.count_unstamped();
                 continue;
@@ -83,11 +83,15 @@ impl Subscriber {
     }
 
     /// Takes any frame, but of a delivery only the head. Returns false if it needs more bytes.
-    fn take_head(&mut self, input: &mut &[u8], shape: &Shape) -> Result<bool, ProtocolError> {
+    fn take_head(
+        &mut self,
+        input: &mut &[u8],
+        template: &FrameTemplate,
+    ) -> Result<bool, ProtocolError> {
         if input.is_empty() {
             return Ok(false);
         }
-        let Some((frame, length)) = shape.protocol.parse(input)? else {
+        let Some((frame, length)) = template.protocol.parse(input)? else {
             return Ok(false);
         };
         let rest = &input[length..];
@@ -96,7 +100,7 @@ impl Subscriber {
                 let Some(start) = rest.get(..payload_bytes.min(STAMP_BYTES)) else {
                     return Ok(false);
                 };
-                self.arriving = Some(Arriving {
+                self.partial = Some(PartialDelivery {
                     stamp: Stamp::decode(start),
                     payload_bytes,
                     unread_bytes: payload_bytes,
@@ -115,12 +119,12 @@ impl Subscriber {
         &mut self,
         input: &mut &[u8],
         now_ns: u64,
-        shape: &Shape,
+        template: &FrameTemplate,
         recorder: &mut Recorder,
     ) -> Result<bool, ProtocolError> {
-        let Some(arrived) = self.arriving.take_if(|arriving| {
-            let skipped = arriving.unread_bytes.min(input.len());
-            arriving.unread_bytes -= skipped;
+        let Some(arrived) = self.partial.take_if(|partial| {
+            let skipped = partial.unread_bytes.min(input.len());
+            partial.unread_bytes -= skipped;
             *input = &input[skipped..];
             input.len() >= CRLF.len()
         }) else {
@@ -129,7 +133,9 @@ impl Subscriber {
         let rest = input.strip_prefix(CRLF);
         *input = rest.ok_or_else(|| ProtocolError::unexpected(input))?;
         match arrived.stamp {
-            _ if arrived.payload_bytes != shape.payload_bytes => self.checker.count_misdelivered(),
+            _ if arrived.payload_bytes != template.payload_bytes => {
+                self.checker.count_misdelivered()
+            }
             None => self.checker.count_unstamped(),
             Some(stamp) => {
                 let is_new = self.checker.check(stamp);
@@ -164,7 +170,7 @@ mod tests {
     fn the_result_is_the_same_wherever_reads_end() {
         for protocol in [Protocol::Resp2, Protocol::Resp3, Protocol::Nats] {
             for payload_bytes in [0, 15, 16, 100] {
-                let shape = Shape::new(protocol, &topology(""), payload_bytes);
+                let template = FrameTemplate::new(protocol, &topology(""), payload_bytes);
                 let mut frames =
                     Vec::from_iter((0..8).map(|n| delivery(protocol, n, payload_bytes)));
                 frames.insert(3, delivery(protocol, 3, payload_bytes + 1));
@@ -175,17 +181,17 @@ mod tests {
                     let mut input = Vec::new();
                     for read in bytes.chunks(read_bytes) {
                         input.extend(read);
-                        let used = subscriber.handle_input(&input, 500, &shape, &mut recorder);
+                        let used = subscriber.handle_input(&input, 500, &template, &mut recorder);
                         input.drain(..used.unwrap());
                     }
-                    let one_stranger = Faults {
+                    let one_misdelivered = Faults {
                         misdelivered: 1,
                         ..Faults::default()
                     };
                     let timed = if payload_bytes < STAMP_BYTES { 0 } else { 4 };
                     assert_eq!(input, b"");
                     assert_eq!(subscriber.checker.received(), 8);
-                    assert_eq!(subscriber.checker.faults(), one_stranger);
+                    assert_eq!(subscriber.checker.faults(), one_misdelivered);
                     assert_eq!(recorder.histogram.len(), 2 * timed);
                     assert_eq!(recorder.histogram.count_at(399), timed);
                 }

@@ -1,5 +1,5 @@
-//! The calling thread's part in a run: it reports progress, measures the server's CPU use, relieves
-//! a stuck window, and decides when the drain is over. It sleeps nearly all the time.
+//! Supervises a run from the calling thread: reports progress, measures the server's CPU use,
+//! probes a stuck window, and decides when the drain is over. The thread mostly sleeps.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::cpu::CpuMeter;
 
 const TICK: Duration = Duration::from_millis(100);
 const DRAIN_TICK: Duration = Duration::from_millis(5);
-/// How long to go on listening after the last delivery that was owed, for any that were not.
+/// How long to go on listening after the last expected delivery, for unexpected ones.
 const LINGER: Duration = Duration::from_millis(50);
 
 /// The totals so far, warm-up included.
@@ -22,7 +22,7 @@ pub struct Progress {
     pub delivered: u64,
 }
 
-/// Returns when the workers may, with the cores that the server used during the measurement.
+/// Returns once the workers may stop, with the cores that the server used during the measurement.
 pub fn supervise(
     plan: &Plan,
     shared: &Shared,
@@ -41,7 +41,7 @@ fn watch_until(deadline_ns: u64, shared: &Shared, on_progress: &mut impl FnMut(P
     while let Some(left_ns) = deadline_ns.checked_sub(shared.clock.now_ns())
         && shared.halt_reason().is_none()
     {
-        let now_ns = nap(shared, TICK.min(Duration::from_nanos(left_ns)));
+        let now_ns = tick(shared, TICK.min(Duration::from_nanos(left_ns)));
         on_progress(Progress {
             elapsed: Duration::from_nanos(now_ns),
             published: shared.window.admitted(),
@@ -55,10 +55,10 @@ fn drain(shared: &Shared, timeout_ns: u64) {
     let mut delivered = shared.delivered();
     let mut last_change_ns = shared.clock.now_ns();
     while shared.has_open_subscribers() {
-        let now_ns = nap(shared, DRAIN_TICK);
+        let now_ns = tick(shared, DRAIN_TICK);
         let delivered_before = std::mem::replace(&mut delivered, shared.delivered());
-        match shared.deliveries_owed() {
-            Some(owed) if delivered >= owed => return sleep(LINGER),
+        match shared.expected_deliveries() {
+            Some(expected) if delivered >= expected => return sleep(LINGER),
             None if shared.halt_reason().is_none() => last_change_ns = now_ns,
             _ if delivered > delivered_before => last_change_ns = now_ns,
             _ if now_ns - last_change_ns >= timeout_ns => return,
@@ -67,11 +67,11 @@ fn drain(shared: &Shared, timeout_ns: u64) {
     }
 }
 
-/// Sleeps, sees to the window, and returns the time.
-fn nap(shared: &Shared, length: Duration) -> u64 {
+/// Sleeps, lets a probe through a stuck window, and returns the time.
+fn tick(shared: &Shared, length: Duration) -> u64 {
     sleep(length);
     let now_ns = shared.clock.now_ns();
-    if shared.window.relieve(now_ns) {
+    if shared.window.allow_probe(now_ns) {
         shared.wake_all();
     }
     now_ns

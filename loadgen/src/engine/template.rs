@@ -6,10 +6,10 @@
 use crate::protocol::{CRLF, Protocol};
 use crate::topology::Topology;
 
-/// Covers the whole head unless names are long.
+/// One block covers a frame's whole head unless names are long.
 const BLOCK_BYTES: usize = 64;
 
-pub struct Shape {
+pub struct FrameTemplate {
     pub protocol: Protocol,
     pub payload_bytes: usize,
     pub frame_bytes: usize,
@@ -21,24 +21,24 @@ pub struct Shape {
 #[derive(Clone)]
 #[repr(align(64))]
 struct Block {
-    template: [u8; BLOCK_BYTES],
+    expected: [u8; BLOCK_BYTES],
     mask: [u8; BLOCK_BYTES],
 }
 
 impl Block {
     const ANYTHING: Self = Self {
-        template: [0; BLOCK_BYTES],
+        expected: [0; BLOCK_BYTES],
         mask: [0; BLOCK_BYTES],
     };
 
     #[inline]
     fn matches(&self, bytes: &[u8; BLOCK_BYTES]) -> bool {
-        let difference = |i: usize| (bytes[i] ^ self.template[i]) & self.mask[i];
+        let difference = |i: usize| (bytes[i] ^ self.expected[i]) & self.mask[i];
         (0..BLOCK_BYTES).fold(0, |any, i| any | difference(i)) == 0
     }
 }
 
-impl Shape {
+impl FrameTemplate {
     pub fn new(protocol: Protocol, topology: &Topology, payload_bytes: usize) -> Self {
         let [zeros, nines] = topology.opposite_names().map(|(subscription, channel)| {
             protocol.delivery_head(&subscription, &channel, payload_bytes)
@@ -47,7 +47,7 @@ impl Shape {
         let mut blocks = vec![Block::ANYTHING; head_bytes.div_ceil(BLOCK_BYTES)];
         for (offset, (zero, nine)) in zeros.bytes().zip(nines.bytes()).enumerate() {
             let block = &mut blocks[offset / BLOCK_BYTES];
-            block.template[offset % BLOCK_BYTES] = zero;
+            block.expected[offset % BLOCK_BYTES] = zero;
             block.mask[offset % BLOCK_BYTES] = if zero == nine { 0xff } else { 0xf0 };
         }
         Self {
@@ -60,8 +60,8 @@ impl Shape {
         }
     }
 
-    /// The payload, if `input` starts with a whole frame of this shape. It may miss a small frame
-    /// at the very end of the input; whatever it misses is left to the general parser.
+    /// The payload, if `input` starts with a whole frame that matches. A small frame at the very
+    /// end of the input may be missed, and is then left to the general parser.
     #[inline]
     pub fn payload<'a>(&self, input: &'a [u8]) -> Option<&'a [u8]> {
         let body = input.get(self.head_bytes..self.frame_bytes)?;
@@ -92,17 +92,17 @@ mod tests {
         for options in ["--channels 20", "--patterns 12 --channels 200", &long_names] {
             for protocol in [Protocol::Resp2, Protocol::Resp3, Protocol::Nats] {
                 let topology = topology(options);
-                let shape = Shape::new(protocol, &topology, 64);
+                let template = FrameTemplate::new(protocol, &topology, 64);
                 for (channel, subscription) in topology.subscriptions(0).enumerate() {
                     let name = topology.channel_name(channel);
                     let head = protocol.delivery_head(&subscription, &name, 64);
                     let frame = [head.as_bytes(), &[7; 64], CRLF].concat();
-                    assert_eq!(shape.payload(&frame), Some(&[7; 64][..]));
-                    assert_eq!(shape.payload(&frame[..frame.len() - 1]), None);
+                    assert_eq!(template.payload(&frame), Some(&[7; 64][..]));
+                    assert_eq!(template.payload(&frame[..frame.len() - 1]), None);
                     for offset in (0..head.len()).chain(frame.len() - 2..frame.len()) {
                         let mut damaged = frame.clone();
                         damaged[offset] ^= 0x40;
-                        assert_eq!(shape.payload(&damaged), None, "offset {offset}");
+                        assert_eq!(template.payload(&damaged), None, "offset {offset}");
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! The client's side of TLS: whom to trust, what to show, and one connection's records.
+//! Implements the client's side of TLS: whom to trust, what to show, and one connection's records.
 
 use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read, Write};
@@ -24,7 +24,7 @@ pub const RECORD_BYTES: usize = 16 * 1024;
 const WRITE_BYTES: usize = 16 * RECORD_BYTES;
 
 thread_local! {
-    /// rustls would read from the socket 4 KiB at a time.
+    /// A read buffer for the thread, because rustls would read from the socket 4 KiB at a time.
     static CIPHERTEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -39,7 +39,7 @@ impl Connector {
         let name = options.sni.as_deref().unwrap_or(host).to_owned();
         let name = ServerName::try_from(name).context("the server's name is not valid for TLS")?;
         let verifier: Arc<dyn ServerCertVerifier> = match &options.cacert {
-            _ if options.insecure => Arc::new(TrustAnyone),
+            _ if options.insecure => Arc::new(NoVerification),
             Some(path) => verifier(path).with_context(|| format!("--cacert {}", path.display()))?,
             None => bail!("--tls needs --cacert, or --insecure"),
         };
@@ -99,12 +99,12 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 pub struct Session {
     connection: ClientConnection,
-    /// Encrypted, but not yet reported as taken, because the socket has not taken all of it.
+    /// Input that is encrypted but not yet reported as taken, because the socket took only part.
     unreported_bytes: usize,
 }
 
 impl Session {
-    /// `buffer` must be longer than a record.
+    /// Reads once and decrypts. `buffer` must be longer than a record.
     pub fn read(&mut self, socket: &Socket, buffer: &mut [u8]) -> io::Result<Received> {
         CIPHERTEXT.with_borrow_mut(|ciphertext| {
             let wanted_bytes = buffer.len() - RECORD_BYTES;
@@ -124,7 +124,7 @@ impl Session {
         })
     }
 
-    /// What is not taken must be offered again.
+    /// Encrypts and writes, and returns the bytes taken. The rest must be offered again.
     pub fn write(&mut self, mut socket: &Socket, bytes: &[u8]) -> io::Result<usize> {
         let mut taken_bytes = 0;
         while taken_bytes < bytes.len() {
@@ -150,13 +150,13 @@ impl Session {
     }
 }
 
-/// `--insecure`. It does not even parse the certificate, so X.509 version 1 passes too.
+/// The verifier for `--insecure`. It does not parse the certificate, so X.509 version 1 passes too.
 #[derive(Debug)]
-struct TrustAnyone;
+struct NoVerification;
 
 type Signed = Result<HandshakeSignatureValid, rustls::Error>;
 
-impl ServerCertVerifier for TrustAnyone {
+impl ServerCertVerifier for NoVerification {
     fn verify_server_cert(
         &self,
         _: &CertificateDer,

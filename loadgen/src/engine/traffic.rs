@@ -1,4 +1,4 @@
-//! The sizes of what a load puts on the wire, for those who would move the same bytes.
+//! Works out the sizes of a load's frames, so that a bare sender can move the same bytes.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ pub struct Traffic {
     pub publish_bytes: usize,
     pub answer_bytes: usize,
     pub delivery_bytes: usize,
-    /// Where audiences differ in size, that of the largest.
+    /// The subscribers for each message. Where audiences differ in size, that of the largest.
     pub fanout: usize,
     pub window_messages: usize,
 }
@@ -25,7 +25,7 @@ impl Traffic {
         Ok(Self {
             publish_bytes: head_bytes + workload.payload_bytes + CRLF.len(),
             answer_bytes: format!(":{fanout}\r\n").len(),
-            delivery_bytes: plan.shape.frame_bytes,
+            delivery_bytes: plan.template.frame_bytes,
             fanout,
             window_messages: workload.window_messages(),
         })

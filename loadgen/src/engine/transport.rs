@@ -1,4 +1,4 @@
-//! Bytes to and from a server, over TCP, TLS or a Unix socket.
+//! Carries bytes to and from a server, over TCP, TLS or a Unix socket.
 
 use std::io::{self, ErrorKind, Write};
 use std::net::ToSocketAddrs;
@@ -13,13 +13,13 @@ use crate::options::{Endpoint, TlsOptions};
 
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Opens streams to one server, all at the first of its addresses that accepts one.
-pub struct Route {
+/// Opens transports to one server, all at the first of its addresses that accepts one.
+pub struct ResolvedEndpoint {
     addresses: Vec<SockAddr>,
     tls: Option<Connector>,
 }
 
-impl Route {
+impl ResolvedEndpoint {
     pub fn new(endpoint: &Endpoint, options: &TlsOptions) -> Result<Self> {
         let (addresses, tls) = match endpoint {
             Endpoint::Tcp { host, port } => {
@@ -36,8 +36,8 @@ impl Route {
         Ok(Self { addresses, tls })
     }
 
-    /// The stream blocks, for up to [`HANDSHAKE_TIMEOUT`].
-    pub fn open(&mut self) -> Result<Stream> {
+    /// Opens a transport whose reads and writes block, for up to [`HANDSHAKE_TIMEOUT`].
+    pub fn open(&mut self) -> Result<Transport> {
         let socket = self.connect()?;
         let tls = match self
             .tls
@@ -50,7 +50,7 @@ impl Route {
             }
             tls => tls.context("the TLS handshake failed")?.map(Box::new),
         };
-        Ok(Stream { socket, tls })
+        Ok(Transport { socket, tls })
     }
 
     fn connect(&mut self) -> Result<Socket> {
@@ -78,12 +78,12 @@ fn connect(address: &SockAddr) -> io::Result<Socket> {
     Ok(socket)
 }
 
-pub struct Stream {
+pub struct Transport {
     pub socket: Socket,
     tls: Option<Box<Session>>,
 }
 
-impl Stream {
+impl Transport {
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<Received> {
         match &mut self.tls {
             Some(tls) => tls.read(&self.socket, buffer),
@@ -92,7 +92,7 @@ impl Stream {
     }
 }
 
-impl Write for Stream {
+impl Write for Transport {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.tls {
             Some(tls) => tls.write(&self.socket, bytes),

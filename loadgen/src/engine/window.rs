@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 use crate::topology::Topology;
 
 /// A window that is full for this long may be waiting for a lost message, and admits one more.
-const PATIENCE_NS: u64 = 500_000_000;
+const STALL_TIMEOUT_NS: u64 = 500_000_000;
 
 pub struct Window {
     limit: u64,
@@ -18,14 +18,15 @@ pub struct Window {
     mixed_fanout: Option<u64>,
     /// For each subscriber, the messages that it has received or seen a gap in place of.
     passed: Box<[AtomicU64]>,
-    ledger: Mutex<Ledger>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct State {
     admitted: u64,
-    /// Recounted only when the window looks too full, since that visits every subscriber.
-    settled: u64,
+    /// The messages that have left the window. A recount visits every subscriber, so it happens
+    /// only when the window looks too full.
+    completed: u64,
     presumed_lost: u64,
     waiting_workers: Vec<usize>,
     last_seen_admitted: u64,
@@ -41,74 +42,73 @@ impl Window {
             passed: (0..topology.subscribers)
                 .map(|_| AtomicU64::new(0))
                 .collect(),
-            ledger: Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
     /// Admits up to `wanted` messages. A worker that gets none is noted as waiting.
     pub fn admit(&self, worker: usize, wanted: usize) -> usize {
-        let mut ledger = self.ledger();
-        if self.room(&ledger) < wanted {
-            self.recount(&mut ledger);
+        let mut state = self.state();
+        if self.room(&state) < wanted {
+            self.recount(&mut state);
         }
-        let granted = self.room(&ledger).min(wanted);
-        ledger.admitted += granted as u64;
-        if granted == 0 && !ledger.waiting_workers.contains(&worker) {
-            ledger.waiting_workers.push(worker);
+        let granted = self.room(&state).min(wanted);
+        state.admitted += granted as u64;
+        if granted == 0 && !state.waiting_workers.contains(&worker) {
+            state.waiting_workers.push(worker);
         }
         granted
     }
 
     /// Records a subscriber's progress. A call of [`Self::wake_waiting`] must follow.
     pub fn advance(&self, subscriber: usize, passed: u64) {
-        // The lock orders this: either a worker's recount comes after `wake_waiting` and sees the
-        // store, or it came before and the worker is woken.
+        // The lock orders this store: either a worker's recount comes after `wake_waiting` and sees
+        // it, or it came before and the worker is woken.
         self.passed[subscriber].store(passed, Relaxed);
     }
 
     pub fn wake_waiting(&self, wake: impl FnMut(usize)) {
-        self.ledger().waiting_workers.drain(..).for_each(wake);
+        self.state().waiting_workers.drain(..).for_each(wake);
     }
 
-    /// Makes room for one message, and returns true, if the window has been full for too long.
-    /// That message's arrival reveals the gap before it, which frees the rest.
-    pub fn relieve(&self, now_ns: u64) -> bool {
-        let mut ledger = self.ledger();
+    /// Makes room for one message, the *probe*, and returns true, if the window has been full for
+    /// too long. The probe's arrival reveals the gap before it, which frees the rest.
+    pub fn allow_probe(&self, now_ns: u64) -> bool {
+        let mut state = self.state();
         let is_stuck =
-            !ledger.waiting_workers.is_empty() && ledger.admitted == ledger.last_seen_admitted;
-        let is_overdue = is_stuck && now_ns - ledger.last_seen_moving_ns >= PATIENCE_NS;
+            !state.waiting_workers.is_empty() && state.admitted == state.last_seen_admitted;
+        let is_overdue = is_stuck && now_ns - state.last_seen_moving_ns >= STALL_TIMEOUT_NS;
         if is_overdue || !is_stuck {
-            ledger.last_seen_admitted = ledger.admitted;
-            ledger.last_seen_moving_ns = now_ns;
+            state.last_seen_admitted = state.admitted;
+            state.last_seen_moving_ns = now_ns;
         }
-        ledger.presumed_lost += u64::from(is_overdue);
+        state.presumed_lost += u64::from(is_overdue);
         is_overdue
     }
 
     pub fn admitted(&self) -> u64 {
-        self.ledger().admitted
+        self.state().admitted
     }
 
-    fn room(&self, ledger: &Ledger) -> usize {
-        (self.limit + ledger.settled + ledger.presumed_lost).saturating_sub(ledger.admitted)
-            as usize
+    fn room(&self, state: &State) -> usize {
+        (self.limit + state.completed + state.presumed_lost).saturating_sub(state.admitted) as usize
     }
 
-    fn recount(&self, ledger: &mut Ledger) {
+    fn recount(&self, state: &mut State) {
         let slowest = |audience: usize| {
             let members = self.passed[audience..].iter().step_by(self.audiences);
             members.map(|passed| passed.load(Relaxed)).min()
         };
-        let settled = match self.mixed_fanout {
+        let completed = match self.mixed_fanout {
             Some(fanout) => self.passed.iter().map(|p| p.load(Relaxed)).sum::<u64>() / fanout,
             None => (0..self.audiences).filter_map(slowest).sum(),
         };
-        ledger.settled = settled.min(ledger.admitted);
-        ledger.presumed_lost = ledger.presumed_lost.min(ledger.admitted - ledger.settled);
+        state.completed = completed.min(state.admitted);
+        state.presumed_lost = state.presumed_lost.min(state.admitted - state.completed);
     }
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().expect("no holder of the lock panics")
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder of the lock panics")
     }
 }
 
@@ -131,12 +131,12 @@ mod tests {
     }
 
     #[test]
-    fn relief_after_a_loss_does_not_widen_the_window() {
+    fn a_probe_after_a_loss_does_not_widen_the_window() {
         let window = Window::new(1, &topology(""));
         assert_eq!([window.admit(0, 5), window.admit(0, 5)], [1, 0]);
-        assert!(!window.relieve(0));
-        assert!(!window.relieve(PATIENCE_NS - 1));
-        assert!(window.relieve(PATIENCE_NS));
+        assert!(!window.allow_probe(0));
+        assert!(!window.allow_probe(STALL_TIMEOUT_NS - 1));
+        assert!(window.allow_probe(STALL_TIMEOUT_NS));
         assert_eq!(window.admit(0, 5), 1);
         window.advance(0, 2);
         assert_eq!(window.admit(0, 5), 1);

@@ -1,4 +1,4 @@
-//! One thread's life: a single edge-triggered poll over its share of the connections, through the
+//! Runs one thread's edge-triggered poll over its share of the connections, through the
 //! warm-up, the measurement and the drain.
 
 use std::io::{self, ErrorKind};
@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use anyhow::Result;
 use mio::{Events, Poll, Token, Waker};
 
-use super::clock::{Alarm, nanoseconds};
+use super::clock::{Timer, nanoseconds};
 use super::connection::RECEIVE_BUFFER_BYTES;
 use super::plan::Plan;
 use super::receivers::{Receiver, Receivers};
@@ -14,9 +14,9 @@ use super::senders::{Sender, Senders};
 use super::shared::Shared;
 use crate::cpu::CpuMeter;
 
-/// The alarm and the waker only end a wait. Other tokens count the senders, then the receivers.
+/// The timer and the waker only end a wait. Other tokens count the senders, then the receivers.
 const WAKE: Token = Token(usize::MAX);
-const EVENTS_PER_TURN: usize = 256;
+const EVENTS_PER_POLL: usize = 256;
 
 pub struct Worker<'a> {
     pub senders: Senders<'a>,
@@ -25,8 +25,8 @@ pub struct Worker<'a> {
     plan: &'a Plan,
     poll: Poll,
     events: Events,
-    alarm: Alarm,
-    /// Shared by all connections, so that it stays in cache.
+    timer: Timer,
+    /// All connections read into this one buffer, so that it stays in cache.
     buffer: Vec<u8>,
 }
 
@@ -56,9 +56,9 @@ impl<'a> Worker<'a> {
             receivers: Receivers::new(receivers, plan),
             id,
             plan,
-            alarm: Alarm::new(poll.registry(), WAKE)?,
+            timer: Timer::new(poll.registry(), WAKE)?,
             poll,
-            events: Events::with_capacity(EVENTS_PER_TURN),
+            events: Events::with_capacity(EVENTS_PER_POLL),
             buffer: vec![0; RECEIVE_BUFFER_BYTES],
         })
     }
@@ -83,12 +83,12 @@ impl<'a> Worker<'a> {
         };
 
         // Dropping what is overdue would hide a stall at the end of a fixed-rate run.
-        let last_call_ns = plan.end_ns + nanoseconds(plan.workload.drain_timeout);
-        self.publish_until(last_call_ns, shared, |senders| senders.unsent() > 0)?;
+        let send_deadline_ns = plan.end_ns + nanoseconds(plan.workload.drain_timeout);
+        self.publish_until(send_deadline_ns, shared, |senders| senders.unsent() > 0)?;
 
         shared.end_publishing(self.senders.stop(plan));
         while !shared.is_finished() {
-            self.turn(shared)?;
+            self.poll_once(shared)?;
         }
         Ok(measurement)
     }
@@ -105,14 +105,14 @@ impl<'a> Worker<'a> {
                 break;
             }
             let wake_ns = self.senders.wake_ns().unwrap_or(deadline_ns);
-            self.alarm.set(shared.clock, wake_ns.min(deadline_ns))?;
-            self.turn(shared)?;
+            self.timer.set(shared.clock, wake_ns.min(deadline_ns))?;
+            self.poll_once(shared)?;
         }
         Ok(())
     }
 
     /// Waits for events and handles them.
-    fn turn(&mut self, shared: &Shared) -> io::Result<()> {
+    fn poll_once(&mut self, shared: &Shared) -> io::Result<()> {
         match self.poll.poll(&mut self.events, None) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,

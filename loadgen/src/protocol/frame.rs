@@ -27,15 +27,15 @@ pub enum ProtocolError {
 
 impl ProtocolError {
     pub fn refused(text: &[u8]) -> Self {
-        Self::Refused(excerpt(text, 200))
+        Self::Refused(truncated(text, 200))
     }
 
     pub fn unexpected(input: &[u8]) -> Self {
-        Self::Unexpected(excerpt(input, 40))
+        Self::Unexpected(truncated(input, 40))
     }
 }
 
-fn excerpt(bytes: &[u8], most: usize) -> String {
+fn truncated(bytes: &[u8], most: usize) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(most)]).into_owned()
 }
 

@@ -1,4 +1,4 @@
-//! The wire protocols behind one interface: requests to bytes, and bytes to frames. No sockets.
+//! Turns requests into bytes and bytes into frames, in any of the wire protocols. No sockets.
 
 mod frame;
 mod nats;
@@ -35,11 +35,11 @@ impl Protocol {
         }
     }
 
-    pub(crate) fn greeting(self, user: Option<&str>, password: Option<&str>) -> Request {
+    pub(crate) fn handshake(self, user: Option<&str>, password: Option<&str>) -> Request {
         match self {
-            Self::Resp2 => resp::greeting(&["PING"], user, password),
-            Self::Resp3 => resp::greeting(&["HELLO", "3"], user, password),
-            Self::Nats => nats::greeting(user, password),
+            Self::Resp2 => resp::handshake(&["PING"], user, password),
+            Self::Resp3 => resp::handshake(&["HELLO", "3"], user, password),
+            Self::Nats => nats::handshake(user, password),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The NATS client protocol, without headers or queue groups.
+//! Encodes and parses the NATS client protocol, without headers or queue groups.
 
 use serde_json::json;
 
@@ -8,7 +8,7 @@ use super::subscription::Subscription;
 pub const PING: &[u8] = b"PING\r\n";
 pub const PONG: &[u8] = b"PONG\r\n";
 
-pub fn greeting(user: Option<&str>, password: Option<&str>) -> Request {
+pub fn handshake(user: Option<&str>, password: Option<&str>) -> Request {
     let mut options = json!({ "verbose": false, "pedantic": false });
     match (user, password) {
         (Some(user), Some(password)) => {

@@ -1,4 +1,4 @@
-//! RESP2 and RESP3, as far as a Pub/Sub client needs them.
+//! Encodes and parses RESP2 and RESP3, as far as a Pub/Sub client needs them.
 
 use super::frame::{CRLF, Frame, Parsed, ProtocolError, Request, parse_length, split_line};
 use super::subscription::{Subscription, TopicKind};
@@ -7,7 +7,7 @@ pub const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 pub const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 
 /// Authenticates if there is a password, and then sends the `opening` command.
-pub fn greeting(opening: &[&str], user: Option<&str>, password: Option<&str>) -> Request {
+pub fn handshake(opening: &[&str], user: Option<&str>, password: Option<&str>) -> Request {
     let mut commands = Vec::new();
     if password.is_some() {
         let words = [Some("AUTH"), user, password];

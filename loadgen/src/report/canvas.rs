@@ -1,4 +1,4 @@
-//! The few SVG shapes that charts are made of, in one style. Text is escaped on its way in.
+//! Draws the few SVG shapes that charts are made of, in one style. Text is escaped on its way in.
 
 use svg::node::element::{Line, Polyline, Rectangle, Text};
 use svg::{Document, Node};

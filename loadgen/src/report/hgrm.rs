@@ -1,4 +1,4 @@
-//! Latency as HdrHistogram's percentile table (`.hgrm`) in milliseconds, which its plotters read.
+//! Writes latency in milliseconds as the percentile table (`.hgrm`) that HdrHistogram's tools read.
 
 use super::{Latency, POINTS_PER_HALVING};
 

@@ -1,4 +1,4 @@
-//! The result of a run. These types are also its JSON form; the submodules give the other forms.
+//! Defines the result of a run. These types are also its JSON form; submodules give the others.
 
 pub mod canvas;
 pub mod hgrm;
@@ -18,7 +18,7 @@ use crate::protocol::Protocol;
 /// A thread that is busier than this may be what limits the result.
 pub const SATURATED_CORES: f64 = 0.9;
 /// Over less time than this, as when a run ends at once, a busy thread proves nothing.
-const TELLING_SECONDS: f64 = 0.05;
+const MIN_SATURATION_SECONDS: f64 = 0.05;
 /// The resolution of a latency curve: its points per halving of the distance to 100%.
 const POINTS_PER_HALVING: u32 = 5;
 
@@ -31,7 +31,7 @@ pub struct Report {
     pub subscriber_servers: Vec<String>,
     pub tls: bool,
     pub protocol: Protocol,
-    /// With the defaults that depend on other options filled in.
+    /// The workload, with the defaults that depend on other options filled in.
     pub workload: Workload,
     pub measured_seconds: f64,
     pub publishes_per_second: f64,
@@ -91,9 +91,9 @@ pub enum Checking {
 pub struct Faults {
     pub lost: u64,
     pub duplicated: u64,
-    /// Arrived after a later message of the same publisher.
+    /// Messages that arrived after a later message of the same publisher.
     pub reordered: u64,
-    /// Reached a subscriber that had not subscribed to it, or is not of this run.
+    /// Messages that reached a subscriber without a subscription to them, or are not of this run.
     pub misdelivered: u64,
     pub disconnects: u64,
 }
@@ -143,7 +143,8 @@ impl Cpu {
         Self {
             loadgen_cores: thread_cores.iter().sum(),
             busiest_thread_cores,
-            loadgen_saturated: busiest_thread_cores > SATURATED_CORES && seconds >= TELLING_SECONDS,
+            loadgen_saturated: busiest_thread_cores > SATURATED_CORES
+                && seconds >= MIN_SATURATION_SECONDS,
             server_cores,
         }
     }

@@ -1,4 +1,4 @@
-//! Latency by percentile as an SVG plot, for one run or several. Both axes are logarithmic, so the
+//! Plots latency by percentile as SVG, for one run or several. Both axes are logarithmic, so the
 //! tail gets as much room as the median.
 
 use std::ops::RangeInclusive;

@@ -1,4 +1,4 @@
-//! A report as it appears in the terminal: the load, a table, a histogram and any warnings.
+//! Formats a report for the terminal: the load, a table, a histogram and any warnings.
 
 use std::fmt::{Display, Formatter, Result};
 

@@ -1,4 +1,4 @@
-//! Numbers and untrusted text, written for people.
+//! Formats numbers and untrusted text for people.
 
 /// Escapes whatever a terminal would act on or XML would reject, so that text stays text.
 pub fn printable(text: &str) -> String {
@@ -17,7 +17,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// `1,234,567`
+/// A number with its thousands grouped: `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {
         0..1000 => number.to_string(),
@@ -25,23 +25,23 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// `1 channel`, `1,000 channels`
+/// A count and its noun: `1 channel`, `1,000 channels`.
 pub fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", grouped(count as u64))
 }
 
-/// `2.35M`
+/// A number with a metric suffix: `2.35M`.
 pub fn quantity(value: f64) -> String {
     scaled(value, &["", "k", "M", "G"])
 }
 
-/// `1.25 ms`
+/// A time with its unit: `1.25 ms`.
 pub fn time(microseconds: f64) -> String {
     scaled(microseconds, &[" µs", " ms", " s"])
 }
 
-/// `85%`, of one core.
+/// CPU use in percent of one core: `85%`.
 pub fn cpu(cores: f64) -> String {
     format!("{:.0}%", cores * 100.0)
 }

@@ -8,12 +8,12 @@ use crate::{BRIEF_LOAD, Outcome, PROTOCOLS, run};
 /// Long enough that a busy machine does not turn a slow delivery into a lost one.
 const DRAIN: &str = "--drain-timeout 700ms";
 
-/// Runs 200 messages in each protocol at once, with a fault at the `cue`th.
-fn provoke(fault: Fault, cue: u64, load: &str, expected: &[(&str, u64)]) -> [Outcome; 3] {
+/// Runs 200 messages in each protocol at once, with a fault at message number `fault_at`.
+fn provoke(fault: Fault, fault_at: u64, load: &str, expected: &[(&str, u64)]) -> [Outcome; 3] {
     let outcomes = std::thread::scope(|scope| {
         let threads = PROTOCOLS.map(|protocol| {
             let options = format!("--protocol {protocol} {BRIEF_LOAD} {DRAIN} {load}");
-            scope.spawn(move || run(&Mock::start(fault, cue), &options))
+            scope.spawn(move || run(&Mock::start(fault, fault_at), &options))
         });
         threads.map(|thread| thread.join().unwrap())
     });
@@ -33,8 +33,8 @@ fn loss_at_the_tail_is_found_by_draining() {
 
 #[test]
 fn a_duplicate_is_counted_even_if_it_comes_last() {
-    for cue in [50, 200] {
-        provoke(Fault::Duplicate, cue, "", &[("duplicated", 1)]);
+    for fault_at in [50, 200] {
+        provoke(Fault::Duplicate, fault_at, "", &[("duplicated", 1)]);
     }
 }
 

@@ -1,4 +1,4 @@
-//! A small Pub/Sub server that speaks RESP and NATS, and misbehaves once, on cue.
+//! A small Pub/Sub server that speaks RESP and NATS, and misbehaves at one chosen publish.
 //!
 //! It shares no code with the load generator, so that a mistake cannot cancel itself out.
 
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub const PASSWORD: &str = "sesame";
 
-/// What to do to the message on cue.
+/// What the mock does to the chosen publish.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
     None,
@@ -44,7 +44,7 @@ pub struct Counts {
 
 struct State {
     fault: Fault,
-    cue: u64,
+    fault_at: u64,
     counts: Counts,
     subscriptions: Vec<Subscription>,
     delayed: Option<(String, Vec<u8>)>,
@@ -63,14 +63,14 @@ enum Dialect {
 }
 
 impl Mock {
-    /// Listens on a free port. The fault strikes the `cue`th publish, counted from 1.
-    pub fn start(fault: Fault, cue: u64) -> Self {
+    /// Listens on a free port. The fault strikes publish number `fault_at`, counted from 1.
+    pub fn start(fault: Fault, fault_at: u64) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock = Self {
             port: listener.local_addr().unwrap().port(),
             state: Arc::new(Mutex::new(State {
                 fault,
-                cue,
+                fault_at,
                 counts: Counts::default(),
                 subscriptions: Vec::new(),
                 delayed: None,
@@ -134,7 +134,7 @@ fn serve(socket: Arc<TcpStream>, state: &Mutex<State>) -> io::Result<()> {
             }
             ["nats", "PUB", channel, _] => match state.publish(channel, payload) {
                 None => "-ERR 'not now'\r\n".into(),
-                Some(_) if state.counts.published == state.cue => state.ping_subscribers(),
+                Some(_) if state.counts.published == state.fault_at => state.ping_subscribers(),
                 Some(_) => String::new(),
             },
             _ => panic!("unknown command {words:?}"),
@@ -189,9 +189,9 @@ impl State {
     fn publish(&mut self, channel: &str, payload: Vec<u8>) -> Option<u64> {
         self.counts.published += 1;
         let delivered_before = self.counts.delivered;
-        let is_on_cue = self.counts.published == self.cue;
+        let is_on_cue = self.counts.published == self.fault_at;
         match self.fault {
-            Fault::DropTheRest if self.counts.published >= self.cue => return Some(0),
+            Fault::DropTheRest if self.counts.published >= self.fault_at => return Some(0),
             _ if !is_on_cue => {}
             Fault::None | Fault::DropTheRest => {}
             Fault::Drop => return Some(0),

@@ -15,7 +15,7 @@ use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 use crate::mock::Mock;
 
 /// One thread serves both directions, so neither read may wait for long.
-const TURN: Option<Duration> = Some(Duration::from_millis(1));
+const READ_TIMEOUT: Option<Duration> = Some(Duration::from_millis(1));
 
 pub struct Relay {
     pub port: u16,
@@ -65,7 +65,7 @@ impl Relay {
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 count.fetch_add(1, Ordering::SeqCst);
-                socket.set_read_timeout(TURN).unwrap();
+                socket.set_read_timeout(READ_TIMEOUT).unwrap();
                 relay(wrap(socket), mock_port);
             }
         });
@@ -77,7 +77,7 @@ pub fn relay_unix_socket(mock: &Mock, path: &Path) {
     let (listener, mock_port) = (UnixListener::bind(path).unwrap(), mock.port);
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
-            socket.set_read_timeout(TURN).unwrap();
+            socket.set_read_timeout(READ_TIMEOUT).unwrap();
             relay(socket, mock_port);
         }
     });
@@ -85,7 +85,7 @@ pub fn relay_unix_socket(mock: &Mock, path: &Path) {
 
 fn relay(mut client: impl Read + Write + Send + 'static, mock_port: u16) {
     let mut server = TcpStream::connect(("127.0.0.1", mock_port)).unwrap();
-    server.set_read_timeout(TURN).unwrap();
+    server.set_read_timeout(READ_TIMEOUT).unwrap();
     thread::spawn(
         move || while pass_on(&mut client, &mut server) && pass_on(&mut server, &mut client) {},
     );
@@ -94,7 +94,7 @@ fn relay(mut client: impl Read + Write + Send + 'static, mock_port: u16) {
 /// Returns whether both ends are still open.
 fn pass_on(from: &mut impl Read, to: &mut impl Write) -> bool {
     let is_wait = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
-    // During a TLS handshake a flush reads too, so it can run out of its turn.
+    // During a TLS handshake a flush reads too, so it can time out.
     io::copy(&mut (from as &mut dyn Read), to).is_err_and(is_wait)
         && to.flush().err().is_none_or(is_wait)
 }

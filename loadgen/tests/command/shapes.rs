@@ -7,14 +7,14 @@ const MIX: &str = "--publishers 2 --subscribers 5 --channels 20 --fanout 2 --mix
 
 #[test]
 fn each_fault_in_a_mix_is_counted() {
-    for (fault, cue, expected) in [
+    for (fault, fault_at, expected) in [
         (Fault::None, 0, &[][..]),
         (Fault::Drop, 50, &[("lost", 2)]),
         (Fault::Drop, 200, &[("lost", 2)]),
         (Fault::Duplicate, 50, &[("duplicated", 2)]),
     ] {
         let options = format!("{BRIEF_LOAD} {MIX} --window 8 --drain-timeout 700ms");
-        run(&Mock::start(fault, cue), &options).assert_faults(expected);
+        run(&Mock::start(fault, fault_at), &options).assert_faults(expected);
     }
 }
 
