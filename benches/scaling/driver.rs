@@ -119,31 +119,31 @@ impl Driver {
         }
     }
 
-    /// Runs the next stage, and returns whether it has matched or applied anything.
-    /// Without `may_take_batch`, those two stages act as if their ring were empty.
+    /// Runs the next stage, and returns whether it had anything to do.
+    /// Without `may_take_batch`, matching and applying act as if their ring were empty.
     pub fn step(&mut self, may_take_batch: bool) -> bool {
-        let mut has_taken = false;
+        let mut has_worked;
         self.stage = match self.stage {
             Stage::Read => {
                 self.poll();
-                self.engine.read();
+                has_worked = self.engine.read();
                 if self.engine.awaits_poll() {
                     self.poll();
-                    self.engine.read();
+                    has_worked |= self.engine.read();
                 }
                 Stage::Sequence
             }
             Stage::Sequence => {
-                self.engine.sequence();
+                has_worked = self.engine.sequence();
                 self.batches_left = self.engine.batches_waiting();
                 self.stage_for_batches()
             }
             Stage::Match => {
-                has_taken = may_take_batch && self.engine.match_next();
+                has_worked = may_take_batch && self.engine.match_next();
                 Stage::Apply
             }
             Stage::Apply => {
-                has_taken = may_take_batch && self.engine.apply_next();
+                has_worked = may_take_batch && self.engine.apply_next();
                 self.batches_left -= 1;
                 if self.engine.batches_waiting() == 0 {
                     self.batches_left = 0;
@@ -151,11 +151,12 @@ impl Driver {
                 self.stage_for_batches()
             }
             Stage::Flush => {
+                has_worked = self.engine.has_output();
                 self.flush();
                 Stage::Read
             }
         };
-        has_taken
+        has_worked
     }
 
     fn stage_for_batches(&self) -> Stage {

@@ -1,7 +1,7 @@
 //! Estimates a load's time on more cores than the machine has.
 //!
 //! One thread runs all the real engines. The core whose virtual clock is earliest runs its next
-//! stage, and that clock advances by the time which the stage really took. `docs/scaling.md` lists
+//! stage, and that clock advances by the time which the stage really took. `docs/performance.md` says
 //! what this leaves out.
 
 use std::collections::VecDeque;
@@ -43,12 +43,13 @@ impl Timeline {
     }
 }
 
-pub fn run(load: &Load, cores: usize) -> Duration {
+/// Gives the time that the load takes, and the share of it for which the cores have work.
+pub fn run(load: &Load, cores: usize) -> (Duration, f64) {
     let clock = Arc::new(AtomicU64::new(0));
     let mut drivers = broker::loaded(load, cores, Clock::Virtual(Arc::clone(&clock)));
     let mut timelines = vec![Timeline::default(); cores];
     // A release waits for other shards' matches too, which have ended by this time.
-    let mut all_matched = Duration::ZERO;
+    let (mut all_matched, mut busy) = (Duration::ZERO, Duration::ZERO);
     while !drivers.iter().all(Driver::is_done) {
         let cores = drivers.iter_mut().zip(&mut timelines);
         let (driver, timeline) = cores.min_by_key(|(_, it)| it.now).expect("there is a core");
@@ -58,15 +59,16 @@ pub fn run(load: &Load, cores: usize) -> Duration {
         clock.store(now.as_nanos() as u64, Relaxed);
 
         let start = Instant::now();
-        let has_taken = driver.step(may_take_batch);
+        let has_worked = driver.step(may_take_batch);
         timeline.now += start.elapsed();
 
-        if has_taken {
+        if has_worked {
+            busy += timeline.now - now;
             timeline.ring(stage).and_then(VecDeque::pop_front);
         }
         let (next_stage, time) = match stage {
             Stage::Sequence => (Stage::Match, timeline.now),
-            Stage::Match if has_taken => {
+            Stage::Match if has_worked => {
                 all_matched = all_matched.max(timeline.now);
                 (Stage::Apply, all_matched)
             }
@@ -83,5 +85,6 @@ pub fn run(load: &Load, cores: usize) -> Duration {
     }
     load.check_deliveries(drivers.iter_mut().map(Driver::take_pushed_bytes));
     let ends = timelines.iter().map(|timeline| timeline.now);
-    ends.max().expect("there is a core")
+    let end = ends.max().expect("there is a core");
+    (end, busy.div_duration_f64(end) / cores as f64)
 }

@@ -37,13 +37,25 @@ pub fn one_per_core(load: &Load, cores: usize) -> Duration {
     times.into_iter().max().expect("there is a core")
 }
 
-pub fn one_for_all(load: &Load, cores: usize) -> Duration {
-    let mut drivers = broker::loaded(load, cores, Clock::Real(Instant::now()));
-    let start = Instant::now();
-    broker::run_until_done(&mut drivers);
-    let time = start.elapsed();
-    load.check_deliveries(drivers.iter_mut().map(Driver::take_pushed_bytes));
-    time
+/// How long a cache line takes from one CPU to another. A virtual machine's CPUs may share a cache
+/// at one moment and not at the next, and the speed-up follows.
+pub fn cache_line_trip() -> Duration {
+    const TRIPS: usize = 20_000;
+    let count = AtomicUsize::new(0);
+    let play = |core| {
+        pin(core);
+        let start = Instant::now();
+        for trip in (core..TRIPS).step_by(2) {
+            while count.load(Relaxed) != trip {}
+            count.store(trip + 1, Relaxed);
+        }
+        start.elapsed() / TRIPS as u32
+    };
+    thread::scope(|scope| {
+        let threads = [0, 1].map(|core| scope.spawn(move || play(core)));
+        let [first, second] = threads.map(|thread| thread.join().unwrap());
+        first.min(second)
+    })
 }
 
 fn run_until_all_are_done(driver: &mut Driver, unfinished_cores: &AtomicUsize) {

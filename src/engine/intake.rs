@@ -204,12 +204,18 @@ impl<S: Socket> Intake<S> {
     }
 
     /// Reads connections until the batch is full, and submits what need not wait at the fence.
-    pub fn read(&mut self, core: &mut Workspace, rings: &Rings, outboxes: &mut Outboxes) {
+    pub fn read(
+        &mut self,
+        size: ReadSize,
+        core: &mut Workspace,
+        rings: &Rings,
+        outboxes: &mut Outboxes,
+    ) {
         let funds = rings.funds(Clearance::Publishes);
         if funds == Funds::Ample {
             self.ready.append(&mut self.deferred);
         }
-        if funds >= Funds::Reserve {
+        if funds >= Funds::Reserve && size == ReadSize::Full {
             self.read_ready(core, funds, outboxes);
         }
         self.check_the_rest(core, outboxes);

@@ -35,7 +35,7 @@ use crate::routing::CoreId;
 use crate::server::Server;
 use crate::telemetry::Counters;
 
-use connection::Connection;
+use connection::{Connection, ReadSize};
 use cork::Cork;
 use intake::Intake;
 pub use stop::{Parting, Peer};
@@ -177,12 +177,22 @@ impl<S: Socket> Engine<S> {
     /// Reads from ready connections. Their publishes and queries are left to wait at the fence,
     /// and the commands before those are submitted as one batch.
     pub fn read(&mut self) -> bool {
+        self.read_as_far_as(ReadSize::Full)
+    }
+
+    /// Reads only what the fence needs, and leaves publishers for a later [`read`](Self::read).
+    pub fn probe(&mut self) -> bool {
+        self.read_as_far_as(ReadSize::Probe)
+    }
+
+    fn read_as_far_as(&mut self, size: ReadSize) -> bool {
         self.follow_config();
         self.resume_released();
         let can_read = self.can_read();
         if can_read {
             let outboxes = &mut self.delivery.outboxes;
-            self.intake.read(&mut self.workspace, &self.rings, outboxes);
+            self.intake
+                .read(size, &mut self.workspace, &self.rings, outboxes);
         }
         self.settle();
         can_read

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::batch::{Job, JobId, Part, Plan, Publish, Route, Step};
 use super::frames::relabel;
 use super::survey::Survey;
-use super::{Hold, Requests};
+use super::{Hold, Requests, prefetch};
 use crate::client::ClientId;
 use crate::resp::{Protocol, Span, Writer};
 use crate::routing::{
@@ -100,6 +100,7 @@ impl BatchBuilder {
         let mut next = empty_plan();
         next.steps
             .reserve(self.plan.steps.len().min(FORESEEN_STEPS));
+        prefetch::for_writing(&mut next.steps);
         next.text
             .reserve(self.plan.text.len().min(FORESEEN_TEXT_BYTES));
         next.parts.reserve_exact(self.plan.parts.len());
@@ -297,8 +298,10 @@ impl BatchBuilder {
         let part = self.plan.parts.len() as u16;
         self.part_of[shard.index()] = Some(part);
         self.plan.shards.push(shard);
+        let mut jobs = Vec::with_capacity(self.foreseen_jobs);
+        prefetch::for_writing(&mut jobs);
         self.plan.parts.push(Part {
-            jobs: Vec::with_capacity(self.foreseen_jobs),
+            jobs,
             answers: OnceLock::new(),
         });
         part

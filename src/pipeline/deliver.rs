@@ -9,7 +9,7 @@ use super::frames::SHARE_BODY_BYTES;
 use super::outboxes::{Lane, Outboxes};
 use super::replies::Replies;
 use super::unflushed::Unflushed;
-use super::{Budget, cohorts};
+use super::{Budget, cohorts, prefetch};
 use crate::routing::CoreId;
 
 /// A shorter stretch cannot repay its cohorts.
@@ -100,7 +100,7 @@ impl Delivery {
     pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
         let fresh = next_batch
             .map(|batch| Cursor::new(batch, self.core))
-            .inspect(|cursor| self.fan_out.warm(cursor.pushes(self.core)));
+            .inspect(|cursor| self.warm(cursor));
         let Some(mut cursor) = fresh.or_else(|| self.paused.take_if(|_| self.fan_out.has_room()))
         else {
             return false;
@@ -141,6 +141,15 @@ impl Delivery {
         let (made_at, tally) = self.unflushed.pop(&self.outboxes)?;
         let before = std::mem::replace(&mut self.fan_out.flushed, tally);
         Some((made_at, tally.deliveries - before.deliveries))
+    }
+
+    fn warm(&self, cursor: &Cursor) {
+        let (batch, pushes) = (&cursor.batch, cursor.pushes(self.core));
+        if batch.origin != self.core {
+            let frames = pushes.iter().map(|&push| batch.publish_of(push).frames);
+            prefetch::for_reading(&batch.input, frames);
+        }
+        self.fan_out.warm(pushes);
     }
 
     /// A *stretch* is steps that give subscribers nothing but short runs. Returns where the one

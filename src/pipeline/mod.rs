@@ -28,6 +28,7 @@ mod hold;
 mod listings;
 mod outbox;
 mod outboxes;
+mod prefetch;
 mod replies;
 mod requests;
 mod sequencer;

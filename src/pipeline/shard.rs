@@ -1,7 +1,9 @@
 //! The match stage: runs one shard's jobs against tables that no other thread touches.
 
-use super::batch::{Answers, Batch, Job, Push};
+use super::batch::{Answers, Batch, Job, Push, Route};
+use super::prefetch;
 use super::survey::{Clients, CoreView};
+use crate::resp::Span;
 use crate::routing::{CoreId, Routes};
 use crate::telemetry::Counters;
 
@@ -22,11 +24,19 @@ impl Shard {
         let mut counts = Vec::with_capacity(part.jobs.len());
         let mut pushes = Vec::with_capacity(part.jobs.len());
         let mut subscribers = 0;
+        let routes = part.jobs.iter().filter_map(|job| match job {
+            Job::Route(route) => Some(route),
+            _ => None,
+        });
+        if batch.origin != self.id {
+            // A name may be empty, but a CRLF follows it.
+            let name = |route: &Route| Span::new(route.channel.start, route.channel.end + 1);
+            prefetch::for_reading(input, routes.clone().map(name));
+            prefetch::for_writing(&mut counts);
+            prefetch::for_writing(&mut pushes);
+        }
         self.routes
-            .warm(part.jobs.iter().filter_map(|job| match *job {
-                Job::Route(route) => Some((route.kind, route.hash, route.channel.of(input))),
-                _ => None,
-            }));
+            .warm(routes.map(|route| (route.kind, route.hash, route.channel.of(input))));
         for job in &part.jobs {
             let count = match *job {
                 Job::Route(route) => {

@@ -17,14 +17,25 @@ const FLUSH_SLICE: Duration = Duration::from_micros(20);
 /// A thread that has been busy this recently sleeps in epoll itself. Parking in the
 /// executor costs a wake-up several more system calls, and interrupts the other threads.
 const LINGER: Duration = Duration::from_millis(100);
+/// Past this much input in a turn, further cores wait for the next, so that it stays in the cache.
+const TURN_BYTES: u64 = 128 << 10;
 
 pub struct EventLoop {
     pub cores: Vec<Core>,
     /// Whether other threads drive the remaining cores, and so peek at these.
-    pub has_peers: bool,
+    has_peers: bool,
+    next_reader: usize,
 }
 
 impl EventLoop {
+    pub fn new(cores: Vec<Core>, has_peers: bool) -> Self {
+        Self {
+            cores,
+            has_peers,
+            next_reader: 0,
+        }
+    }
+
     /// Since the counters were last reset.
     pub fn bytes_moved(&self) -> u64 {
         self.cores
@@ -39,15 +50,11 @@ impl EventLoop {
 
     /// Each stage runs on all cores before the next, so a message gets through in one turn.
     pub fn turn(&mut self) -> io::Result<()> {
-        for core in &mut self.cores {
-            core.take_mail();
-            core.engine.read();
-        }
+        self.cores.iter_mut().for_each(Core::take_mail);
+        let room_bytes = self.read(TURN_BYTES);
         if self.cores.iter().any(|core| core.engine.awaits_poll()) {
             self.poll(Duration::ZERO)?;
-            self.cores
-                .iter_mut()
-                .for_each(|core| _ = core.engine.read());
+            self.read(room_bytes);
         }
         self.peek();
         let cores = &mut self.cores[..];
@@ -76,6 +83,22 @@ impl EventLoop {
             }
         }
         Ok(())
+    }
+
+    /// Lets the cores read in turn until about `room_bytes` have come, and returns what is left of that.
+    fn read(&mut self, mut room_bytes: u64) -> u64 {
+        let count = self.cores.len();
+        for index in (self.next_reader..count).chain(0..self.next_reader) {
+            let engine = &mut self.cores[index].engine;
+            let before = engine.bytes_moved();
+            if room_bytes == 0 && count > 1 {
+                engine.probe();
+            } else if engine.read() {
+                room_bytes = room_bytes.saturating_sub(engine.bytes_moved() - before);
+                self.next_reader = (index + 1) % count;
+            }
+        }
+        room_bytes
     }
 
     /// Passes socket events on, waiting up to `timeout` for one. Returns whether there was any.

@@ -107,10 +107,7 @@ impl Workers {
             mut scaler,
         } = assignment;
         let (busy_poll, meter) = (self.server.config().busy_poll, &self.meters[rank]);
-        let mut event_loop = EventLoop {
-            cores,
-            has_peers: threads > 1,
-        };
+        let mut event_loop = EventLoop::new(cores, threads > 1);
         let (mut now, mut bytes) = (Instant::now(), event_loop.bytes_moved());
         let mut sampled_at = now;
         while !self.is_recalled.load(Relaxed) {

@@ -50,6 +50,7 @@ enum Phase {
 enum Stage {
     Poll,
     Read,
+    Probe,
     Peek,
     Sequence,
     Match,
@@ -74,6 +75,7 @@ impl Core {
         let stages = [
             Stage::Poll,
             Stage::Read,
+            Stage::Probe,
             Stage::Peek,
             Stage::Sequence,
             Stage::Match,
@@ -160,6 +162,7 @@ impl Core {
         match stage {
             Stage::Poll => self.poll_begun = Some(self.engine.begin_poll()),
             Stage::Read => _ = self.engine.read(),
+            Stage::Probe => _ = self.engine.probe(),
             Stage::Peek => unreachable!("it needs the other cores"),
             Stage::Sequence => _ = self.engine.sequence(),
             Stage::Match => _ = self.engine.match_next(),
