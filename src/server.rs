@@ -51,7 +51,7 @@ pub struct Server {
     /// Set before any core starts.
     pub(crate) threading: OnceLock<Threading>,
     /// How many threads drive the cores at present.
-    pub(crate) active_threads: AtomicUsize,
+    pub(crate) active_threads: Arc<AtomicUsize>,
     /// Of all cores, those that are closing included.
     pub(crate) connections: AtomicUsize,
     link_pause: Mutex<()>,
@@ -74,7 +74,7 @@ impl Server {
             run_id: NodeId::random(),
             link: OnceLock::new(),
             threading: OnceLock::new(),
-            active_threads: AtomicUsize::new(1),
+            active_threads: Arc::new(AtomicUsize::new(1)),
             connections: AtomicUsize::new(0),
             link_pause: Mutex::new(()),
             memory_bytes,

@@ -129,7 +129,7 @@ impl<S: Socket> Intake<S> {
     }
 
     pub fn on_polled(&mut self, stamp: Stamp, fence: &Fence) {
-        self.polled = stamp;
+        self.polled = self.polled.max(stamp);
         if self.is_checked() {
             fence.advance(stamp);
         }

@@ -20,7 +20,7 @@ impl<S: Socket> Engine<S> {
     }
 
     /// Gives the connection's slot on its new core, unless it is in the middle of something.
-    /// Every core must have polled since the latest read.
+    /// All cores must have polled last at one time, with no read between their polls.
     pub fn move_connection(
         engines: &mut [&mut Self],
         from: usize,

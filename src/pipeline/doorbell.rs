@@ -9,6 +9,7 @@ use super::sync::{AtomicBool, Ordering, fence};
 /// The two fences order each side's store before its load. So either the
 /// sleeper sees the new work, or the ringer sees the sleeper.
 pub struct Doorbell {
+    /// Released and acquired, so that the waker sees which thread sleeps.
     asleep: CachePadded<AtomicBool>,
     waker: Waker,
 }
@@ -24,14 +25,14 @@ impl Doorbell {
     /// Call after leaving work for the owner, and with no lock held.
     pub fn ring(&self) {
         fence(Ordering::SeqCst);
-        if self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Relaxed) {
+        if self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Acquire) {
             self.waker.wake_by_ref();
         }
     }
 
     /// The owner calls this, then looks for work once more, and only then sleeps.
     pub fn arm(&self) {
-        self.asleep.store(true, Ordering::Relaxed);
+        self.asleep.store(true, Ordering::Release);
         fence(Ordering::SeqCst);
     }
 

@@ -1,7 +1,8 @@
-//! Accepts connections, and gives each to the core that has the fewest.
+//! Accepts connections, and chooses a core for each.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use socket2::{SockAddr, TcpKeepalive};
 
+use super::balance::PACKED_CLIENTS;
 use super::listen::Listener;
 use super::socket::{ClientSocket, Seat};
 use super::tls::Handshakes;
@@ -148,20 +150,7 @@ impl Acceptor {
             if handshakes.is_some_and(Handshakes::is_full) {
                 return Some(BACK_OFF);
             }
-            // Each round starts at another core, or clients that open a publisher and a subscriber
-            // in turn would put all subscribers on half the cores.
-            let (cores, clients) = (
-                self.entrances.len(),
-                self.entrances.iter().map(|e| e.clients()).sum::<usize>(),
-            );
-            let in_turn = self
-                .entrances
-                .iter()
-                .cycle()
-                .skip(clients / cores % cores)
-                .take(cores);
-            let open = in_turn.filter(|e| e.has_room());
-            let Some(entrance) = open.min_by_key(|entrance| entrance.clients()) else {
+            let Some(entrance) = self.choose_core().cloned() else {
                 return Some(BACK_OFF);
             };
             let (stream, peer) = match listener
@@ -197,12 +186,29 @@ impl Acceptor {
             match handshakes {
                 None => entrance.admit(socket, identity),
                 Some(handshakes) => {
-                    let (entrance, peer) = (Arc::clone(entrance), identity.peer.clone());
+                    let peer = identity.peer.clone();
                     handshakes.begin(socket, peer, move |socket| entrance.admit(socket, identity));
                 }
             }
         }
         Some(Duration::ZERO)
+    }
+
+    fn choose_core(&self) -> Option<&Arc<Entrance>> {
+        let (cores, all) = (self.entrances.len(), self.entrances.iter());
+        let has_one_thread = self.server.active_threads.load(Relaxed) == 1;
+        // Each round starts at another core, or clients that open a publisher and a subscriber
+        // in turn would put all subscribers on half the cores.
+        let round = all.clone().map(|core| core.clients()).sum::<usize>() / cores;
+        let in_turn = all.clone().cycle().skip(round % cores).take(cores);
+        let packed = all
+            .clone()
+            .find(|core| has_one_thread && core.clients() < PACKED_CLIENTS);
+        packed.or_else(|| {
+            in_turn
+                .filter(|core| core.has_room())
+                .min_by_key(|core| core.clients())
+        })
     }
 
     /// Closes a connection, after telling it why in a way that it can read.

@@ -1,4 +1,4 @@
-//! Moves busy connections from the threads that will have the most work to those with the least.
+//! Moves busy connections: apart when several threads share the work, and together when one does it.
 
 use std::io;
 use std::time::Duration;
@@ -8,25 +8,41 @@ use crate::server::Server;
 
 /// Every core stands still meanwhile, so the rest is left for the next time.
 const MOST_MOVES: usize = 256;
+/// While one thread drives all cores, it fills them in order up to this many connections each.
+/// Fewer cores in use mean fewer epolls and larger batches. So few can be spread in one go.
+pub const PACKED_CLIENTS: usize = MOST_MOVES;
 
 /// Core `n` is going to thread `n % threads`. No other thread may have a core.
-pub fn even_out(cores: &mut [Core], threads: usize, server: &Server) -> io::Result<()> {
+pub fn rebalance(cores: &mut [Core], threads: usize, server: &Server) -> io::Result<()> {
     let _no_remote_messages = server.pause_link();
+    // A subscription change that has arrived keeps its connection where the fence waits for it.
+    for core in &mut *cores {
+        core.poll(Duration::ZERO)?;
+    }
     let mut hands = vec![Vec::new(); threads];
     for (number, core) in cores.iter_mut().enumerate() {
-        // What has arrived by now keeps its connection where the fence waits for it.
-        core.poll(Duration::ZERO)?;
+        core.engine.probe();
         let busy = core.engine.busy_connections();
         hands[number % threads].extend(busy.map(|(load, client)| (load, (number, client))));
     }
-    plan(hands, |(from, client), to| {
-        Core::move_connection(cores, from, client, to)
-    });
+    if let [busy] = &hands[..] {
+        let from_last = busy.iter().rev().take(MOST_MOVES);
+        for &(_, (from, client)) in from_last {
+            let has_room = |core: &Core| core.engine.connections() < PACKED_CLIENTS;
+            if let Some(to) = cores[..from].iter().position(has_room) {
+                Core::move_connection(cores, from, client, to);
+            }
+        }
+    } else {
+        spread(hands, |(from, client), to| {
+            Core::move_connection(cores, from, client, to)
+        });
+    }
     Ok(())
 }
 
 /// `hands` has each thread's connections with their loads. `try_move` says whether one has moved.
-fn plan<T: Copy>(mut hands: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, usize) -> bool) {
+fn spread<T: Copy>(mut hands: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, usize) -> bool) {
     hands
         .iter_mut()
         .for_each(|hand| hand.sort_unstable_by_key(|&(load, _)| load));
@@ -62,7 +78,7 @@ mod tests {
             .iter()
             .map(|hand| hand.iter().map(|&load| (load, load)).collect());
         let mut moves = Vec::new();
-        plan(hands.collect(), |load, to| {
+        spread(hands.collect(), |load, to| {
             moves.push((load, to));
             true
         });

@@ -25,6 +25,7 @@ pub struct EventLoop {
     /// Whether other threads drive the remaining cores, and so peek at these.
     has_peers: bool,
     next_reader: usize,
+    next_writer: usize,
 }
 
 impl EventLoop {
@@ -33,6 +34,7 @@ impl EventLoop {
             cores,
             has_peers,
             next_reader: 0,
+            next_writer: 0,
         }
     }
 
@@ -76,13 +78,25 @@ impl EventLoop {
         for core in &mut *cores {
             while core.engine.flush_next(Lane::Replies) {}
         }
-        for core in cores.iter_mut().filter(|core| core.engine.has_output()) {
-            if !core.engine.corks_pushes() {
-                let start = Instant::now();
-                while core.engine.flush_next(Lane::Pushes) && start.elapsed() < FLUSH_SLICE {}
+        self.flush_pushes();
+        Ok(())
+    }
+
+    /// The cores share one slice, and the one after the last to be served begins the next.
+    fn flush_pushes(&mut self) {
+        let (count, mut start) = (self.cores.len(), None);
+        for index in (self.next_writer..count).chain(0..self.next_writer) {
+            let engine = &mut self.cores[index].engine;
+            if engine.has_output() && !engine.corks_pushes() {
+                let start = *start.get_or_insert_with(Instant::now);
+                while engine.flush_next(Lane::Pushes) {
+                    if start.elapsed() >= FLUSH_SLICE {
+                        self.next_writer = (index + 1) % count;
+                        return;
+                    }
+                }
             }
         }
-        Ok(())
     }
 
     /// Lets the cores read in turn until about `room_bytes` have come, and returns what is left of that.
@@ -103,22 +117,35 @@ impl EventLoop {
 
     /// Passes socket events on, waiting up to `timeout` for one. Returns whether there was any.
     pub fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
-        match &mut self.cores[..] {
-            [core] => core.poll(timeout),
-            cores => {
-                let begun = cores[0].engine.begin_poll();
-                let ready = self.find_ready(timeout)?;
-                self.take_events(begun, ready)
-            }
+        let begun = self.cores[0].engine.begin_poll();
+        if self.watched().count() > 1 {
+            let ready = self.find_ready(timeout)?;
+            return self.take_events(begun, ready);
         }
+        let has_events = self.cores[0].poll(timeout)?;
+        self.take_events(begun, Ready::new())?;
+        Ok(has_events)
+    }
+
+    /// Indices of the cores whose events matter. The first gets those of all doorbells. A peer
+    /// would take any event that is left in an epoll for a sign that this thread is waking.
+    fn watched(&self) -> impl Iterator<Item = usize> {
+        let has_sockets = |index: usize| self.cores[index].engine.connections() > 0;
+        (0..self.cores.len())
+            .filter(move |&index| index == 0 || self.has_peers || has_sockets(index))
     }
 
     /// Indices of `cores`. An epoll of their epolls would cost every packet a second callback.
     fn find_ready(&self, timeout: Duration) -> io::Result<Ready> {
-        poller::find_ready(
-            self.cores.iter().map(|core| core.poller.registry()),
-            timeout,
-        )
+        let watched = Ready::from_iter(self.watched());
+        let epolls = watched
+            .iter()
+            .map(|&index| self.cores[index].poller.registry());
+        let ready = poller::find_ready(epolls, timeout)?;
+        Ok(ready
+            .into_iter()
+            .map(|position| watched[position])
+            .collect())
     }
 
     fn take_events(&mut self, begun: Stamp, ready: Ready) -> io::Result<bool> {
@@ -189,9 +216,8 @@ impl EventLoop {
     /// Sleeps in the executor.
     async fn park(&mut self, timeout: Duration) -> io::Result<()> {
         let epolls = self
-            .cores
-            .iter()
-            .map(|core| core.poller.registry().as_raw_fd());
+            .watched()
+            .map(|index| self.cores[index].poller.registry().as_raw_fd());
         let epolls = epolls.map(PollableFd::new).collect::<Result<Vec<_>, _>>()?;
         let timer = async {
             glommio::timer::sleep(timeout).await;

@@ -159,7 +159,7 @@ fn spawn_workers(server: &Server, shards: usize) -> io::Result<Team> {
 type LinkParts = Option<(Gate, link::Bell)>;
 
 fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Port>, LinkParts)> {
-    let pollers = Poller::for_each_core(shards)?;
+    let pollers = Poller::for_each_core(shards, &server.active_threads)?;
     let bell = server.config().is_linked().then(link::Bell::new);
     let doorbells = pollers.iter().map(|poller| &poller.doorbell);
     let doorbells: Vec<_> = doorbells

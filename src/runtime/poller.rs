@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Wake;
 use std::time::Duration;
 
@@ -24,7 +25,14 @@ pub struct Poller {
     pub doorbell: Arc<Doorbell>,
 }
 
-struct EventFdWaker(mio::Waker);
+/// Interrupts the epoll of the first core of whichever thread has `core`. A thread then need not
+/// watch its cores that have no sockets.
+struct EventFdWaker {
+    core: usize,
+    all: Arc<[mio::Waker]>,
+    /// Changes only while no doorbell is armed, and arming orders the change.
+    active_threads: Arc<AtomicUsize>,
+}
 
 impl Wake for EventFdWaker {
     fn wake(self: Arc<Self>) {
@@ -32,26 +40,35 @@ impl Wake for EventFdWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.0.wake().expect("an eventfd can be written");
+        let first_core = self.core % self.active_threads.load(Relaxed);
+        self.all[first_core]
+            .wake()
+            .expect("an eventfd can be written");
     }
 }
 
 impl Poller {
-    pub fn for_each_core(cores: usize) -> io::Result<Vec<Self>> {
+    pub fn for_each_core(cores: usize, active_threads: &Arc<AtomicUsize>) -> io::Result<Vec<Self>> {
         let polls = (0..cores).map(|_| Poll::new());
         let polls = polls.collect::<io::Result<Vec<_>>>()?;
         let all = polls.iter().map(|poll| poll.registry().try_clone());
         let all = all.collect::<io::Result<Arc<[_]>>>()?;
-        let poller = |poll: Poll| {
-            let waker = Arc::new(EventFdWaker(mio::Waker::new(poll.registry(), DOORBELL)?));
-            Ok(Self {
+        let wakers = all.iter().map(|epoll| mio::Waker::new(epoll, DOORBELL));
+        let wakers = wakers.collect::<io::Result<Arc<[_]>>>()?;
+        let poller = |(core, poll)| {
+            let waker = Arc::new(EventFdWaker {
+                core,
+                all: Arc::clone(&wakers),
+                active_threads: Arc::clone(active_threads),
+            });
+            Self {
                 poll,
                 events: Events::with_capacity(EVENTS_PER_CALL),
                 all: Arc::clone(&all),
                 doorbell: Arc::new(Doorbell::new(waker.into())),
-            })
+            }
         };
-        polls.into_iter().map(poller).collect()
+        Ok(polls.into_iter().enumerate().map(poller).collect())
     }
 
     pub fn registry(&self) -> &Registry {

@@ -58,7 +58,10 @@ impl Team {
             let start = (Arc::clone(&workers), self.executor_failure.is_none());
             starter.send(start).expect("the thread is waiting");
         }
-        workers.start(cores);
+        workers.start(
+            cores,
+            thread::available_parallelism().map_or(1, usize::from),
+        );
     }
 }
 

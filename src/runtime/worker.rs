@@ -78,10 +78,13 @@ impl Workers {
         }
     }
 
-    pub fn start(&self, cores: Vec<Core>) {
-        let is_elastic = self.server.config().elastic_threads;
-        let threads = if is_elastic { 1 } else { cores.len() };
-        let scaler = (cores.len() > 1).then(|| Scaler::new(threads..=cores.len()));
+    pub fn start(&self, cores: Vec<Core>, cpus: usize) {
+        let range = match self.server.config().elastic_threads {
+            true => 1..=cores.len().min(cpus),
+            false => cores.len()..=cores.len(),
+        };
+        let threads = *range.start();
+        let scaler = (*range.end() > 1).then(|| Scaler::new(range));
         self.deal(cores, threads, Instant::now(), scaler);
     }
 
@@ -137,9 +140,7 @@ impl Workers {
                     decider.on_sample(self.sample(now - replace(&mut sampled_at, now)))
             {
                 let mut cores = self.recall(event_loop.cores, threads);
-                if wanted > 1 {
-                    balance::even_out(&mut cores, wanted, &self.server)?;
-                }
+                balance::rebalance(&mut cores, wanted, &self.server)?;
                 self.deal(cores, wanted, next_tick, scaler);
                 return Ok(());
             }

@@ -38,8 +38,10 @@ pub struct Refusal {
 }
 
 impl Broker {
+    /// Each shard has its own thread.
     pub fn start(shards: usize) -> Self {
-        Self::start_with(|command| _ = command.args(["--shards", &shards.to_string()]))
+        let flags = ["--shards", &shards.to_string(), "--elastic-threads", "no"];
+        Self::start_with(|command| _ = command.args(flags))
     }
 
     pub fn start_with(prepare: impl Fn(&mut Command)) -> Self {
@@ -86,7 +88,7 @@ impl Broker {
         Ok(broker)
     }
 
-    /// Connections go to the core that has the fewest, so successive ones are on different cores.
+    /// While several threads are active, successive connections go to different cores.
     pub fn connect(&self) -> Raw {
         Raw::connect(self.port)
     }

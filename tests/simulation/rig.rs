@@ -327,6 +327,9 @@ impl Rig {
             core.run(Stage::Poll);
             core.end_poll();
         }
+        self.cores
+            .iter_mut()
+            .for_each(|core| core.run(Stage::Probe));
         let [from, to] = [(); 2].map(|()| self.rng.usize(..self.cores.len()));
         let Some(index) = self.rng.choice(0..self.cores[from].wires.len()) else {
             return;
