@@ -2,9 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use corecast::routing::{
-    CoreId, Glob, GroupId, Kind, NameHasher, PatternIndex, Routes, Target, Traffic,
-};
+use corecast::ids::{CoreId, GroupId, Kind};
+use corecast::routing::{Glob, NameHasher, PatternIndex, Routes, Target, Traffic};
 use divan::{Bencher, black_box};
 
 const PATTERN_COUNTS: [usize; 4] = [10, 1_000, 10_000, 100_000];

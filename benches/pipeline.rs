@@ -10,13 +10,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
-use corecast::client::ClientId;
 use corecast::config::Config;
 use corecast::engine::{Engine, Lane, Socket};
-use corecast::pipeline::{Doorbell, Limits, Port};
+use corecast::ids::ClientId;
+use corecast::ids::{CoreId, GroupId, Kind};
+use corecast::pipeline::{Limits, Wiring};
 use corecast::resp::{self, Parsed, SizeLimits};
-use corecast::routing::{CoreId, GroupId, Kind, NameHasher, Routes, Target, Traffic};
+use corecast::routing::{NameHasher, Routes, Target, Traffic};
 use corecast::server::Server;
+use corecast::sync::Doorbell;
 use divan::counter::ItemsCount;
 use divan::{Bencher, black_box};
 
@@ -153,11 +155,11 @@ impl Socket for Pipe {
 struct Core(Engine<Pipe>);
 
 impl Core {
-    fn new(port: Port) -> Self {
+    fn new(port: Wiring) -> Self {
         Self::with_config(port, Config::default())
     }
 
-    fn with_config(port: Port, config: Config) -> Self {
+    fn with_config(port: Wiring, config: Config) -> Self {
         let server = Server::new(config, sans_io::FakeHost::default(), usize::MAX);
         Self(Engine::new(port, server))
     }
@@ -196,9 +198,9 @@ impl Core {
     }
 }
 
-fn ports<const CORES: usize>() -> [Port; CORES] {
+fn ports<const CORES: usize>() -> [Wiring; CORES] {
     let doorbells = [(); CORES].map(|()| Arc::new(Doorbell::new(Waker::noop().clone())));
-    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default()).into_iter();
+    let mut ports = Wiring::mesh(&doorbells, &NameHasher::default(), Limits::default()).into_iter();
     [(); CORES].map(|()| ports.next().unwrap())
 }
 

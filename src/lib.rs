@@ -1,32 +1,81 @@
 //! corecast: a thread-per-core broker that replaces Redis for Pub/Sub.
 //!
-//! A PUBLISH passes each module once, from top to bottom:
+//! # The way of one PUBLISH
 //!
-//! | Module       | Job                                                          |
-//! |--------------|--------------------------------------------------------------|
-//! | [`runtime`]  | threads, sockets and the clock                               |
-//! | [`engine`]   | one core's turn: which socket to read, which to write        |
-//! | [`resp`]     | bytes to requests, replies to bytes                          |
-//! | `command`    | what a request means for its `client`                        |
-//! | [`pipeline`] | one order across cores: sequence, match, deliver             |
-//! | [`routing`]  | who is interested in a channel                               |
+//! A *core* is one [`Engine`](engine::Engine): some connections, and one *shard* of the channels.
+//! A thread's [`EventLoop`](runtime::event_loop::EventLoop) drives one or more cores, and calls the
+//! steps below in this order.
 //!
-//! Beside them, [`config`] reads the settings, [`server`] holds their live copy,
-//! [`access`] knows what each user may do, and `telemetry` and [`log`] say what happens. `cluster` joins the pipeline to other nodes.
+//! 1. [`Engine::read`](engine::Engine::read), on the publisher's core, has the
+//!    [`Connection`](engine::connection::Connection) read its socket. The publish waits unparsed at
+//!    the [`Fence`](pipeline::Fence) until every SUBSCRIBE that arrived before it is in the order.
+//! 2. [`Engine::sequence`](engine::Engine::sequence) gives the bytes to
+//!    [`run_requests`](command::run_requests), which parses and checks them. Adjacent publishes to
+//!    one channel become one [`Run`](pipeline::Run), whose requests are
+//!    [relabelled](resp::relabel) in place as its messages. The
+//!    [`BatchBuilder`](pipeline::BatchBuilder) adds it to a [`Batch`](pipeline::Batch).
+//!    [`Rings::submit`](pipeline::Rings::submit) gives that a ticket, its place in the one order.
+//! 3. [`Engine::match_next`](engine::Engine::match_next), on the core that owns the channel, has
+//!    the [`Shard`](pipeline::Shard) look the run up in its [`Routes`](routing::Routes). It finds
+//!    [groups](ids::GroupId): each core's subscribers to the channel, or to a matching pattern.
+//! 4. [`Engine::apply_next`](engine::Engine::apply_next), on each of those cores and in ticket
+//!    order, has [`Delivery`](pipeline::Delivery) add the messages to each member's
+//!    [`Outbox`](output::Outbox). On the publisher's core it first writes the reply.
+//! 5. [`Engine::flush_next`](engine::Engine::flush_next) writes an outbox to its socket.
 //!
-//! Everything below `runtime` is plain synchronous code, so a test can drive
-//! many cores from one thread.
+//! # Layers
+//!
+//! Each module imports only from those above it in this table, and `tests/layers.rs` checks that.
+//! Only `runtime` has threads, sockets and clocks, so a test can drive many cores from one thread.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`ids`] | Ids of cores, connections and groups |
+//! | [`counters`] | What each core counts |
+//! | [`sync`] | How threads wake each other |
+//! | [`resp`] | Bytes to requests, and replies and messages to bytes |
+//! | [`catalog`] | The table of commands |
+//! | [`routing`] | Who is interested in a channel: name tables, globs, the pattern index |
+//! | [`access`] | Users, passwords and ACL rules |
+//! | [`config`] | The table of settings, and the reading of files and flags |
+//! | [`log`] | The log |
+//! | [`output`] | Outboxes, slow consumers and the memory budget |
+//! | [`session`] | One connection's protocol state |
+//! | [`pipeline`] | One order across cores: batches, and their sequencing, matching and delivery |
+//! | [`cluster`] | The protocol between nodes |
+//! | [`server`] | What all cores share: the live settings, reloads, INFO and the metrics |
+//! | [`command`] | What each request does |
+//! | [`engine`] | One core: its connections, and its part in each stage |
+//! | [`runtime`] | Threads, the event loop, transports, NATS and the metrics port |
+//!
+//! # Where a change belongs
+//!
+//! - **A command** is a row in `catalog/table.rs`, a function in `command/`, and an arm in
+//!   `command/handlers.rs`.
+//! - **A setting** is a row in a table in `config/settings/`, and a field of
+//!   [`Config`](config::Config) with its default. A test says what to add to `docs/configuration.md`.
+//! - **A transport** is bound in `runtime/listen.rs` and set up in `runtime/acceptor.rs`. It reads
+//!   and writes in `runtime/socket.rs`, which is the one [`Socket`](engine::Socket) of a real broker.
+
+#![allow(
+    rustdoc::private_intra_doc_links,
+    reason = "these pages are for the broker's developers, so .cargo/config.toml includes private items"
+)]
 
 pub mod access;
-pub mod client;
+pub mod catalog;
 mod cluster;
 mod command;
 pub mod config;
+mod counters;
 pub mod engine;
+pub mod ids;
 pub mod log;
+mod output;
 pub mod pipeline;
 pub mod resp;
 pub mod routing;
 pub mod runtime;
 pub mod server;
-mod telemetry;
+pub mod session;
+pub mod sync;

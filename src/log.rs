@@ -94,6 +94,46 @@ pub fn user_data(text: &[u8]) -> String {
     }
 }
 
+/// Lets so many lines of one sort into the log in each period, which starts with its first line.
+pub struct RateLimiter {
+    lines: usize,
+    period: Duration,
+    period_end: Duration,
+    count: usize,
+}
+
+impl RateLimiter {
+    pub fn new(lines: usize, period: Duration) -> Self {
+        Self {
+            lines,
+            period,
+            period_end: Duration::ZERO,
+            count: 0,
+        }
+    }
+
+    /// Counts a line, and returns whether to log it.
+    pub fn allows(&mut self, now: Duration) -> bool {
+        if self.count == 0 {
+            self.period_end = now + self.period;
+        }
+        self.count += 1;
+        self.count <= self.lines
+    }
+
+    /// Call regularly. Ends the period if its time is up, and gives the number of lines left out.
+    pub fn tick(&mut self, now: Duration) -> usize {
+        match now >= self.period_end {
+            true => std::mem::take(&mut self.count).saturating_sub(self.lines),
+            false => 0,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.count == 0
+    }
+}
+
 fn filter(level: LogLevel) -> LevelFilter {
     match level {
         LogLevel::Debug => LevelFilter::TRACE,

@@ -5,9 +5,8 @@ mod naive_glob;
 
 use std::collections::BTreeMap;
 
-use corecast::routing::{
-    CoreId, Glob, GroupId, Kind, NameHasher, PatternIndex, Routes, Target, Traffic,
-};
+use corecast::ids::{CoreId, GroupId, Kind};
+use corecast::routing::{Glob, NameHasher, PatternIndex, Routes, Target, Traffic};
 use fastrand::Rng;
 
 use naive_glob::naive_matches;

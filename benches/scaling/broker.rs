@@ -6,9 +6,10 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use corecast::config::Config;
-use corecast::pipeline::{Doorbell, Limits, Port};
+use corecast::pipeline::{Limits, Wiring};
 use corecast::routing::NameHasher;
 use corecast::server::{Host, Server, Usage};
+use corecast::sync::Doorbell;
 
 use crate::driver::Driver;
 use crate::load::Load;
@@ -42,10 +43,10 @@ impl Host for Clock {
     fn request_stop(&self) {}
 }
 
-pub fn mesh(cores: usize, hasher: &NameHasher, clock: Clock) -> (Vec<Port>, Arc<Server>) {
+pub fn mesh(cores: usize, hasher: &NameHasher, clock: Clock) -> (Vec<Wiring>, Arc<Server>) {
     let doorbell = |_| Arc::new(Doorbell::new(Waker::noop().clone()));
     let doorbells = Vec::from_iter((0..cores).map(doorbell));
-    let ports = Port::mesh(&doorbells, hasher, Limits::default());
+    let ports = Wiring::mesh(&doorbells, hasher, Limits::default());
     (ports, Server::new(Config::default(), clock, usize::MAX))
 }
 

@@ -4,10 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use corecast::client::{Address, ClientId, Identity};
 use corecast::engine::{Engine, Lane};
-use corecast::pipeline::Port;
+use corecast::ids::ClientId;
+use corecast::pipeline::Wiring;
 use corecast::server::Server;
+use corecast::session::{Address, Identity};
 
 use crate::load::{Load, PUBLISHERS};
 use crate::socket::MemorySocket;
@@ -44,7 +45,7 @@ struct Publisher {
 }
 
 impl Driver {
-    pub fn new(port: Port, server: &Arc<Server>) -> Self {
+    pub fn new(port: Wiring, server: &Arc<Server>) -> Self {
         Self {
             engine: Engine::new(port, Arc::clone(server)),
             stage: Stage::Read,

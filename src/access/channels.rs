@@ -11,8 +11,9 @@ use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHasher};
 use smallvec::SmallVec;
 
+use crate::ids::Kind;
 use crate::resp::Span;
-use crate::routing::{Glob, Kind, same_name};
+use crate::routing::{Glob, same_name};
 
 /// What a user has before any channel rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

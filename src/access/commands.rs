@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{BadRule, foreign};
-use crate::command::{COMMANDS, Category, Command};
+use crate::catalog::COMMANDS;
+use crate::catalog::{Category, Command};
 
 const _: () = assert!(COMMANDS.len() <= u128::BITS as usize);
 

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::commands::Commands;
 use super::password::Hash;
 use super::{Channels, Password};
-use crate::command::Command;
+use crate::catalog::Command;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {

@@ -38,7 +38,7 @@ impl Users {
     }
 
     /// The user that a client is without logging in, if it need not.
-    pub fn guest(&self) -> Option<&Arc<User>> {
+    pub fn passwordless_user(&self) -> Option<&Arc<User>> {
         Some(self.default_user()).filter(|user| user.is_open())
     }
 

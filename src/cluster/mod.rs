@@ -1,7 +1,7 @@
 //! Several nodes as one broker: what they send each other, and what each makes of it.
 //!
 //! ```text
-//!  Gate --> Backlog --> parcels --> one JetStream stream --> Bookmark, Origins --> Gate
+//!  ClusterEndpoint --> Backlog --> parcels --> one JetStream stream --> Bookmark, Origins --> ClusterEndpoint
 //!                       notes   --> plain NATS           --> Peers, queries
 //! ```
 //!
@@ -9,11 +9,11 @@
 
 mod backlog;
 mod bookmark;
+mod endpoint;
 mod note;
 mod origins;
 mod parcel;
 mod peers;
-mod query;
 mod wire;
 
 use std::fmt;
@@ -24,14 +24,15 @@ use tokio::sync::mpsc;
 
 pub use backlog::Backlog;
 pub use bookmark::{Bookmark, Place};
+pub use endpoint::ClusterEndpoint;
 pub use note::{Assembler, Heartbeat, Note};
 pub use origins::Origins;
 pub use parcel::{MAX_PARCEL_BYTES, Parcel, Receipt};
 pub use peers::{Peers, REPORT_BYTES};
-pub use query::{Findings, Inquiry, Query};
 pub use wire::Unreadable;
 
-use crate::pipeline::Hold;
+use crate::routing::PeerQuery;
+use crate::sync::Pause;
 
 /// New at each start, so a node that comes back is another node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -93,7 +94,7 @@ pub struct Status {
 }
 
 /// An inquiry, and the hold on the connection that waits for it.
-pub type Request = (Arc<Inquiry>, Arc<Hold>);
+pub type Request = (Arc<PeerQuery>, Arc<Pause>);
 
 /// The link, as the cores see it.
 pub struct Link {
@@ -114,7 +115,7 @@ impl Link {
     }
 
     /// Keeps `hold` until the peers have answered, or their time is up.
-    pub fn ask_peers(&self, inquiry: Arc<Inquiry>, hold: Arc<Hold>) {
+    pub fn ask_peers(&self, inquiry: Arc<PeerQuery>, hold: Arc<Pause>) {
         _ = self.requests.send((inquiry, hold));
     }
 }

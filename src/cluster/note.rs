@@ -6,7 +6,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::wire::{self, Unreadable};
-use super::{Findings, Member, NodeId, Query, Receipt};
+use super::{Member, NodeId, Receipt};
+use crate::routing::{Query, QueryResult};
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
@@ -14,7 +15,7 @@ pub enum Note {
     Goodbye,
     /// The number pairs an answer with its query.
     Query(u64, Query),
-    Answer(u64, Findings),
+    Answer(u64, QueryResult),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,7 +92,7 @@ mod tests {
         let (subscribers, channels) = (Vec::new(), vec![vec![number; 500].into()]);
         Note::Answer(
             number.into(),
-            Findings {
+            QueryResult {
                 subscribers,
                 channels,
             },

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::error::Quote;
-use super::{Arguments, Category, Context, Error, Wait};
+use super::{Arguments, Context, Error, Wait};
+use crate::catalog::Category;
 use crate::server::LoadFailure;
 
 pub fn whoami(cx: &mut Context, _: Arguments) -> Result<(), Error> {

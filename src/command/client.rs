@@ -9,7 +9,7 @@ use super::client_filter::Filter;
 use super::error::Quote;
 use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, Wait};
-use crate::client::{ClientView, ReplyMode};
+use crate::session::{ClientView, ReplyMode};
 
 /// The longest name, library name or library version.
 const MAX_LABEL_BYTES: usize = 4 << 10;
@@ -158,7 +158,7 @@ pub fn kill(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
             let victims =
                 others.filter_map(|(slot, client)| filter.admits(&client).then_some(slot));
             for victim in victims.collect::<Vec<_>>() {
-                hold.count();
+                hold.count_one();
                 core.clients.kill(victim, Arc::clone(&hold));
             }
         },

@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 use super::error::Quote;
 use super::{Arguments, Error};
 use crate::access::Users;
-use crate::client::{Address, ClientView};
 use crate::resp::parse_integer;
+use crate::session::{Address, ClientView};
 
 /// A connection must meet every condition that is set.
 #[derive(Default)]

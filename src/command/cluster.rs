@@ -3,15 +3,15 @@
 use std::ops::RangeInclusive;
 
 use super::{Arguments, Context, Error};
-use crate::client::Address;
 use crate::cluster::{Member, NodeId};
 use crate::resp::Writer;
+use crate::session::Address;
 
 const SLOTS: u64 = 16_384;
 static CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
 
 /// A live node, as the calling client can reach it.
-struct Node {
+struct SlotOwner {
     id: NodeId,
     host: String,
     port: u64,
@@ -19,7 +19,7 @@ struct Node {
 }
 
 /// In the order of their ids, so that nodes which see the same peers give the same answer.
-fn live_nodes(cx: &Context) -> Vec<Node> {
+fn live_nodes(cx: &Context) -> Vec<SlotOwner> {
     let server = &cx.core.server;
     let (host, uses_tls) = match &cx.session.identity.local {
         Address::Tcp(local) => (
@@ -44,7 +44,7 @@ fn live_nodes(cx: &Context) -> Vec<Node> {
     members.push(server.member(host));
     members.sort_unstable_by_key(|member| member.id);
     let count = members.len() as u64;
-    let node = |(rank, member): (u64, Member)| Node {
+    let node = |(rank, member): (u64, Member)| SlotOwner {
         id: member.id,
         port: port(&member).into(),
         host: member.host,
@@ -97,7 +97,7 @@ pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
-fn list_nodes(cx: &mut Context, describe: fn(&Node, &mut Writer)) {
+fn list_nodes(cx: &mut Context, describe: fn(&SlotOwner, &mut Writer)) {
     let nodes = live_nodes(cx);
     cx.reply(|out| {
         out.array(nodes.len());
@@ -107,8 +107,8 @@ fn list_nodes(cx: &mut Context, describe: fn(&Node, &mut Writer)) {
 }
 
 pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let line = |node: &Node| {
-        let Node { id, host, port, .. } = node;
+    let line = |node: &SlotOwner| {
+        let SlotOwner { id, host, port, .. } = node;
         let is_myself = *id == cx.core.server.run_id;
         let flags = if is_myself { "myself,master" } else { "master" };
         let (first, last) = (node.slots.start(), node.slots.end());

@@ -2,10 +2,10 @@
 
 use super::error::Quote;
 use super::{Arguments, Context, Error, client, permission, pubsub};
-use crate::client::{ReplyMode, Transaction};
+use crate::ids::Kind;
 use crate::resp::{Protocol, parse_integer};
-use crate::routing::Kind;
 use crate::server::REDIS_VERSION;
+use crate::session::{ReplyMode, Transaction};
 
 pub fn ping(cx: &mut Context, mut arguments: Arguments) -> Result<(), Error> {
     if arguments.len() > 1 {
@@ -104,4 +104,10 @@ pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 fn set_protocol(cx: &mut Context, protocol: Protocol) {
     cx.session.protocol = protocol;
     cx.core.batch.set_protocol(cx.client, protocol);
+}
+
+/// The dispatcher closes the connection after this reply.
+pub fn quit(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    cx.reply_ok();
+    Ok(())
 }

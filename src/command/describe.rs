@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::spec::{Command, Traits};
-use super::table::COMMANDS;
-use super::{Arguments, Category, Context, Error, MAX_PATTERN_BYTES};
+use super::{Arguments, Context, Error, MAX_PATTERN_BYTES};
+use crate::catalog::COMMANDS;
+use crate::catalog::{Category, Command, Traits};
 use crate::resp::Writer;
 use crate::routing::Glob;
 
@@ -29,8 +29,9 @@ pub fn help(cx: &mut Context, parent: &str) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn all(cx: &mut Context) {
+pub fn all(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     cx.reply(|out| Command::top_level().fold(out.array(Command::top_level().count()), write_info));
+    Ok(())
 }
 
 pub fn count(cx: &mut Context, _: Arguments) -> Result<(), Error> {

@@ -4,15 +4,15 @@ use std::mem;
 use std::sync::Arc;
 
 use super::error::Quote;
-use super::spec::{Action, Command, Traits};
+use super::pubsub_queries::Topic;
 use super::{
-    Arguments, Context, Error, acl, client, keys, listings, lists, peer_queries, permission,
-    publish, pubsub, transaction,
+    Arguments, Context, Error, acl, client, handlers, keys, listings, lists, peer_queries,
+    permission, publish, transaction,
 };
-use crate::client::Transaction;
-use crate::cluster::Inquiry;
-use crate::pipeline::Clearance;
+use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::resp::{self, Parsed, ProtocolError, Span};
+use crate::routing::PeerQuery;
+use crate::session::Transaction;
 
 /// Scratch space for more words than this is not kept.
 const KEPT_WORDS: usize = 4096;
@@ -23,7 +23,7 @@ pub enum Stop {
     /// The next request must wait at the fence.
     Fenced(usize, Clearance),
     /// A hold has been taken, and the rest must wait for its release.
-    Held(usize),
+    Paused(usize),
     /// The connection must be closed after the replies planned so far.
     Close,
 }
@@ -31,12 +31,12 @@ pub enum Stop {
 /// What a held connection waits for.
 pub enum Wait {
     /// Only for its hold, as on the batch with its commands so far.
-    Hold,
+    Batch,
     Slice(Box<lists::Remainder>),
     /// Its next request is a listing, which needs room.
     Permit,
-    Peers(Arc<Inquiry>),
-    QueuedInquiry,
+    Peers(Arc<PeerQuery>),
+    QueuedPeerQuery,
     Kill(client::Kill),
     Load(acl::Load),
     /// Nothing releases it: the close of the connection is the answer.
@@ -53,10 +53,10 @@ impl Wait {
     }
 
     /// Goes on with the command that took the hold. Gives `None` if the requests at `rest` may run.
-    pub fn resume(self, cx: &mut Context, tally: u64, rest: usize) -> Option<Stop> {
+    pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Hold | Self::Permit | Self::Shutdown => return None,
-            Self::QueuedInquiry => {
+            Self::Batch | Self::Permit | Self::Shutdown => return None,
+            Self::QueuedPeerQuery => {
                 peer_queries::count_queued(cx);
                 true
             }
@@ -66,15 +66,15 @@ impl Wait {
                     .unwrap_or_else(|error| cx.reply_error(&error));
                 true
             }
-            Self::Peers(inquiry) => {
-                peer_queries::reply(cx, inquiry);
+            Self::Peers(peer_query) => {
+                peer_queries::reply(cx, peer_query);
                 true
             }
-            Self::Kill(kill) => kill.finish(cx, tally),
+            Self::Kill(kill) => kill.finish(cx, count),
             Self::Load(load) => load.resume(cx),
         };
         if cx.wait.is_some() {
-            return Some(Stop::Held(rest));
+            return Some(Stop::Paused(rest));
         }
         cx.session.end_command();
         (!stays_open).then_some(Stop::Close)
@@ -126,7 +126,7 @@ fn try_run_requests(
     loop {
         if cx.session.login.is_awaited() {
             resp::check_unauthenticated(&input[..received.end], start)?;
-            if !permission::tolerate_stranger(cx) {
+            if !permission::admit_unauthenticated(cx) {
                 return Ok(Stop::Close);
             }
         } else if cx.clearance == Clearance::Publishes {
@@ -141,23 +141,23 @@ fn try_run_requests(
                 let request = append(input, request);
                 match run_or_close(cx, input, request, words) {
                     Stop::Fenced(_, needed) => (end, Next::Fence(needed)),
-                    Stop::Held(rest) if rest == request.start => (end, Next::Retry),
+                    Stop::Paused(rest) if rest == request.start => (end, Next::Retry),
                     Stop::Close => (end, Next::Close),
-                    Stop::NeedsInput(_) | Stop::Held(_) => (end, Next::Request),
+                    Stop::NeedsInput(_) | Stop::Paused(_) => (end, Next::Request),
                 }
             }
         };
         match next {
             Next::Request => {}
             Next::Fence(needed) => return Ok(Stop::Fenced(start, needed)),
-            Next::Retry => return Ok(Stop::Held(start)),
+            Next::Retry => return Ok(Stop::Paused(start)),
             Next::Close => return Ok(Stop::Close),
         }
         if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
-            cx.pause(Wait::Hold);
+            cx.pause(Wait::Batch);
         }
         if cx.wait.is_some() {
-            return Ok(Stop::Held(end));
+            return Ok(Stop::Paused(end));
         }
         start = end;
     }
@@ -171,8 +171,8 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         let mut arguments = Arguments { input, name, spans };
         let command = find(cx, &mut arguments);
         if let Ok(command) = command {
-            let (needed, listings) = match (&command.action, &cx.session.transaction) {
-                (Action::Exec, Transaction::Queuing(queue)) => (queue.clearance, queue.listings),
+            let (needed, listings) = match (command.id, &cx.session.transaction) {
+                (CommandId::Exec, Transaction::Queuing(queue)) => (queue.clearance, queue.listings),
                 _ => (command.clearance(), command.is(Traits::LISTING).into()),
             };
             if needed > cx.clearance {
@@ -185,13 +185,13 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
                 cx.time(Some(command));
                 transaction::enqueue(cx, command, request.of(input), arguments.len());
-                if let Action::Ask(topic, kind) = command.action {
-                    peer_queries::ask_ahead(cx, arguments, topic, kind);
+                if let Some(topic) = Topic::of(command) {
+                    peer_queries::ask_ahead(cx, arguments, topic, command.kind());
                 }
             }
             Ok(command) => {
                 let first_argument = words.len() - arguments.len();
-                if let Action::Quit = command.action {
+                if command.id == CommandId::Quit {
                     next = Next::Close;
                 }
                 cx.time(Some(command));
@@ -218,7 +218,7 @@ fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Err
         keys::explain_first(&cx.core.server, arguments.name);
         return Err(Error::unknown_command(arguments.name, *arguments));
     };
-    if let Action::Parent(_) = command.action
+    if command.children().next().is_some()
         && let Some(child) = arguments.next()
     {
         let parent = command.name;
@@ -276,31 +276,14 @@ fn run(
         &words[first_argument..],
     );
     let arguments = Arguments { input, name, spans };
-    match command.action {
-        Action::Publish(kind) => publish::one(cx, kind, input, request, [words[1], words[2]]),
-        Action::Exec => exec(cx, input, words),
+    match command.id {
+        _ if command.is(Traits::PUBLISH) => {
+            publish::one(cx, command.kind(), input, request, [words[1], words[2]])
+        }
+        CommandId::Exec => exec(cx, input, words),
         _ if command.is(Traits::SLICED) => lists::begin(cx, command, arguments),
-        _ => handle(cx, command, arguments),
+        _ => handlers::handle(cx, command, arguments),
     }
-}
-
-/// Runs a command that leaves the input as it is.
-#[inline]
-pub(super) fn handle(
-    cx: &mut Context,
-    command: &Command,
-    arguments: Arguments,
-) -> Result<(), Error> {
-    cx.cost += arguments.len() * lists::NAME_COST;
-    match command.action {
-        Action::Run(run) => run(cx, arguments)?,
-        Action::Subscribe(kind) => pubsub::subscribe(cx, arguments, kind)?,
-        Action::Ask(topic, kind) => peer_queries::ask(cx, arguments, topic, kind)?,
-        Action::Parent(alone) => alone.ok_or(Error::WrongArity(command.name))?(cx),
-        Action::Quit => cx.reply_ok(),
-        Action::Publish(_) | Action::Exec => unreachable!("these change the input"),
-    }
-    Ok(())
 }
 
 /// All of a transaction goes into one batch, so no other command can come between.
@@ -314,11 +297,11 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     cx.session.transaction = Transaction::Executing(queue.commands);
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
-    cx.queued_inquiries = queue.inquiries.into_iter();
+    cx.queued_peer_queries = queue.peer_queries.into_iter();
     cx.core.batch.begin_exec(cx.client);
     let requests = append(input, queue.requests);
     run_or_close(cx, input, requests, words);
-    cx.queued_inquiries = Default::default();
+    cx.queued_peer_queries = Default::default();
     cx.core.batch.end_exec();
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;

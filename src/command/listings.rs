@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Command, Context, Error, Wait};
+use super::{Context, Error, Wait};
+use crate::catalog::Command;
 use crate::pipeline::CoreView;
 use crate::resp::Writer;
 

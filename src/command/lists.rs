@@ -3,8 +3,8 @@
 
 use std::iter;
 
-use super::spec::{Command, Traits};
-use super::{ALLOWANCE, Arguments, Context, Error, Wait, dispatch, permission};
+use super::{ALLOWANCE, Arguments, Context, Error, Wait, handlers, permission};
+use crate::catalog::{Command, Traits};
 use crate::resp::{Span, parse_bulk};
 
 /// The most subscriptions that one slice changes. A slice uses up its connection's allowance.
@@ -100,7 +100,7 @@ impl Remainder {
 
 /// Returns whether the command has asked to be run again.
 fn run_slice(cx: &mut Context, command: &Command, arguments: Arguments) -> Result<bool, Error> {
-    dispatch::handle(cx, command, arguments)?;
+    handlers::handle(cx, command, arguments)?;
     Ok(std::mem::take(&mut cx.has_more_to_leave))
 }
 

@@ -5,7 +5,6 @@
 //! reaches other connections and the routing tables only through that batch.
 
 mod acl;
-mod category;
 mod client;
 mod client_filter;
 mod cluster;
@@ -13,6 +12,7 @@ mod connection;
 mod describe;
 mod dispatch;
 mod error;
+mod handlers;
 mod keys;
 mod listings;
 mod lists;
@@ -22,8 +22,6 @@ mod publish;
 mod pubsub;
 mod pubsub_queries;
 mod server;
-mod spec;
-mod table;
 mod transaction;
 
 use std::sync::Arc;
@@ -32,18 +30,19 @@ use std::{mem, vec};
 
 use rustc_hash::FxHashSet;
 
-pub use category::Category;
 pub use dispatch::{Stop, Wait, run_requests};
-pub use spec::Command;
-pub use table::COMMANDS;
 
 use crate::access::Users;
-use crate::client::{ClientId, Login, ReplyMode, Session};
-use crate::cluster::Inquiry;
-use crate::pipeline::{BatchBuilder, Clearance, CoreView, Hold, Holds, Permits, survey};
+use crate::catalog::{Clearance, Command};
+use crate::counters::Counters;
+use crate::ids::ClientId;
+use crate::output::Permits;
+use crate::pipeline::{BatchBuilder, CoreView, survey};
 use crate::resp::{SizeLimits, Span, Writer};
+use crate::routing::PeerQuery;
 use crate::server::Server;
-use crate::telemetry::Counters;
+use crate::session::{Login, ReplyMode, Session};
+use crate::sync::{Pause, Pauses};
 
 use error::Error;
 
@@ -55,10 +54,10 @@ const MAX_PATTERN_BYTES: usize = 4 << 10;
 /// much, the connection waits for them, so that others get their turn. The unit is a byte of
 /// reply, which makes this a few milliseconds.
 const ALLOWANCE: usize = 2 << 20;
-const SURVEY_COST: usize = ALLOWANCE / 8;
+const CORE_QUERY_COST: usize = ALLOWANCE / 8;
 
 /// What the commands of all connections on one core work with.
-pub struct Workspace {
+pub struct CoreState {
     pub server: Arc<Server>,
     /// The version that this core's sessions have.
     pub users: Arc<Users>,
@@ -68,12 +67,12 @@ pub struct Workspace {
     /// The parser's scratch space.
     pub words: Vec<Span>,
     pub batch: BatchBuilder,
-    pub holds: Holds,
+    pub pauses: Pauses,
     pub permits: Permits,
     pub counters: Counters,
 }
 
-impl Workspace {
+impl CoreState {
     /// Has the connection closed if it takes too long to log in.
     pub fn watch_login(&mut self, client: ClientId, login: &Login) {
         if login.is_awaited() {
@@ -84,7 +83,7 @@ impl Workspace {
 
 /// The connection on whose behalf commands run, for the length of one read.
 pub struct Context<'a> {
-    core: &'a mut Workspace,
+    core: &'a mut CoreState,
     client: ClientId,
     session: &'a mut Session,
     backlog_bytes: usize,
@@ -100,12 +99,12 @@ pub struct Context<'a> {
     /// Set by a command that leaves all subscriptions, and has had to stop at the end of a slice.
     has_more_to_leave: bool,
     /// Of the transaction that is being executed.
-    queued_inquiries: vec::IntoIter<Arc<Inquiry>>,
+    queued_peer_queries: vec::IntoIter<Arc<PeerQuery>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(
-        core: &'a mut Workspace,
+        core: &'a mut CoreState,
         client: ClientId,
         session: &'a mut Session,
         backlog_bytes: usize,
@@ -125,7 +124,7 @@ impl<'a> Context<'a> {
             cost: 0,
             wait: None,
             has_more_to_leave: false,
-            queued_inquiries: vec::IntoIter::default(),
+            queued_peer_queries: vec::IntoIter::default(),
         }
     }
 
@@ -174,8 +173,8 @@ impl<'a> Context<'a> {
 
     /// Lasts at least until the replies so far are flushed, so that no wait renews the allowance
     /// before they are.
-    fn hold(&mut self) -> Arc<Hold> {
-        let hold = self.core.holds.hold(self.client, self.session.identity.id);
+    fn hold(&mut self) -> Arc<Pause> {
+        let hold = self.core.pauses.hold(self.client, self.session.identity.id);
         self.core.batch.keep(Arc::clone(&hold));
         hold
     }
@@ -186,13 +185,13 @@ impl<'a> Context<'a> {
         self.wait = Some(wait);
     }
 
-    /// What the connection must wait for, once it has been [held](Stop::Held).
+    /// What the connection must wait for, once it has been [held](Stop::Paused).
     pub fn into_wait(self) -> Option<Wait> {
         self.wait
     }
 
-    /// Runs no further command of this connection until the surveys so far are done with.
-    fn wait_for_surveys(&mut self) {
+    /// Runs no further command of this connection until the queries so far are done with.
+    fn wait_for_core_queries(&mut self) {
         self.cost += ALLOWANCE;
     }
 
@@ -206,7 +205,7 @@ impl<'a> Context<'a> {
             .is_answered()
             .then_some((self.client, self.session.protocol));
         self.core.batch.survey(survey(ask, answer), reply_to);
-        self.cost += SURVEY_COST;
+        self.cost += CORE_QUERY_COST;
     }
 }
 

@@ -10,11 +10,11 @@ use bytes::Bytes;
 use super::listings::{self, Meter};
 use super::pubsub_queries::{self, Topic};
 use super::{Arguments, Context, Error, Wait};
-use crate::client::Transaction;
-use crate::cluster::{Findings, Inquiry, Query};
+use crate::ids::Kind;
 use crate::pipeline::CoreView;
 use crate::resp::Writer;
-use crate::routing::Kind;
+use crate::routing::{PeerQuery, Query, QueryResult};
+use crate::session::Transaction;
 
 pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> Result<(), Error> {
     if !covers_all_nodes(cx) {
@@ -25,9 +25,12 @@ pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> 
     }
     let query = query(arguments, topic, kind)?;
     // Some queued commands may have been refused since.
-    match cx.queued_inquiries.find(|inquiry| inquiry.query == query) {
-        Some(inquiry) => reply(cx, inquiry),
-        None => cx.wait = Some(Wait::Peers(inquire(cx, query))),
+    match cx
+        .queued_peer_queries
+        .find(|peer_query| peer_query.query == query)
+    {
+        Some(peer_query) => reply(cx, peer_query),
+        None => cx.wait = Some(Wait::Peers(ask_peers(cx, query))),
     }
     Ok(())
 }
@@ -36,37 +39,44 @@ pub fn ask_ahead(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kin
     if covers_all_nodes(cx)
         && let Ok(query) = query(arguments, topic, kind)
     {
-        let inquiry = inquire(cx, query);
+        let peer_query = ask_peers(cx, query);
         if let Transaction::Queuing(queue) = &mut cx.session.transaction {
-            queue.inquiries.push(inquiry);
+            queue.peer_queries.push(peer_query);
         }
-        cx.wait = Some(Wait::QueuedInquiry);
+        cx.wait = Some(Wait::QueuedPeerQuery);
     }
 }
 
 /// Has the budget charged for what the other nodes have answered to a queued query.
 pub fn count_queued(cx: &mut Context) {
     if let Transaction::Queuing(queue) = &mut cx.session.transaction {
-        queue.inquiry_bytes += queue.inquiries.last().map_or(0, |inquiry| inquiry.bytes());
+        queue.peer_query_bytes += queue
+            .peer_queries
+            .last()
+            .map_or(0, |peer_query| peer_query.bytes());
     }
 }
 
-pub fn reply(cx: &mut Context, inquiry: Arc<Inquiry>) {
-    let (asked, hasher) = (Arc::clone(&inquiry), cx.core.batch.hasher().clone());
-    let is_listing = matches!(inquiry.query, Query::Channels(..));
-    let answer = move |cores, out: &mut Writer| write_findings(&inquiry, cores, out);
+pub fn reply(cx: &mut Context, peer_query: Arc<PeerQuery>) {
+    let (asked, hasher) = (Arc::clone(&peer_query), cx.core.batch.hasher().clone());
+    let is_listing = matches!(peer_query.query, Query::Channels(..));
+    let answer = move |cores, out: &mut Writer| write_result(&peer_query, cores, out);
     if is_listing {
-        let ask = move |core: CoreView, has_room: Meter| asked.query.ask(core, &hasher, has_room);
+        let ask =
+            move |core: CoreView, has_room: Meter| asked.query.ask(core.routes, &hasher, has_room);
         listings::survey(cx, ask, answer);
     } else {
-        cx.survey(move |core| asked.query.ask(core, &hasher, |_| true), answer);
+        cx.survey(
+            move |core| asked.query.ask(core.routes, &hasher, |_| true),
+            answer,
+        );
     }
 }
 
-fn write_findings(inquiry: &Inquiry, cores: Vec<Findings>, out: &mut Writer) {
-    let from_peers = inquiry.from_peers.get().cloned().unwrap_or_default();
-    let mut all = cores.into_iter().fold(from_peers, Findings::merge);
-    if let Query::Subscribers(_, channels) = &inquiry.query {
+fn write_result(peer_query: &PeerQuery, cores: Vec<QueryResult>, out: &mut Writer) {
+    let from_peers = peer_query.from_peers.get().cloned().unwrap_or_default();
+    let mut all = cores.into_iter().fold(from_peers, QueryResult::merge);
+    if let Query::Subscribers(_, channels) = &peer_query.query {
         out.array(2 * channels.len());
         for (channel, count) in channels.iter().zip(all.subscribers) {
             out.bulk(channel).integer(count);
@@ -99,9 +109,9 @@ fn query(arguments: Arguments, topic: Topic, kind: Kind) -> Result<Query, Error>
     })
 }
 
-fn inquire(cx: &mut Context, query: Query) -> Arc<Inquiry> {
-    let (inquiry, hold) = (Inquiry::new(query), cx.hold());
+fn ask_peers(cx: &mut Context, query: Query) -> Arc<PeerQuery> {
+    let (peer_query, hold) = (PeerQuery::new(query), cx.hold());
     let link = cx.core.server.link.get().expect("the node has a link");
-    link.ask_peers(Arc::clone(&inquiry), hold);
-    inquiry
+    link.ask_peers(Arc::clone(&peer_query), hold);
+    peer_query
 }

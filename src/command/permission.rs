@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::spec::{Action, Command, Traits};
 use super::{ALLOWANCE, Arguments, Context, Error};
 use crate::access::{Channels, DEFAULT_USER};
-use crate::client::Login;
+use crate::catalog::{Command, Traits};
+use crate::session::Login;
 
 /// What an attempt to log in costs, and so does any request before it has succeeded.
-const STRANGER_COST: usize = ALLOWANCE / 64;
+const LOGIN_COST: usize = ALLOWANCE / 64;
 /// A connection that has never logged in is closed with more unread replies than this.
-const STRANGER_BACKLOG_BYTES: usize = 64 << 10;
+const UNAUTHENTICATED_BACKLOG_BYTES: usize = 64 << 10;
 
 pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     match arguments.len() {
@@ -27,7 +27,7 @@ pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 
 /// A failure leaves the connection as it was.
 pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Result<(), Error> {
-    cx.cost += STRANGER_COST;
+    cx.cost += LOGIN_COST;
     let Some(user) = cx.core.users.authenticate(name, password) else {
         cx.core.counters.denied_logins += 1;
         return Err(Error::WrongPassword);
@@ -46,10 +46,10 @@ pub fn log_out(cx: &mut Context) {
 }
 
 /// Charges for a request of a connection that has yet to log in. Returns whether it may stay.
-pub fn tolerate_stranger(cx: &mut Context) -> bool {
-    cx.cost += STRANGER_COST;
+pub fn admit_unauthenticated(cx: &mut Context) -> bool {
+    cx.cost += LOGIN_COST;
     let is_new = matches!(cx.session.login, Login::Awaited { is_new: true, .. });
-    !is_new || cx.backlog_bytes <= STRANGER_BACKLOG_BYTES
+    !is_new || cx.backlog_bytes <= UNAUTHENTICATED_BACKLOG_BYTES
 }
 
 #[inline]
@@ -70,10 +70,14 @@ pub fn check(
             false => Error::CommandDenied(user.name().into(), command.name),
         });
     }
-    let is_allowed = match (user.channels(), &command.action) {
-        (Channels::All, _) => true,
-        (channels, &Action::Publish(kind)) => channels.allow(kind, arguments.word(0)),
-        (channels, &Action::Subscribe(kind)) => arguments.all(|name| channels.allow(kind, name)),
+    let is_allowed = match user.channels() {
+        Channels::All => true,
+        channels if command.is(Traits::PUBLISH) => {
+            channels.allow(command.kind(), arguments.word(0))
+        }
+        channels if command.is(Traits::JOINS) => {
+            arguments.all(|name| channels.allow(command.kind(), name))
+        }
         _ => true,
     };
     if !is_allowed {

@@ -1,12 +1,12 @@
 //! PUBLISH and SPUBLISH: one at a time like any command, and whole pipelines by a short cut.
 
-use super::table::{PUBLISH, SPUBLISH};
 use super::{Context, Error, MAX_CHANNEL_BYTES};
 use crate::access::Channels;
-use crate::client::{ReplyMode, Session};
+use crate::catalog::{COMMANDS, CommandId};
+use crate::ids::Kind;
 use crate::pipeline::{BatchBuilder, Publisher, Requests};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
-use crate::routing::Kind;
+use crate::session::{ReplyMode, Session};
 
 /// A run may be encoded anew in one piece, so a huge transaction makes several.
 const RUN_BYTES: usize = 256 << 10;
@@ -54,7 +54,11 @@ fn may_take_short_cut(session: &Session) -> bool {
 }
 
 fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
-    let command = if IS_SHARDED { SPUBLISH } else { PUBLISH };
+    let command = &COMMANDS[if IS_SHARDED {
+        CommandId::Spublish
+    } else {
+        CommandId::Publish
+    } as usize];
     cx.time(Some(command));
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;

@@ -2,7 +2,7 @@
 
 use super::lists::{MAX_LIST, MAX_REQUEST_BYTES, NAME_COST, SLICE_NAMES};
 use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
-use crate::routing::Kind;
+use crate::ids::Kind;
 
 const MAX_SUBSCRIPTIONS: usize = 1 << 24;
 

@@ -7,9 +7,11 @@ use itertools::Itertools;
 use super::error::Quote;
 use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES, pubsub};
+use crate::catalog::{Command, CommandId};
+use crate::ids::Kind;
 use crate::pipeline::CoreView;
 use crate::resp::{Protocol, Writer, parse_integer};
-use crate::routing::{Glob, Kind, Traffic};
+use crate::routing::{Glob, Traffic};
 
 const DEFAULT_TOP: usize = 10;
 /// What a name or a map takes in a listing, besides the text in it.
@@ -20,6 +22,17 @@ const MAP_BYTES: usize = 192;
 pub enum Topic {
     Subscribers,
     Channels,
+}
+
+impl Topic {
+    /// Gives `None` unless the command is a query that covers all nodes.
+    pub fn of(command: &Command) -> Option<Self> {
+        match command.id {
+            CommandId::PubsubNumsub | CommandId::PubsubShardnumsub => Some(Self::Subscribers),
+            CommandId::PubsubChannels | CommandId::PubsubShardchannels => Some(Self::Channels),
+            _ => None,
+        }
+    }
 }
 
 pub fn numsub(cx: &mut Context, channels: Arguments, kind: Kind) -> Result<(), Error> {
@@ -139,7 +152,7 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
         }
     });
     // The survey sees each connection's latest state, so the caller's must not run ahead.
-    cx.wait_for_surveys();
+    cx.wait_for_core_queries();
     Ok(())
 }
 

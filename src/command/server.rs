@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::table::COMMANDS;
 use super::{Arguments, Context, Error, MAX_PATTERN_BYTES, Wait};
-
-use crate::telemetry::Counters;
-use crate::telemetry::info;
+use crate::catalog::COMMANDS;
+use crate::counters::Counters;
+use crate::server::info;
 
 pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
     let sections: Vec<_> = sections.map(<[u8]>::to_ascii_lowercase).collect();
@@ -21,7 +20,7 @@ pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
         },
     );
     // The survey sees each connection's latest state, so the caller's must not run ahead.
-    cx.wait_for_surveys();
+    cx.wait_for_core_queries();
     Ok(())
 }
 
@@ -47,7 +46,7 @@ pub fn config_set(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     cx.core.server.reconfigure(&pairs).map_err(Error::Setting)?;
     // Every core takes up the new settings in the turn in which it meets this.
     cx.survey(|_| (), |_, out| _ = out.status("OK"));
-    cx.wait_for_surveys();
+    cx.wait_for_core_queries();
     Ok(())
 }
 
@@ -57,7 +56,7 @@ pub fn config_resetstat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         |core| *core.counters = Counters::default(),
         |_, out| _ = out.status("OK"),
     );
-    cx.wait_for_surveys();
+    cx.wait_for_core_queries();
     Ok(())
 }
 

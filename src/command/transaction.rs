@@ -1,9 +1,9 @@
 //! MULTI and DISCARD, and what happens to the requests that follow a MULTI.
 
 use super::lists::{MAX_LIST, MAX_REQUEST_BYTES};
-use super::spec::{Command, Traits};
 use super::{Arguments, Context, Error};
-use crate::client::{Queue, Transaction};
+use crate::catalog::{Command, Traits};
+use crate::session::{Queue, Transaction};
 
 /// Their answers can be huge, and a transaction cannot pause between them.
 const MAX_REPORTS: usize = 64;
@@ -54,7 +54,7 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8], arguments: u
     cx.reply(|out| out.status("QUEUED"));
 }
 
-/// Answers a request that was not admitted. That dooms an open transaction, or
+/// Matches a request that was not admitted. That dooms an open transaction, or
 /// ends it if the request was its EXEC.
 pub fn refuse(cx: &mut Context, name: &[u8], mut error: Error) {
     if name.eq_ignore_ascii_case(b"exec") {

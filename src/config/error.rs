@@ -13,12 +13,12 @@ use crate::access::BadUser;
 
 #[derive(Debug)]
 pub struct ConfigError {
-    place: Place,
+    place: Location,
     problem: Problem,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Place {
+pub enum Location {
     #[default]
     CommandLine,
     Line(PathBuf, usize),
@@ -81,13 +81,13 @@ pub enum Problem {
 }
 
 impl ConfigError {
-    pub(super) fn new(place: Place, problem: Problem) -> Self {
+    pub(super) fn new(place: Location, problem: Problem) -> Self {
         Self { place, problem }
     }
 
     /// Keeps a place that is already known, which is inside an included file.
-    pub(super) fn at(mut self, place: &Place) -> Self {
-        if let Place::CommandLine = self.place {
+    pub(super) fn at(mut self, place: &Location) -> Self {
+        if let Location::CommandLine = self.place {
             self.place = place.clone();
         }
         self
@@ -96,16 +96,16 @@ impl ConfigError {
 
 impl From<Problem> for ConfigError {
     fn from(problem: Problem) -> Self {
-        Self::new(Place::CommandLine, problem)
+        Self::new(Location::CommandLine, problem)
     }
 }
 
 impl Display for ConfigError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match &self.place {
-            Place::Line(file, number) => write!(f, "{file:?}, line {number}: {}", self.problem),
-            Place::CommandLine => write!(f, "command line: {}", self.problem),
-            Place::Whole => self.problem.fmt(f),
+            Location::Line(file, number) => write!(f, "{file:?}, line {number}: {}", self.problem),
+            Location::CommandLine => write!(f, "command line: {}", self.problem),
+            Location::Whole => self.problem.fmt(f),
         }
     }
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::Config;
-use super::error::{ConfigError, Place, Problem};
+use super::error::{ConfigError, Location, Problem};
 use super::foreign::{self, Verdict};
 use super::settings::Setting;
 use super::users::UserLine;
@@ -45,7 +45,7 @@ pub struct Loader {
     loaded: Loaded,
     user_lines: Vec<UserLine>,
     /// Of the directive being applied.
-    place: Place,
+    place: Location,
     /// A pipe would now be empty, or would never end.
     is_rereading: bool,
     /// The device and inode of each file being read, outermost first.
@@ -66,7 +66,7 @@ impl Loader {
     pub fn read_acl_file(mut self, path: &Path) -> Result<Vec<UserLine>, ConfigError> {
         let contents = self
             .enter(path)
-            .map_err(|problem| ConfigError::new(Place::Whole, problem))?;
+            .map_err(|problem| ConfigError::new(Location::Whole, problem))?;
         self.for_each_line(&contents, path, |loader, line| {
             let words: Vec<_> = line.split_ascii_whitespace().map(String::from).collect();
             match words.split_first() {
@@ -157,7 +157,7 @@ impl Loader {
         let outer = self.place.clone();
         for (number, line) in (1..).zip(lines) {
             if !line.is_empty() && !line.starts_with('#') {
-                self.place = Place::Line(path.into(), number);
+                self.place = Location::Line(path.into(), number);
                 apply(self, line).map_err(|error| error.at(&self.place))?;
             }
         }

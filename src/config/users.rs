@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::AccessConfig;
-use super::error::{ConfigError, Place, Problem};
+use super::error::{ConfigError, Location, Problem};
 use super::flags;
 use super::loader::Loader;
 use crate::access::{BadUser, DEFAULT_USER, User, Users};
 
 /// Kept until all settings are known, because `acl-pubsub-default` holds wherever it stands.
 pub struct UserLine {
-    pub place: Place,
+    pub place: Location,
     /// The name, and then the rules.
     pub words: Vec<String>,
 }
@@ -34,9 +34,12 @@ impl AccessConfig {
     /// A file that is caught half written must not let strangers in, or lift their restrictions.
     fn succeed_with(&self, mut next: Self, lines: Vec<UserLine>) -> Result<Self, ConfigError> {
         let declares_default = next.load_users(Loader::for_rereading(), lines)?;
-        let guest = next.users.guest();
-        if !declares_default && guest.is_some() && guest != self.users.guest() {
-            return Err(ConfigError::new(Place::Whole, Problem::LeftOpen));
+        let passwordless_user = next.users.passwordless_user();
+        if !declares_default
+            && passwordless_user.is_some()
+            && passwordless_user != self.users.passwordless_user()
+        {
+            return Err(ConfigError::new(Location::Whole, Problem::LeftOpen));
         }
         Ok(next)
     }

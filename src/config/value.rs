@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::pipeline::MAX_CORES;
+use crate::ids::MAX_CORES;
 use crate::resp::parse_integer;
 
 /// Redis keeps most numbers in a C `int`.

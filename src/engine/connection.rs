@@ -5,14 +5,16 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Socket;
-use super::census::Counted;
-use super::fenced::{FenceQueues, Requests, Round};
+use super::fenced::{FenceQueues, FencedInput, FencedRequests};
 use super::read_buffer::{CARRY_BYTES, ReadBuffer, grown, next_capacity};
-use crate::client::{ClientId, Session, Transaction};
-use crate::command::{Context, Stop, Wait, Workspace, run_requests};
-use crate::pipeline::{BatchBuilder, Clearance, Hold};
+use super::totals::Counted;
+use crate::catalog::Clearance;
+use crate::command::{Context, CoreState, Stop, Wait, run_requests};
+use crate::ids::{ClientId, GroupId, Kind};
+use crate::pipeline::BatchBuilder;
 use crate::resp::{Progress, SizeLimits, Span, starts_with_publish};
-use crate::routing::{GroupId, Kind};
+use crate::session::{Session, Transaction};
+use crate::sync::Pause;
 
 const PROBE_BYTES: usize = 2 << 10;
 /// A disconnect is spread over several batches, so that a huge one delays nobody.
@@ -24,7 +26,7 @@ pub struct Connection<S> {
     state: State,
     /// Whether a read may find something that no event will announce again.
     pub has_input: bool,
-    /// Which of the intake's queues it is in.
+    /// Which of the connections's queues it is in.
     pub is_ready: bool,
     pub is_unchecked: bool,
     pub is_departing: bool,
@@ -38,32 +40,32 @@ pub struct Connection<S> {
 }
 
 enum State {
-    /// Holds the start of a request, if one is incomplete.
+    /// Pauses the start of a request, if one is incomplete.
     Reading(Vec<u8>),
     /// A request too long to be carried from read to read grows in a buffer of its own.
     ReadingLarge(Box<(Vec<u8>, Progress)>),
     /// This many bytes of its requests wait at the fence.
     Fenced(usize),
-    Held(Box<Held>),
+    Paused(Box<Paused>),
     /// The broker is shutting down, and only writes to it.
     Draining,
     /// Its disconnect has yet to be sequenced. A killer may be waiting for that.
-    Closing(Option<Arc<Hold>>),
+    Closing(Option<Arc<Pause>>),
     Leaving(
         Box<dyn Iterator<Item = (Kind, GroupId)> + Send>,
-        Option<Arc<Hold>>,
+        Option<Arc<Pause>>,
     ),
     Retired,
 }
 
 /// The rest of a read, kept until a hold is released.
-struct Held {
+struct Paused {
     rest: Vec<u8>,
     wait: Wait,
     /// Whether every whole request has been answered, so that the client cannot tell that it is held.
     is_hidden: bool,
     /// Given by the release.
-    tally: Option<u64>,
+    count: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +78,7 @@ pub enum ReadSize {
 /// On whose behalf, and with what, requests are run.
 pub struct Caller<'a> {
     pub client: ClientId,
-    pub core: &'a mut Workspace,
+    pub core: &'a mut CoreState,
     pub backlog_bytes: usize,
 }
 
@@ -117,7 +119,7 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn is_loading_users(&self) -> bool {
-        matches!(&self.state, State::Held(held) if matches!(held.wait, Wait::Load(_)))
+        matches!(&self.state, State::Paused(held) if matches!(held.wait, Wait::Load(_)))
     }
 
     /// Whether nothing on its core refers to it but its subscriptions and its turn to be read.
@@ -131,7 +133,7 @@ impl<S: Socket> Connection<S> {
         self.has_input
             && match &self.state {
                 State::Reading(_) | State::ReadingLarge(_) => true,
-                State::Held(held) => held.tally.is_some(),
+                State::Paused(held) => held.count.is_some(),
                 _ => false,
             }
     }
@@ -142,7 +144,7 @@ impl<S: Socket> Connection<S> {
             && match &self.state {
                 State::Reading(carried) => !starts_with_publish(carried),
                 State::ReadingLarge(large) => !starts_with_publish(&large.0),
-                State::Held(held) => held.is_hidden || held.tally.is_some(),
+                State::Paused(held) => held.is_hidden || held.count.is_some(),
                 _ => false,
             }
     }
@@ -152,7 +154,7 @@ impl<S: Socket> Connection<S> {
             State::Reading(carried) => carried.len(),
             State::ReadingLarge(large) => large.0.len(),
             State::Fenced(bytes) => *bytes,
-            State::Held(held) => held.rest.len(),
+            State::Paused(held) => held.rest.len(),
             State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => 0,
         }
     }
@@ -161,7 +163,7 @@ impl<S: Socket> Connection<S> {
     pub fn footprint(&self) -> usize {
         let input_bytes = match &self.state {
             State::ReadingLarge(large) => next_capacity(&large.0, large.1.total_bytes(&large.0)),
-            State::Held(held) => held.rest.len() + held.wait.bytes(),
+            State::Paused(held) => held.rest.len() + held.wait.bytes(),
             _ => self.partial_request_bytes(),
         };
         input_bytes + self.session.transaction.footprint()
@@ -172,7 +174,7 @@ impl<S: Socket> Connection<S> {
         !self.has_input && matches!(self.state, State::Reading(_) | State::ReadingLarge(_))
     }
 
-    pub fn close(&mut self, killer: Option<Arc<Hold>>) {
+    pub fn close(&mut self, killer: Option<Arc<Pause>>) {
         if self.is_open() {
             self.state = State::Closing(killer);
             self.session.transaction = Transaction::None;
@@ -186,9 +188,9 @@ impl<S: Socket> Connection<S> {
         }
     }
 
-    pub fn release(&mut self, tally: u64) {
-        if let State::Held(held) = &mut self.state {
-            held.tally = Some(tally);
+    pub fn release(&mut self, count: u64) {
+        if let State::Paused(held) = &mut self.state {
+            held.count = Some(count);
         }
     }
 
@@ -235,10 +237,10 @@ impl<S: Socket> Connection<S> {
                 }
                 (supply, Some(mem::take(request)))
             }
-            State::Held(held) => {
+            State::Paused(held) => {
                 released = held
-                    .tally
-                    .map(|tally| (mem::replace(&mut held.wait, Wait::Hold), tally));
+                    .count
+                    .map(|count| (mem::replace(&mut held.wait, Wait::Batch), count));
                 (Supply::More, Some(mem::take(&mut held.rest)))
             }
             _ => unreachable!("the caller has checked that it can read"),
@@ -248,7 +250,7 @@ impl<S: Socket> Connection<S> {
         let (client, span) = (caller.client, Span::new(start, input.len()));
         let is_last = supply == Supply::Ended;
         let (rest, needed) = self.run(caller, input, span, released, Clearance::Unfenced, is_last);
-        let requests = Requests {
+        let requests = FencedRequests {
             client,
             session_id: self.session.identity.id,
             span: Span::new(rest, span.end),
@@ -256,16 +258,16 @@ impl<S: Socket> Connection<S> {
         input.truncate(span.end);
         match (needed, own_input) {
             (Some(Clearance::Publishes), None) => buffer.requests.push(requests),
-            (Some(needed), Some(input)) => queues.of(needed).push(Round {
+            (Some(needed), Some(input)) => queues.of(needed).push(FencedInput {
                 takes_room: size == ReadSize::Full,
-                ..Round::of(input, requests)
+                ..FencedInput::of(input, requests)
             }),
             (None, Some(_)) => {}
             (query, None) => {
                 if query.is_some() {
                     queues
                         .queries
-                        .push(Round::copy_of(buffer.bytes(), requests));
+                        .push(FencedInput::copy_of(buffer.bytes(), requests));
                 }
                 buffer.bytes().truncate(span.start);
             }
@@ -307,11 +309,11 @@ impl<S: Socket> Connection<S> {
         let session = &mut self.session;
         let mut context = Context::new(core, client, session, backlog_bytes, clearance);
         let stop = released
-            .and_then(|(wait, tally)| wait.resume(&mut context, tally, span.start))
+            .and_then(|(wait, count)| wait.resume(&mut context, count, span.start))
             .unwrap_or_else(|| run_requests(&mut context, input, span));
         let wait = context.into_wait();
         let (start, needed) = match stop {
-            Stop::NeedsInput(start) | Stop::Held(start) => (start, None),
+            Stop::NeedsInput(start) | Stop::Paused(start) => (start, None),
             Stop::Fenced(start, needed) => (start, Some(needed)),
             Stop::Close => (span.end, None),
         };
@@ -319,13 +321,13 @@ impl<S: Socket> Connection<S> {
         match (stop, wait) {
             (Stop::NeedsInput(_), _) if !is_last => self.carry(rest, core.limits),
             (Stop::Fenced(..), _) => self.state = State::Fenced(rest.len()),
-            (Stop::Held(_), Some(wait)) => {
-                self.state = State::Held(Box::new(Held {
-                    is_hidden: matches!(wait, Wait::Hold)
+            (Stop::Paused(_), Some(wait)) => {
+                self.state = State::Paused(Box::new(Paused {
+                    is_hidden: matches!(wait, Wait::Batch)
                         && !Progress::default().is_decided(rest, core.limits),
                     rest: rest.to_vec(),
                     wait,
-                    tally: None,
+                    count: None,
                 }));
             }
             _ => self.close(None),

@@ -3,8 +3,10 @@
 use std::mem;
 use std::time::Duration;
 
-use super::{Engine, Lane, Socket};
-use crate::client::{Address, ClientId};
+use super::{Engine, Socket};
+use crate::ids::ClientId;
+use crate::output::Lane;
+use crate::session::Address;
 
 /// A core that applies this much input in one turn is behind its publishers.
 const FLOOD_BYTES: usize = 16 << 10;
@@ -48,7 +50,9 @@ impl<S: Socket> Engine<S> {
         );
         // A write to a Unix socket costs so little that keeping its bytes in the cache pays more.
         let may_grow = |(client, bytes): (ClientId, usize)| {
-            let identity = &self.intake.connections[client.index()].session.identity;
+            let identity = &self.connections.connections[client.index()]
+                .session
+                .identity;
             let is_flooded = before.applied_bytes >= FLOOD_BYTES && bytes >= LEAST_FLOODED_BYTES;
             (is_flooded || before.applied_steps >= CROWD_STEPS)
                 && bytes < FULL_BYTES

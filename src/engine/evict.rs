@@ -4,9 +4,9 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use super::{Engine, Socket};
-use crate::client::ClientId;
-use crate::pipeline::{Rank, STALL};
-use crate::telemetry::Eviction;
+use crate::counters::Eviction;
+use crate::ids::ClientId;
+use crate::output::{Rank, STALL};
 
 /// Per core and tick. The counters in INFO have them all.
 const LOGGED_EVICTIONS: usize = 10;
@@ -17,7 +17,7 @@ impl<S: Socket> Engine<S> {
     /// While the budget is exceeded, evicts the client of the highest rank, if that is on this core.
     pub(super) fn enforce_budget(&mut self) {
         let now = self.workspace.server.host.uptime();
-        let holders = self.intake.census.holders.iter().copied();
+        let holders = self.connections.totals.holders.iter().copied();
         let holders = holders.chain(self.delivery.outboxes.slow_consumers());
         let mut ranking: BinaryHeap<_> = holders.map(|it| (self.rank(it, now), it.0)).collect();
         loop {
@@ -41,7 +41,7 @@ impl<S: Socket> Engine<S> {
 
     fn rank(&self, client: ClientId, now: Duration) -> Rank {
         let (connection, outboxes) = (
-            &self.intake.connections[client.index()],
+            &self.connections.connections[client.index()],
             &self.delivery.outboxes,
         );
         let (consumer, input_bytes) = (
@@ -66,7 +66,9 @@ impl<S: Socket> Engine<S> {
     /// A write shows a reader's progress only when a third of its socket's buffer is free.
     fn ask_for_progress(&mut self, client: ClientId, now: Duration) {
         if let Some(consumer) = self.delivery.outboxes.slow_consumer_mut(client)
-            && let Some(silence) = self.intake.connections[client.index()].socket.silence()
+            && let Some(silence) = self.connections.connections[client.index()]
+                .socket
+                .silence()
         {
             consumer.on_progress(now.saturating_sub(silence));
         }
@@ -75,7 +77,7 @@ impl<S: Socket> Engine<S> {
     /// Call at each tick.
     pub(super) fn review_slow_consumers(&mut self, now: Duration) {
         for client in Vec::from_iter(self.delivery.outboxes.slow_consumers()) {
-            let connection = &self.intake.connections[client.index()];
+            let connection = &self.connections.connections[client.index()];
             let linger = match connection.session.login.is_awaited() {
                 true => Duration::ZERO,
                 false => LINGER,
@@ -105,7 +107,7 @@ impl<S: Socket> Engine<S> {
         let ticks = (keepalive.as_secs() as usize / 3).max(1);
         for _ in 0..slots.div_ceil(ticks) {
             self.next_to_probe = (self.next_to_probe + 1) % slots;
-            if let Some(connection) = self.intake.connections.get(self.next_to_probe)
+            if let Some(connection) = self.connections.connections.get(self.next_to_probe)
                 && connection.is_open()
                 && connection.socket.is_unreachable(2 * keepalive)
             {
@@ -122,7 +124,7 @@ impl<S: Socket> Engine<S> {
 
     /// Disconnects a client whose backlog has just been dropped.
     pub(super) fn disconnect(&mut self, client: ClientId, reason: Eviction, backlog_bytes: usize) {
-        let connection = &self.intake.connections[client.index()];
+        let connection = &self.connections.connections[client.index()];
         self.workspace.counters.evictions[reason as usize] += 1;
         self.evictions_this_tick += 1;
         if self.evictions_this_tick <= LOGGED_EVICTIONS {
@@ -136,7 +138,7 @@ impl<S: Socket> Engine<S> {
                 reason.reason()
             );
         }
-        self.intake
+        self.connections
             .close(client, None, &mut self.delivery.outboxes.budget);
     }
 
@@ -151,13 +153,13 @@ impl<S: Socket> Engine<S> {
     /// `timeout` spares subscribers, and clients that are still being written to.
     pub(super) fn close_idle(&mut self, now: Duration, timeout: Duration) {
         let outboxes = &mut self.delivery.outboxes;
-        let idle = self.intake.iter().filter(|(client, connection)| {
+        let idle = self.connections.iter().filter(|(client, connection)| {
             now.saturating_sub(connection.session.active_at) > timeout
                 && connection.session.subscriptions.is_empty()
                 && outboxes.backlog_bytes(*client) == 0
         });
         for client in idle.map(|(client, _)| client).collect::<Vec<_>>() {
-            self.intake.close(client, None, &mut outboxes.budget);
+            self.connections.close(client, None, &mut outboxes.budget);
         }
     }
 }

@@ -5,8 +5,9 @@
 
 use std::collections::VecDeque;
 
-use crate::client::ClientId;
-use crate::pipeline::{Clearance, Stamp};
+use crate::catalog::Clearance;
+use crate::ids::ClientId;
+use crate::pipeline::Stamp;
 use crate::resp::Span;
 
 /// With this much waiting, further publishers are left to wait in their sockets.
@@ -16,7 +17,7 @@ const JOINED_BYTES: usize = 16 << 10;
 
 /// The rest of one connection's read, from its first publish or query on.
 #[derive(Clone, Copy)]
-pub struct Requests {
+pub struct FencedRequests {
     pub client: ClientId,
     /// Tells the connection from a later one in the same slot.
     pub session_id: u64,
@@ -24,16 +25,16 @@ pub struct Requests {
 }
 
 /// Reads that share a buffer, which becomes the input of their batch.
-pub struct Round {
+pub struct FencedInput {
     pub input: Vec<u8>,
-    pub requests: Vec<Requests>,
+    pub requests: Vec<FencedRequests>,
     /// Not if it was read out of turn, or such rounds could keep out those who wait for theirs.
     pub takes_room: bool,
 }
 
-impl Round {
+impl FencedInput {
     /// The one connection's requests at `span`.
-    pub fn of(input: Vec<u8>, requests: Requests) -> Self {
+    pub fn of(input: Vec<u8>, requests: FencedRequests) -> Self {
         let requests = vec![requests];
         Self {
             input,
@@ -43,11 +44,11 @@ impl Round {
     }
 
     /// The same with a buffer of their own.
-    pub fn copy_of(input: &[u8], requests: Requests) -> Self {
+    pub fn copy_of(input: &[u8], requests: FencedRequests) -> Self {
         let span = Span::new(0, requests.span.len());
         Self::of(
             requests.span.of(input).to_vec(),
-            Requests { span, ..requests },
+            FencedRequests { span, ..requests },
         )
     }
 
@@ -96,8 +97,8 @@ impl FenceQueues {
 
 #[derive(Default)]
 pub struct FenceQueue {
-    stamped: VecDeque<(Stamp, Round)>,
-    unstamped: Vec<Round>,
+    stamped: VecDeque<(Stamp, FencedInput)>,
+    unstamped: Vec<FencedInput>,
     bytes: usize,
 }
 
@@ -107,26 +108,26 @@ impl FenceQueue {
         self.bytes + unqueued_bytes < ROOM_BYTES
     }
 
-    pub fn push(&mut self, round: Round) {
+    pub fn push(&mut self, round: FencedInput) {
         self.bytes += round.room_bytes();
         self.unstamped.push(round);
     }
 
     /// For requests that have passed the fence, and have not fitted into their batch.
-    pub fn put_back(&mut self, round: Round) {
+    pub fn put_back(&mut self, round: FencedInput) {
         self.bytes += round.room_bytes();
         self.stamped.push_front((Stamp::default(), round));
     }
 
     /// Takes the oldest round if it has passed, joined with the small ones that follow it.
-    pub fn pop(&mut self, is_passed: impl Fn(Stamp) -> bool) -> Option<Round> {
+    pub fn pop(&mut self, is_passed: impl Fn(Stamp) -> bool) -> Option<FencedInput> {
         let mut joined = self.pop_if(|stamp, _| is_passed(stamp))?;
         while let Some(next) = self
             .pop_if(|stamp, bytes| joined.input.len() + bytes <= JOINED_BYTES && is_passed(stamp))
         {
             let offset = joined.input.len();
             joined.input.extend_from_slice(&next.input);
-            let moved = next.requests.into_iter().map(|requests| Requests {
+            let moved = next.requests.into_iter().map(|requests| FencedRequests {
                 span: Span::new(requests.span.start + offset, requests.span.end + offset),
                 ..requests
             });
@@ -135,7 +136,7 @@ impl FenceQueue {
         Some(joined)
     }
 
-    fn pop_if(&mut self, may_go: impl Fn(Stamp, usize) -> bool) -> Option<Round> {
+    fn pop_if(&mut self, may_go: impl Fn(Stamp, usize) -> bool) -> Option<FencedInput> {
         let (stamp, round) = self.stamped.front()?;
         if !may_go(*stamp, round.input.len()) {
             return None;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use slab::Slab;
 
 use super::connection::Connection;
-use crate::client::ClientId;
+use crate::ids::ClientId;
 
 const SYSTEM_CALL: u64 = 16 << 10;
 /// A byte of input is also parsed and matched.

@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use super::{Engine, Socket};
 use crate::access::{Channels, Users};
-use crate::client::{ClientId, Login, Session};
+use crate::ids::{ClientId, Kind};
 use crate::pipeline::BatchBuilder;
-use crate::routing::Kind;
+use crate::session::{Login, Session};
 
 impl<S: Socket> Engine<S> {
     pub(super) fn close_strangers(&mut self, now: Duration, timeout: Duration) {
         self.workspace.strangers.retain(|&client| {
-            let Some(connection) = self.intake.connections.get(client.index()) else {
+            let Some(connection) = self.connections.connections.get(client.index()) else {
                 return false;
             };
             let login = &connection.session.login;
             if timeout.is_zero() || !login.is_overdue(now, timeout) {
                 return login.is_awaited();
             }
-            self.intake
+            self.connections
                 .close(client, None, &mut self.delivery.outboxes.budget);
             false
         });
@@ -32,7 +32,7 @@ impl<S: Socket> Engine<S> {
         }
         self.workspace.users = Arc::clone(users);
         let mut revoked = Vec::new();
-        for (slot, connection) in &mut self.intake.connections {
+        for (slot, connection) in &mut self.connections.connections {
             if !connection.is_open() || renew(&mut connection.session, users, &self.workspace.batch)
             {
                 continue;
@@ -52,7 +52,7 @@ impl<S: Socket> Engine<S> {
         }
         for client in revoked {
             self.delivery.outboxes.abandon(client);
-            self.intake
+            self.connections
                 .revoke(client, &mut self.delivery.outboxes.budget);
         }
     }
@@ -61,8 +61,8 @@ impl<S: Socket> Engine<S> {
 /// Returns whether the session's user still exists, and may have all its subscriptions.
 fn renew(session: &mut Session, users: &Users, groups: &BatchBuilder) -> bool {
     let Login::As(user) = &mut session.login else {
-        if let Some(guest) = users.guest() {
-            session.login = Login::As(Arc::clone(guest));
+        if let Some(passwordless_user) = users.passwordless_user() {
+            session.login = Login::As(Arc::clone(passwordless_user));
         }
         return true;
     };

@@ -6,9 +6,9 @@
 use std::{iter, mem};
 
 use super::connection::Connection;
-use super::{Engine, Lane, Socket};
-use crate::client::ClientId;
-use crate::routing::Kind;
+use super::{Engine, Socket};
+use crate::ids::{ClientId, Kind};
+use crate::output::Lane;
 
 /// A connection with more stays where it is, since every core waits while it is moved.
 const MOST_SUBSCRIPTIONS: usize = 4096;
@@ -16,7 +16,7 @@ const MOST_SUBSCRIPTIONS: usize = 4096;
 impl<S: Socket> Engine<S> {
     /// The connections that have recently made much work, each with a measure of it.
     pub fn busy_connections(&self) -> impl Iterator<Item = (u64, ClientId)> {
-        self.intake.loads.iter(&self.intake.connections)
+        self.connections.loads.iter(&self.connections.connections)
     }
 
     /// Gives the connection's slot on its new core, unless it is in the middle of something.
@@ -32,7 +32,7 @@ impl<S: Socket> Engine<S> {
         // Otherwise a reload of the users could pass the connection by on both cores.
         old.follow_config();
         new.follow_config();
-        let connection = old.intake.connections.get(client.index())?;
+        let connection = old.connections.connections.get(client.index())?;
         if !connection.can_move()
             || connection.session.subscriptions.len() > MOST_SUBSCRIPTIONS
             || old.config_version != new.config_version
@@ -40,7 +40,9 @@ impl<S: Socket> Engine<S> {
         {
             return None;
         }
-        let mut connection = old.intake.remove(client, &mut old.delivery.outboxes.budget);
+        let mut connection = old
+            .connections
+            .remove(client, &mut old.delivery.outboxes.budget);
         let groups = Vec::from_iter(connection.session.subscriptions.take_all());
         let name = |&(kind, group): &_| (kind, old.workspace.batch.group_name(kind, group));
         let moved = new.adopt(connection, groups.iter().map(name));
@@ -62,9 +64,9 @@ impl<S: Socket> Engine<S> {
         names: impl Iterator<Item = (Kind, &'a [u8])>,
     ) -> ClientId {
         let (outboxes, batch) = (&mut self.delivery.outboxes, &mut self.workspace.batch);
-        let client = self.intake.insert(connection, &mut outboxes.budget);
+        let client = self.connections.insert(connection, &mut outboxes.budget);
         outboxes.open(client);
-        let session = &mut self.intake.connections[client.index()].session;
+        let session = &mut self.connections.connections[client.index()].session;
         batch.set_protocol(client, session.protocol);
         let limit_bytes = mem::replace(&mut batch.admission.limit_bytes, usize::MAX);
         for (kind, name) in names {
@@ -75,14 +77,14 @@ impl<S: Socket> Engine<S> {
             });
         }
         batch.admission.limit_bytes = limit_bytes;
-        self.intake.recount(client, &mut outboxes.budget);
+        self.connections.recount(client, &mut outboxes.budget);
         self.workspace.counters.moved_connections += 1;
         client
     }
 
     fn submit_changes(&mut self) {
         let budget = &self.delivery.outboxes.budget;
-        self.intake
+        self.connections
             .submit_changes(&mut self.workspace, &self.rings, budget);
     }
 }

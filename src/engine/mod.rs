@@ -5,19 +5,19 @@
 //! [`apply_next`](Engine::apply_next) and [`flush_next`](Engine::flush_next).
 //! Each deals with one batch or one socket, and says whether there was any.
 
-mod census;
 mod connection;
+mod connections;
 mod cork;
+mod drain;
 mod evict;
 mod fenced;
-mod intake;
 mod loads;
 mod logins;
 mod migration;
 mod read_buffer;
-mod roster;
 mod sleep;
-mod stop;
+mod totals;
+mod view;
 
 use std::io::{self, IoSlice};
 use std::sync::Arc;
@@ -26,19 +26,20 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::client::{ClientId, Identity, Login, Session};
-use crate::command::Workspace;
-pub use crate::pipeline::Lane;
-use crate::pipeline::{BatchBuilder, CoreSet, Delivery, Notice, Port, Rings, Shard, Stamp};
+use crate::command::CoreState;
+use crate::counters::Counters;
+use crate::ids::{ClientId, CoreId, CoreSet};
+pub use crate::output::Lane;
+use crate::output::Notice;
+use crate::pipeline::{BatchBuilder, Delivery, Rings, Shard, Stamp, Wiring};
 use crate::resp::SizeLimits;
-use crate::routing::CoreId;
 use crate::server::Server;
-use crate::telemetry::Counters;
+use crate::session::{Identity, Login, Session};
 
 use connection::{Connection, ReadSize};
+use connections::Connections;
 use cork::Cork;
-use intake::Intake;
-pub use stop::{Parting, Peer};
+pub use drain::{DrainProgress, PeerKind};
 
 /// A non-blocking byte stream, which is closed by dropping it.
 pub trait Socket {
@@ -73,35 +74,35 @@ pub trait Socket {
 
 pub struct Engine<S> {
     rings: Rings,
-    intake: Intake<S>,
-    workspace: Workspace,
+    connections: Connections<S>,
+    workspace: CoreState,
     shard: Shard,
     delivery: Delivery,
     config_version: Option<u64>,
     evictions_this_tick: usize,
     next_to_probe: usize,
     /// During a shutdown, how far each connection has come, and since when.
-    partings: FxHashMap<ClientId, (Parting, Duration)>,
+    drain_progress_of: FxHashMap<ClientId, (DrainProgress, Duration)>,
     cork: Cork,
     /// The cores for which this one sleeps at the fence.
     watched: CoreSet,
 }
 
 impl<S: Socket> Engine<S> {
-    pub fn new(port: Port, server: Arc<Server>) -> Self {
-        let Port {
+    pub fn new(port: Wiring, server: Arc<Server>) -> Self {
+        let Wiring {
             rings,
             hasher,
             budget,
-            holds,
-            gate,
+            pauses,
+            endpoint,
         } = port;
-        let shards = gate.map_or(rings.cores(), CoreId::index);
+        let shards = endpoint.map_or(rings.cores(), CoreId::index);
         let usage = Arc::clone(&server.subscriptions);
-        let batch = BatchBuilder::new(rings.core, shards, hasher, gate, usage);
+        let batch = BatchBuilder::new(rings.core, shards, hasher, endpoint, usage);
         let mut engine = Self {
-            intake: Intake::new(),
-            workspace: Workspace {
+            connections: Connections::new(),
+            workspace: CoreState {
                 users: Arc::clone(&server.config().access.users),
                 strangers: Default::default(),
                 server,
@@ -109,7 +110,7 @@ impl<S: Socket> Engine<S> {
                 words: Vec::new(),
                 batch,
                 permits: budget.permits(),
-                holds,
+                pauses,
                 counters: Counters::default(),
             },
             shard: Shard::new(rings.core),
@@ -118,7 +119,7 @@ impl<S: Socket> Engine<S> {
             config_version: None,
             evictions_this_tick: 0,
             next_to_probe: 0,
-            partings: FxHashMap::default(),
+            drain_progress_of: FxHashMap::default(),
             cork: Cork::default(),
             watched: CoreSet::default(),
         };
@@ -130,11 +131,11 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         let now = self.workspace.server.host.uptime();
         let login = Login::without_password(&self.workspace.users, now, true);
-        let client = self.intake.insert(
+        let client = self.connections.insert(
             Connection::new(socket, Session::new(identity, login, now)),
             &mut self.delivery.outboxes.budget,
         );
-        let login = &self.intake.connections[client.index()].session.login;
+        let login = &self.connections.connections[client.index()].session.login;
         self.workspace.watch_login(client, login);
         self.delivery.outboxes.open(client);
         self.workspace.counters.connections += 1;
@@ -143,7 +144,7 @@ impl<S: Socket> Engine<S> {
     }
 
     pub fn socket_mut(&mut self, client: ClientId) -> &mut S {
-        &mut self.intake.connections[client.index()].socket
+        &mut self.connections.connections[client.index()].socket
     }
 
     /// Call before asking the kernel for events, and give the result to [`end_poll`](Self::end_poll).
@@ -153,21 +154,21 @@ impl<S: Socket> Engine<S> {
 
     /// Call once every event that was waiting at the beginning has been reported.
     pub fn end_poll(&mut self, begun: Stamp) {
-        self.intake.on_polled(begun, &self.rings.fence);
+        self.connections.on_polled(begun, &self.rings.fence);
     }
 
     /// Whether requests wait at the fence for this core's own next poll.
     pub fn awaits_poll(&self) -> bool {
-        self.intake.awaits_poll()
+        self.connections.awaits_poll()
     }
 
     pub fn on_readable(&mut self, client: ClientId) {
-        self.intake.on_readable(client);
+        self.connections.on_readable(client);
     }
 
     /// The peer will send no more. What it has sent is still read and answered.
     pub fn on_hang_up(&mut self, client: ClientId) {
-        self.intake.on_hang_up(client);
+        self.connections.on_hang_up(client);
     }
 
     pub fn on_writable(&mut self, client: ClientId) {
@@ -191,7 +192,7 @@ impl<S: Socket> Engine<S> {
         let can_read = self.can_read();
         if can_read {
             let outboxes = &mut self.delivery.outboxes;
-            self.intake
+            self.connections
                 .read(size, &mut self.workspace, &self.rings, outboxes);
         }
         self.settle();
@@ -200,13 +201,13 @@ impl<S: Socket> Engine<S> {
 
     /// Submits one batch of the requests that have passed the fence.
     pub fn sequence(&mut self) -> bool {
-        if self.intake.next_stamp().is_none() {
+        if self.connections.next_stamp().is_none() {
             return false;
         }
         self.follow_config();
         let outboxes = &mut self.delivery.outboxes;
         let has_run = self
-            .intake
+            .connections
             .sequence(&mut self.workspace, &self.rings, outboxes);
         self.settle();
         has_run
@@ -252,9 +253,9 @@ impl<S: Socket> Engine<S> {
             return false;
         }
         let send = |client: ClientId, slices: &[IoSlice]| {
-            let connection = &mut self.intake.connections[client.index()];
+            let connection = &mut self.connections.connections[client.index()];
             let bytes = connection.socket.send(slices)?;
-            self.intake
+            self.connections
                 .loads
                 .on_write(client, &mut connection.load, bytes as u64);
             self.workspace.counters.output_bytes += bytes as u64;
@@ -272,7 +273,7 @@ impl<S: Socket> Engine<S> {
         let (now, config) = (server.host.uptime(), server.config());
         self.workspace.counters.sample(now);
         self.log_remaining_evictions();
-        self.intake.tick();
+        self.connections.tick();
         self.review_slow_consumers(now);
         if !config.tcp_keepalive.is_zero() {
             self.evict_unreachable(config.tcp_keepalive);
@@ -292,11 +293,11 @@ impl<S: Socket> Engine<S> {
     pub fn has_work(&self) -> bool {
         self.has_output()
             || self.can_read()
-            || self.intake.awaits_poll()
-            || self.intake.can_sequence(&self.rings)
+            || self.connections.awaits_poll()
+            || self.connections.can_sequence(&self.rings)
             || self.rings.has_batches_waiting()
             || self.delivery.is_paused()
-            || !self.workspace.holds.released.is_empty()
+            || !self.workspace.pauses.released.is_empty()
             || self.delivery.outboxes.budget.is_review_requested()
     }
 
@@ -320,7 +321,7 @@ impl<S: Socket> Engine<S> {
     }
 
     pub fn connections(&self) -> usize {
-        self.intake.connections.len()
+        self.connections.connections.len()
     }
 
     /// What all cores hold of the budget, as of their latest ticks at least.
@@ -331,7 +332,7 @@ impl<S: Socket> Engine<S> {
     /// Whether no connection, subscription or batch has left a trace.
     pub fn is_empty(&self) -> bool {
         self.connections() == 0
-            && self.intake.next_stamp().is_none()
+            && self.connections.next_stamp().is_none()
             && !self.workspace.batch.has_groups()
             && self.shard.routes.is_empty()
             && self.workspace.server.subscriptions.is_empty()
@@ -341,13 +342,13 @@ impl<S: Socket> Engine<S> {
     }
 
     /// Frees the buffers that are kept for reuse.
-    pub fn release_spares(&mut self) {
-        self.intake.release_spares();
-        self.delivery.outboxes.release_spares();
+    pub fn release_buffers(&mut self) {
+        self.connections.release_buffers();
+        self.delivery.outboxes.release_buffers();
     }
 
     fn can_read(&self) -> bool {
-        self.intake.can_read(&self.workspace, &self.rings)
+        self.connections.can_read(&self.workspace, &self.rings)
             && !self.delivery.outboxes.budget.is_exceeded()
     }
 
@@ -369,14 +370,17 @@ impl<S: Socket> Engine<S> {
     }
 
     fn resume_released(&mut self) {
-        while !self.workspace.holds.released.is_empty()
-            && let Ok(released) = self.workspace.holds.released.try_recv()
+        while !self.workspace.pauses.released.is_empty()
+            && let Ok(released) = self.workspace.pauses.released.try_recv()
         {
-            if let Some(connection) = self.intake.connections.get_mut(released.client.index())
+            if let Some(connection) = self
+                .connections
+                .connections
+                .get_mut(released.client.index())
                 && connection.session.identity.id == released.session_id
             {
-                connection.release(released.tally);
-                self.intake.on_readable(released.client);
+                connection.release(released.count);
+                self.connections.on_readable(released.client);
             }
         }
     }
@@ -393,9 +397,9 @@ impl<S: Socket> Engine<S> {
                 Notice::Evicted(reason, backlog_bytes) => {
                     self.disconnect(client, reason, backlog_bytes)
                 }
-                Notice::Broken => self.intake.on_hang_up(client),
+                Notice::Broken => self.connections.on_hang_up(client),
                 Notice::Finished => {
-                    self.intake.connections.remove(client.index());
+                    self.connections.connections.remove(client.index());
                     self.workspace.server.connections.fetch_sub(1, Relaxed);
                 }
             }

@@ -3,8 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::fenced::{Requests, Round};
-use crate::pipeline::{Block, Budget, Spares};
+use super::fenced::{FencedInput, FencedRequests};
+use crate::output::{Block, Budget, BufferPool};
 use crate::resp::MAX_LINE_BYTES;
 
 /// Large enough to make a system call's cost small, and small enough to stay in the cache.
@@ -20,8 +20,8 @@ const COPY_BYTES: usize = 16 << 10;
 pub struct ReadBuffer {
     bytes: Vec<u8>,
     /// The parts of it that have yet to be run.
-    pub requests: Vec<Requests>,
-    spares: Spares,
+    pub requests: Vec<FencedRequests>,
+    spares: BufferPool,
 }
 
 impl ReadBuffer {
@@ -64,7 +64,7 @@ impl ReadBuffer {
     }
 
     /// Hands over the requests that have yet to be run, if there are any, and starts afresh.
-    pub fn take_round(&mut self) -> Option<Round> {
+    pub fn take_round(&mut self) -> Option<FencedInput> {
         if self.requests.is_empty() {
             return None;
         }
@@ -77,7 +77,7 @@ impl ReadBuffer {
         };
         let next_requests = Vec::with_capacity(self.requests.len());
         let requests = mem::replace(&mut self.requests, next_requests);
-        Some(Round {
+        Some(FencedInput {
             input,
             requests,
             takes_room: true,

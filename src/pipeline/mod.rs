@@ -11,68 +11,48 @@
 //! between threads.
 
 mod batch;
-mod block;
-mod budget;
-mod builder;
-mod cohorts;
-mod core_set;
-mod credit;
 mod deliver;
-mod doorbell;
-mod fan_out;
-mod fence;
-mod frames;
-mod gate;
-mod groups;
-mod hold;
-mod listings;
-mod outbox;
-mod outboxes;
-mod prefetch;
-mod replies;
-mod requests;
-mod sequencer;
-mod shard;
-mod slow_consumers;
-mod survey;
-mod sync;
-mod unflushed;
+mod matching;
+mod sequence;
 
-pub(crate) use block::{Block, Spares};
-pub(crate) use budget::{Budget, Rank};
-pub(crate) use builder::{BatchBuilder, Publisher};
-pub use core_set::{CoreSet, MAX_CORES};
-pub(crate) use credit::{Clearance, Funds, Loan};
+use std::sync::Arc;
+
+pub use batch::Limits;
+pub(crate) use batch::{
+    Batch, BatchBuilder, Clients, CoreQuery, CoreView, CreditLevel, CreditPermit, Publisher,
+    Requests, Step, survey,
+};
 pub(crate) use deliver::Delivery;
-pub use doorbell::Doorbell;
-pub(crate) use fence::Fence;
-pub use fence::Stamp;
-pub(crate) use gate::Gate;
-pub(crate) use hold::{Hold, Holds};
-pub(crate) use listings::{Permit, Permits};
-pub use outboxes::Lane;
-pub(crate) use outboxes::{Notice, Outboxes};
-pub(crate) use requests::Requests;
-pub use sequencer::Port;
-pub(crate) use sequencer::Rings;
-pub(crate) use shard::Shard;
-pub(crate) use slow_consumers::STALL;
-pub(crate) use survey::{Clients, CoreView, survey};
+pub(crate) use matching::Shard;
+pub use sequence::Stamp;
+pub(crate) use sequence::{Fence, Rings};
 
-/// The bounds on the pipeline's queues.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The batches of publishes that one core may have in flight.
-    pub credit_batches: usize,
-    /// A core starts no batch while this much of its input is in flight.
-    pub credit_bytes: usize,
+use crate::ids::CoreId;
+use crate::output::Budget;
+use crate::routing::NameHasher;
+use crate::sync::{Doorbell, Pauses};
+
+/// All that joins one core to the others.
+pub struct Wiring {
+    pub(crate) rings: Rings,
+    pub(crate) hasher: NameHasher,
+    pub(crate) budget: Budget,
+    pub(crate) pauses: Pauses,
+    /// The cluster endpoint's id, which follows the cores', if there is a link to other nodes.
+    pub(crate) endpoint: Option<CoreId>,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            credit_batches: 128,
-            credit_bytes: 2 << 20,
-        }
+impl Wiring {
+    /// Joins as many cores as there are doorbells.
+    pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
+        let parts = Rings::mesh(doorbells, limits).zip(Budget::for_each_core(doorbells));
+        let wiring = |(rings, budget): (Rings, _)| Self {
+            pauses: Pauses::new(Arc::clone(&doorbells[rings.core.index()])),
+            rings,
+            hasher: hasher.clone(),
+            budget,
+            endpoint: None,
+        };
+        parts.map(wiring).collect()
     }
 }

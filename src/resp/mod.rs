@@ -3,10 +3,12 @@
 //! Nothing here knows what a command means, and nothing allocates per request.
 
 mod inline;
+mod message;
 mod reply;
 mod request;
 
 pub use inline::{split_words, transcode_inline};
+pub use message::{MESSAGE_HEAD, kind_of, relabel, write_pmessage_head};
 pub use reply::{Protocol, Writer};
 pub use request::{
     PUBLISH_HEAD, Parsed, Progress, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,

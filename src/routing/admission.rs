@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Kind;
 use super::pattern::PatternQuota;
+use crate::ids::Kind;
 
 /// What the tables take at their emptiest: for a member of a group, for a group without its name,
 /// and for a pattern's place in the pool that replicas share.
@@ -24,13 +24,13 @@ pub enum Refusal {
 
 /// What all cores' subscriptions take.
 #[derive(Default)]
-pub struct Usage {
+pub struct SubscriptionUsage {
     /// Orders nothing.
     bytes: AtomicUsize,
     patterns: PatternQuota,
 }
 
-impl Usage {
+impl SubscriptionUsage {
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
     }
@@ -50,15 +50,15 @@ pub enum Addition {
 
 /// One core's access to the usage.
 pub struct Admission {
-    usage: Arc<Usage>,
+    usage: Arc<SubscriptionUsage>,
     shards: usize,
-    /// Counted in the usage, but free. Spares the shared counter a write for each name.
+    /// Counted in the usage, but free. BufferPool the shared counter a write for each name.
     spare_bytes: usize,
     pub limit_bytes: usize,
 }
 
 impl Admission {
-    pub fn new(usage: Arc<Usage>, shards: usize) -> Self {
+    pub fn new(usage: Arc<SubscriptionUsage>, shards: usize) -> Self {
         Self {
             usage,
             shards,

@@ -6,7 +6,8 @@ use std::ops::AddAssign;
 
 use smallvec::SmallVec;
 
-use super::{CoreId, GroupId, Kind, Slots};
+use super::Slots;
+use crate::ids::{CoreId, GroupId, Kind};
 
 /// A group to which a message must go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,10 +2,10 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use super::CoreId;
 use super::name::{Name, same_name};
 use super::slots::Slots;
 use super::split_table::{Hashed, SplitTable};
+use crate::ids::CoreId;
 
 /// Hashes names the same way on every core.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,8 @@
 use std::hint::black_box;
 
 use super::audience::{Audience, LargeAudiences, PackedAudience};
-use super::{Kind, NameHash, NameTable, PatternIndex, Target, Traffic};
+use super::{NameHash, NameTable, PatternIndex, Target, Traffic};
+use crate::ids::Kind;
 
 /// Up to this many channels or patterns stay in the cache by themselves.
 pub const CACHED_NAMES: usize = 8192;

@@ -13,16 +13,16 @@ use socket2::{SockAddr, TcpKeepalive};
 
 use super::balance::PACKED_CLIENTS;
 use super::listen::Listener;
-use super::socket::{ClientSocket, Seat};
+use super::socket::{ClientSocket, ConnectionCount};
 use super::tls::Handshakes;
-use crate::client::{Address, Identity};
 use crate::config::Config;
 use crate::engine::Socket;
-use crate::pipeline::Doorbell;
 use crate::server::Server;
+use crate::session::{Address, Identity};
+use crate::sync::Doorbell;
 
 const ACCEPTS_PER_TURN: usize = 64;
-const WAITING_ARRIVALS: usize = 1024;
+const QUEUED_SOCKETS: usize = 1024;
 /// Refusals that await a TLS handshake use descriptors that `maxclients` does not cover.
 const MAX_WAITING_REFUSALS: usize = 16;
 /// With no descriptor left, accept fails at once for as long as we keep trying.
@@ -35,48 +35,48 @@ const PROTECTED: &str = "-DENIED corecast is in protected mode: the default user
     requirepass from this machine. If nobody whom you distrust can reach the port, you can set \
     protected-mode to no instead.\r\n";
 
-pub struct Arrival {
+pub struct AcceptedSocket {
     pub socket: ClientSocket,
     pub identity: Identity,
 }
 
 /// The way by which new connections reach one core.
-pub struct Entrance {
-    arrivals: Sender<Arrival>,
+pub struct AcceptQueue {
+    accepted: Sender<AcceptedSocket>,
     doorbell: Arc<Doorbell>,
-    seat: Seat,
+    connection_count: ConnectionCount,
 }
 
-impl Entrance {
-    pub fn new(doorbell: Arc<Doorbell>) -> (Self, Receiver<Arrival>) {
+impl AcceptQueue {
+    pub fn new(doorbell: Arc<Doorbell>) -> (Self, Receiver<AcceptedSocket>) {
         // `has_room` is the bound, which only the handshakes under way can add to.
-        let (arrivals, receiver) = crossbeam_channel::unbounded();
-        let seat = Seat::default();
+        let (accepted, receiver) = crossbeam_channel::unbounded();
+        let connection_count = ConnectionCount::default();
         (
             Self {
-                arrivals,
+                accepted,
                 doorbell,
-                seat,
+                connection_count,
             },
             receiver,
         )
     }
 
-    pub fn seat(&self) -> Weak<()> {
-        Arc::downgrade(&self.seat)
+    pub fn connection_count(&self) -> Weak<()> {
+        Arc::downgrade(&self.connection_count)
     }
 
     fn clients(&self) -> usize {
-        Arc::strong_count(&self.seat) - 1
+        Arc::strong_count(&self.connection_count) - 1
     }
 
     fn has_room(&self) -> bool {
-        self.arrivals.len() < WAITING_ARRIVALS
+        self.accepted.len() < QUEUED_SOCKETS
     }
 
     fn admit(&self, socket: ClientSocket, identity: Identity) {
         // This fails only if the core is stopping.
-        _ = self.arrivals.send(Arrival { socket, identity });
+        _ = self.accepted.send(AcceptedSocket { socket, identity });
         self.doorbell.ring();
     }
 }
@@ -84,10 +84,10 @@ impl Entrance {
 pub struct Acceptor {
     server: Arc<Server>,
     listeners: Vec<Listener>,
-    entrances: Vec<Arc<Entrance>>,
+    queues: Vec<Arc<AcceptQueue>>,
     handshakes: Option<Handshakes>,
     /// Shared by the connections that are being refused, so that they take no client's place.
-    refused: Seat,
+    refused: ConnectionCount,
     last_id: u64,
     /// For each listener, when to try next, if connections may be waiting.
     due: Vec<Option<Instant>>,
@@ -99,16 +99,16 @@ impl Acceptor {
     pub fn new(
         server: Arc<Server>,
         listeners: Vec<Listener>,
-        entrances: Vec<Entrance>,
+        queues: Vec<AcceptQueue>,
         handshakes: Option<Handshakes>,
     ) -> Self {
         let due = vec![None; listeners.len()];
         Self {
             server,
             listeners,
-            entrances: entrances.into_iter().map(Arc::new).collect(),
+            queues: queues.into_iter().map(Arc::new).collect(),
             handshakes,
-            refused: Seat::default(),
+            refused: ConnectionCount::default(),
             last_id: 0,
             due,
             failing: false,
@@ -150,7 +150,7 @@ impl Acceptor {
             if handshakes.is_some_and(Handshakes::is_full) {
                 return Some(BACK_OFF);
             }
-            let Some(entrance) = self.choose_core().cloned() else {
+            let Some(queue) = self.choose_core().cloned() else {
                 return Some(BACK_OFF);
             };
             let (stream, peer) = match listener
@@ -170,13 +170,13 @@ impl Acceptor {
                     return Some(BACK_OFF);
                 }
             };
-            let clients = self.entrances.iter().map(|e| e.clients()).sum();
+            let clients = self.queues.iter().map(|e| e.clients()).sum();
             if let Some(refusal) = refusal(&config, &peer, clients) {
                 self.server.count_rejected_connection();
                 self.refuse(stream, &peer, refusal, handshakes);
                 continue;
             }
-            let socket = ClientSocket::new(stream, &entrance.seat);
+            let socket = ClientSocket::new(stream, &queue.connection_count);
             // Setting up fails only for a connection that has been reset already.
             let Ok(identity) = set_up(&socket.stream, &peer, listener, &config, self.last_id + 1)
             else {
@@ -184,18 +184,18 @@ impl Acceptor {
             };
             self.last_id = identity.id;
             match handshakes {
-                None => entrance.admit(socket, identity),
+                None => queue.admit(socket, identity),
                 Some(handshakes) => {
                     let peer = identity.peer.clone();
-                    handshakes.begin(socket, peer, move |socket| entrance.admit(socket, identity));
+                    handshakes.begin(socket, peer, move |socket| queue.admit(socket, identity));
                 }
             }
         }
         Some(Duration::ZERO)
     }
 
-    fn choose_core(&self) -> Option<&Arc<Entrance>> {
-        let (cores, all) = (self.entrances.len(), self.entrances.iter());
+    fn choose_core(&self) -> Option<&Arc<AcceptQueue>> {
+        let (cores, all) = (self.queues.len(), self.queues.iter());
         let has_one_thread = self.server.active_threads.load(Relaxed) == 1;
         // Each round starts at another core, or clients that open a publisher and a subscriber
         // in turn would put all subscribers on half the cores.

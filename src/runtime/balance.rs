@@ -14,7 +14,7 @@ pub const PACKED_CLIENTS: usize = MOST_MOVES;
 
 /// Core `n` is going to thread `n % threads`. No other thread may have a core.
 pub fn rebalance(cores: &mut [Core], threads: usize, server: &Server) -> io::Result<()> {
-    let _no_remote_messages = server.pause_link();
+    let _no_remote_messages = server.lock_out_link();
     // A subscription change that has arrived keeps its connection where the fence waits for it.
     for core in &mut *cores {
         core.poll(Duration::ZERO)?;

@@ -10,12 +10,12 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Token};
 
-use super::acceptor::{Acceptor, Arrival};
-use super::cores::Errand;
+use super::acceptor::{AcceptedSocket, Acceptor};
+use super::control::ControlMessage;
 use super::poller::{DOORBELL, Poller};
-use super::socket::{ClientSocket, Seat};
-use crate::client::ClientId;
+use super::socket::{ClientSocket, ConnectionCount};
 use crate::engine::{Engine, Socket};
+use crate::ids::ClientId;
 
 /// A lower token is a connection's slot.
 const FIRST_LISTENER: usize = usize::MAX / 2;
@@ -23,11 +23,11 @@ const FIRST_LISTENER: usize = usize::MAX / 2;
 pub struct Core {
     pub poller: Poller,
     pub engine: Engine<ClientSocket>,
-    pub arrivals: Receiver<Arrival>,
-    pub errands: Receiver<Errand>,
+    pub accepted: Receiver<AcceptedSocket>,
+    pub control_messages: Receiver<ControlMessage>,
     pub acceptor: Option<Acceptor>,
     /// Counts a connection that is moved here as this core's.
-    pub seat: Weak<()>,
+    pub connection_count: Weak<()>,
 }
 
 impl Core {
@@ -40,12 +40,12 @@ impl Core {
     /// Closes the listeners, and takes no further connection or command.
     pub fn stop_intake(&mut self) {
         self.acceptor = None;
-        self.arrivals = crossbeam_channel::never();
+        self.accepted = crossbeam_channel::never();
         self.engine.stop_reading();
     }
 
     pub fn has_work(&self) -> bool {
-        self.engine.has_work() || !self.arrivals.is_empty() || !self.errands.is_empty()
+        self.engine.has_work() || !self.accepted.is_empty() || !self.control_messages.is_empty()
     }
 
     /// When connections that may be waiting are to be accepted.
@@ -55,16 +55,16 @@ impl Core {
 
     /// Takes what other threads have left for it, and new connections.
     pub fn take_mail(&mut self) {
-        if !self.errands.is_empty()
-            && let Ok(errand) = self.errands.try_recv()
+        if !self.control_messages.is_empty()
+            && let Ok(message) = self.control_messages.try_recv()
         {
-            errand(self);
+            message(self);
         }
         if let Some(acceptor) = &mut self.acceptor {
             acceptor.accept_due();
         }
-        for _ in 0..self.arrivals.len() {
-            if let Ok(arrival) = self.arrivals.try_recv() {
+        for _ in 0..self.accepted.len() {
+            if let Ok(arrival) = self.accepted.try_recv() {
                 let has_input = arrival.socket.has_more_input();
                 let client = self.engine.connect(arrival.socket, arrival.identity);
                 if has_input {
@@ -81,9 +81,10 @@ impl Core {
         let Some(client) = Engine::move_connection(&mut engines, from, client, to) else {
             return false;
         };
-        let seat: Seat = cores[to].seat.upgrade().unwrap_or_default();
+        let connection_count: ConnectionCount =
+            cores[to].connection_count.upgrade().unwrap_or_default();
         let socket = cores[to].engine.socket_mut(client);
-        socket.seat = seat;
+        socket.connection_count = connection_count;
         let mut source = SourceFd(&socket.stream.as_raw_fd());
         // This fails only if it could not be registered, and then it has no events.
         _ = cores[from].poller.registry().deregister(&mut source);

@@ -9,7 +9,7 @@ use glommio::io::PollableFd;
 
 use super::core::Core;
 use super::poller::{self, Ready};
-use crate::engine::Lane;
+use crate::output::Lane;
 use crate::pipeline::Stamp;
 
 /// Other cores may be waiting for these shards, so a long fan-out is flushed in slices.
@@ -191,7 +191,7 @@ impl EventLoop {
         } else if !self.wait(timeout.min(LINGER))? && timeout > LINGER && !self.has_work() {
             self.cores
                 .iter_mut()
-                .for_each(|core| core.engine.release_spares());
+                .for_each(|core| core.engine.release_buffers());
             match has_executor {
                 true => self.park(left()).await?,
                 false => _ = self.wait(left())?,

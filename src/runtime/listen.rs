@@ -11,8 +11,8 @@ use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::StartError;
-use crate::client::Address;
 use crate::config::{BindAddress, Config};
+use crate::session::Address;
 
 pub struct Listener {
     pub socket: Socket,

@@ -1,7 +1,7 @@
 //! Serves `/metrics` and `/healthz`, off the data path.
 //!
 //! ```text
-//!  metrics-http: a task per connection -- wish --> metrics-survey -- errand --> each core
+//!  metrics-http: a task per connection -- wish --> metrics-survey -- message --> each core
 //!                                      <- pages --                <- report --
 //! ```
 //!
@@ -27,11 +27,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 
 use super::StartError;
-use super::cores::Cores;
+use super::control::ControlChannel;
 use super::listen::{self, Listener};
 use crate::config::Config;
 use crate::server::Server;
-use crate::telemetry::metrics::{self, Figures};
+use crate::server::metrics::{self, Figures};
 
 /// Per address. Further ones wait in the kernel's queue, where they hold no descriptor.
 const MAX_CONNECTIONS: usize = 16;
@@ -50,7 +50,7 @@ const SURVEY_PAUSE: Duration = Duration::from_millis(250);
 type Response = hyper::Response<Full<Bytes>>;
 
 pub struct Endpoint {
-    /// Holds one wish for a survey, which stands for any number.
+    /// Pauses one wish for a survey, which stands for any number.
     wishes: Sender<()>,
     surveys: watch::Receiver<Survey>,
     /// Orders nothing else.
@@ -74,7 +74,10 @@ pub fn files_needed(config: &Config) -> u64 {
 
 impl Endpoint {
     /// Starts nothing unless `metrics-port` is set.
-    pub fn start(server: &Arc<Server>, cores: &Cores) -> Result<Option<Arc<Self>>, StartError> {
+    pub fn start(
+        server: &Arc<Server>,
+        cores: &ControlChannel,
+    ) -> Result<Option<Arc<Self>>, StartError> {
         let config = server.config();
         if config.metrics_port == 0 {
             return Ok(None);
@@ -201,7 +204,7 @@ impl Endpoint {
 }
 
 fn survey_on_demand(
-    cores: &Cores,
+    cores: &ControlChannel,
     mut figures: Figures,
     wishes: &Receiver<()>,
     results: &watch::Sender<Survey>,

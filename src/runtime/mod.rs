@@ -16,7 +16,6 @@ mod allocator;
 mod balance;
 mod control;
 mod core;
-mod cores;
 mod error;
 mod event_loop;
 mod host;
@@ -27,7 +26,8 @@ mod poller;
 mod scaler;
 mod socket;
 mod tcp;
-mod team;
+
+mod threads;
 mod tls;
 mod worker;
 
@@ -37,20 +37,22 @@ use std::{fs, io, thread};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+use crate::cluster::ClusterEndpoint;
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::pipeline::{Gate, Limits, MAX_CORES, Port};
+use crate::ids::MAX_CORES;
+use crate::pipeline::{Limits, Wiring};
 use crate::routing::NameHasher;
 use crate::server::{Server, Threading};
 
 pub use error::StartError;
 
 use self::core::Core;
-use acceptor::{Acceptor, Entrance};
+use acceptor::{AcceptQueue, Acceptor};
 use control::Control;
-use cores::Cores;
+use control::ControlChannel;
 use poller::Poller;
-use team::Team;
+use threads::WorkerThreads;
 use tls::{Credentials, Handshakes};
 
 /// What the broker opens besides its clients, and what each core does.
@@ -75,34 +77,34 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
     let server = Server::new(config.clone(), host::Linux::new(), host::memory_bytes());
-    let team = spawn_workers(&server, shards)?;
-    let executor_failure = team.executor_failure.clone();
-    let (pollers, ports, link_parts) = mesh(&server, shards)?;
-    let (mut cores, mut entrances, mut engines) = (Cores::default(), Vec::new(), Vec::new());
-    for (poller, port) in pollers.into_iter().zip(ports) {
-        let (entrance, arrivals) = Entrance::new(Arc::clone(&poller.doorbell));
+    let threads = spawn_workers(&server, shards)?;
+    let executor_failure = threads.executor_failure.clone();
+    let (pollers, wirings, link_parts) = mesh(&server, shards)?;
+    let (mut cores, mut queues, mut engines) = (ControlChannel::default(), Vec::new(), Vec::new());
+    for (poller, port) in pollers.into_iter().zip(wirings) {
+        let (queue, accepted) = AcceptQueue::new(Arc::clone(&poller.doorbell));
         engines.push(Core {
             engine: Engine::new(port, Arc::clone(&server)),
-            errands: cores.add(Arc::clone(&poller.doorbell)),
+            control_messages: cores.add(Arc::clone(&poller.doorbell)),
             poller,
-            arrivals,
+            accepted,
             acceptor: None,
-            seat: entrance.seat(),
+            connection_count: queue.connection_count(),
         });
-        entrances.push(entrance);
+        queues.push(queue);
     }
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
     let link = link_parts
-        .map(|(gate, bell)| link::Handle::start(&server, gate, bell))
+        .map(|(endpoint, bell)| link::Handle::start(&server, endpoint, bell))
         .transpose()?;
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
-    let acceptor = Acceptor::new(Arc::clone(&server), listeners, entrances, handshakes);
+    let acceptor = Acceptor::new(Arc::clone(&server), listeners, queues, handshakes);
     engines[0].listen(acceptor)?;
-    team.start(Arc::clone(&server), engines);
+    threads.start(Arc::clone(&server), engines);
     tracing::info!(
         "corecast {} is listening on {} with {shards} shard{}",
         env!("CARGO_PKG_VERSION"),
@@ -137,28 +139,32 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     Ok(())
 }
 
-fn spawn_workers(server: &Server, shards: usize) -> io::Result<Team> {
-    let (config, cpus, mut team) = (server.config(), host::allowed_cpus()?, Team::default());
+fn spawn_workers(server: &Server, shards: usize) -> io::Result<WorkerThreads> {
+    let (config, cpus, mut threads) = (
+        server.config(),
+        host::allowed_cpus()?,
+        WorkerThreads::default(),
+    );
     // Otherwise every broker on a machine would crowd onto its first CPUs.
     let is_pinned = config.pin_shards.unwrap_or(shards >= cpus.len());
     for (number, &cpu) in (0..shards).zip(cpus.iter().cycle()) {
-        team.spawn(format!("core-{number}"), is_pinned.then_some(cpu))?;
+        threads.spawn(format!("core-{number}"), is_pinned.then_some(cpu))?;
     }
     // For the same reason, a thread that drives all cores alone may run anywhere.
     if is_pinned && config.pin_shards.is_none() && config.elastic_threads && shards > 1 {
-        team.spawn("core-all".into(), None)?;
+        threads.spawn("core-all".into(), None)?;
     }
     server.threading.get_or_init(|| Threading {
-        uses_executor: team.executor_failure.is_none(),
+        uses_executor: threads.executor_failure.is_none(),
         is_pinned,
     });
-    Ok(team)
+    Ok(threads)
 }
 
 /// The link's end of the pipeline, if there are other nodes.
-type LinkParts = Option<(Gate, link::Bell)>;
+type LinkParts = Option<(ClusterEndpoint, link::Bell)>;
 
-fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Port>, LinkParts)> {
+fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Wiring>, LinkParts)> {
     let pollers = Poller::for_each_core(shards, &server.active_threads)?;
     let bell = server.config().is_linked().then(link::Bell::new);
     let doorbells = pollers.iter().map(|poller| &poller.doorbell);
@@ -166,9 +172,9 @@ fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Port>, L
         .chain(bell.iter().map(|bell| &bell.doorbell))
         .cloned()
         .collect();
-    let mut ports = Port::mesh(&doorbells, &NameHasher::default(), Limits::default());
-    let link_parts = bell.map(|bell| (Gate::split_off(&mut ports), bell));
-    Ok((pollers, ports, link_parts))
+    let mut wirings = Wiring::mesh(&doorbells, &NameHasher::default(), Limits::default());
+    let link_parts = bell.map(|bell| (ClusterEndpoint::split_off(&mut wirings), bell));
+    Ok((pollers, wirings, link_parts))
 }
 
 /// Runs without an ACL file too, because a reload may name one.

@@ -12,7 +12,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use smallvec::SmallVec;
 
-use crate::pipeline::{CoreSet, Doorbell};
+use crate::ids::CoreSet;
+use crate::sync::Doorbell;
 
 pub const DOORBELL: Token = Token(usize::MAX);
 const EVENTS_PER_CALL: usize = 1024;

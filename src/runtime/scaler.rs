@@ -25,7 +25,7 @@ const LONGEST_WAIT_UP: u32 = 500;
 const LONGEST_WAIT_DOWN: u32 = 3000;
 
 #[derive(Clone, Copy, Default)]
-pub struct Sample {
+pub struct LoadSample {
     /// Bytes read and written per second.
     pub rate: f64,
     /// The share of the time for which the busiest thread was awake, and the sum for all.
@@ -93,7 +93,7 @@ impl Scaler {
 
     /// Gives the number of threads among which to share out the cores anew, if that is due. It
     /// may be the present number, which evens out their connections.
-    pub fn on_sample(&mut self, sample: Sample) -> Option<usize> {
+    pub fn on_sample(&mut self, sample: LoadSample) -> Option<usize> {
         if !self.record(sample) {
             return None;
         }
@@ -107,7 +107,7 @@ impl Scaler {
     }
 
     /// Returns whether the sample counts. The first after a change shows only the change.
-    fn record(&mut self, sample: Sample) -> bool {
+    fn record(&mut self, sample: LoadSample) -> bool {
         self.samples = self.samples.saturating_add(1);
         if self.samples == 1 {
             return false;
@@ -125,7 +125,7 @@ impl Scaler {
         true
     }
 
-    fn propose(&mut self, sample: Sample) -> Option<usize> {
+    fn propose(&mut self, sample: LoadSample) -> Option<usize> {
         for backoff in [&mut self.up, &mut self.down] {
             backoff.wait = backoff.wait.saturating_sub(1);
         }
@@ -188,7 +188,7 @@ mod tests {
     use super::*;
 
     /// The share of 30 s spent at each number of threads, for a load that gives these samples.
-    fn shares(scaler: &mut Scaler, load: impl Fn(usize) -> Sample) -> Vec<f64> {
+    fn shares(scaler: &mut Scaler, load: impl Fn(usize) -> LoadSample) -> Vec<f64> {
         let mut shares = vec![0.0; scaler.most_threads + 1];
         for _ in 0..3000 {
             shares[scaler.threads] += 1.0 / 3000.0;
@@ -198,8 +198,8 @@ mod tests {
     }
 
     /// Clients that send as fast as they are answered.
-    fn flood(rate: impl Fn(f64) -> f64) -> impl Fn(usize) -> Sample {
-        move |threads| Sample {
+    fn flood(rate: impl Fn(f64) -> f64) -> impl Fn(usize) -> LoadSample {
+        move |threads| LoadSample {
             rate: rate(threads as f64),
             busiest: 1.0,
             total_busy: threads as f64,
@@ -207,10 +207,10 @@ mod tests {
     }
 
     /// A fixed rate that takes so many CPUs.
-    fn steady(cpus: f64) -> impl Fn(usize) -> Sample {
+    fn steady(cpus: f64) -> impl Fn(usize) -> LoadSample {
         move |threads| {
             let total_busy = cpus.min(threads as f64);
-            Sample {
+            LoadSample {
                 rate: total_busy,
                 busiest: total_busy / threads as f64,
                 total_busy,
@@ -254,7 +254,7 @@ mod tests {
     fn uneven_threads_have_their_connections_shared_out_again() {
         let mut scaler = Scaler::new(1..=2);
         shares(&mut scaler, flood(|threads| threads));
-        let uneven = Sample {
+        let uneven = LoadSample {
             rate: 2.0,
             busiest: 1.0,
             total_busy: 1.1,

@@ -10,28 +10,28 @@ use rustix::buffer::spare_capacity;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
 
 use super::tcp;
-use super::tls::Session;
+use super::tls::TlsStream;
 use crate::engine::Socket;
 
 const WIDE_WINDOW_BYTES: libc::c_int = 4 << 20;
 
 /// Each of a core's sockets holds a clone, so the reference count is the core's load.
-pub type Seat = Arc<()>;
+pub type ConnectionCount = Arc<()>;
 
 pub struct ClientSocket {
     pub stream: socket2::Socket,
-    pub tls: Option<Box<Session>>,
+    pub tls: Option<Box<TlsStream>>,
     is_widened: bool,
-    pub seat: Seat,
+    pub connection_count: ConnectionCount,
 }
 
 impl ClientSocket {
-    pub fn new(stream: socket2::Socket, seat: &Seat) -> Self {
+    pub fn new(stream: socket2::Socket, connection_count: &ConnectionCount) -> Self {
         Self {
             stream,
             tls: None,
             is_widened: false,
-            seat: Arc::clone(seat),
+            connection_count: Arc::clone(connection_count),
         }
     }
 
@@ -63,7 +63,7 @@ impl Socket for ClientSocket {
     }
 
     fn has_more_input(&self) -> bool {
-        self.tls.as_deref().is_some_and(Session::has_more_input)
+        self.tls.as_deref().is_some_and(TlsStream::has_more_input)
     }
 
     /// TCP sizes its window by what is read in one round trip. On a fast link that is less than
@@ -77,11 +77,11 @@ impl Socket for ClientSocket {
     }
 
     fn silence(&self) -> Option<Duration> {
-        tcp::Info::of(&self.stream).map(|info| info.silence())
+        tcp::TcpInfo::of(&self.stream).map(|info| info.silence())
     }
 
     fn is_unreachable(&self, timeout: Duration) -> bool {
-        tcp::Info::of(&self.stream).is_some_and(|info| info.is_unreachable(timeout))
+        tcp::TcpInfo::of(&self.stream).is_some_and(|info| info.is_unreachable(timeout))
     }
 
     fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize> {
@@ -126,7 +126,10 @@ mod tests {
     fn a_widened_socket_still_announces_a_single_byte() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let mut socket = ClientSocket::new(listener.accept().unwrap().0.into(), &Seat::default());
+        let mut socket = ClientSocket::new(
+            listener.accept().unwrap().0.into(),
+            &ConnectionCount::default(),
+        );
         let (mut poll, mut events) = (Poll::new().unwrap(), Events::with_capacity(1));
         let mut source = SourceFd(&socket.stream.as_raw_fd());
         poll.registry()

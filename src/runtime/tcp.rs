@@ -11,9 +11,9 @@ use socket2::Socket;
 /// Longer than any round trip, so that an answer on its way is not taken for a missing one.
 const ANSWER_TIME: Duration = Duration::from_secs(1);
 
-pub struct Info(libc::tcp_info);
+pub struct TcpInfo(libc::tcp_info);
 
-impl Info {
+impl TcpInfo {
     /// Gives `None` for a Unix socket.
     pub fn of(stream: &Socket) -> Option<Self> {
         // SAFETY: the structure is all integers.

@@ -17,9 +17,9 @@ use crossbeam_utils::CachePadded;
 use super::balance;
 use super::core::Core;
 use super::event_loop::EventLoop;
-use super::scaler::{SAMPLE_TIME, Sample, Scaler};
-use crate::pipeline::Doorbell;
+use super::scaler::{LoadSample, SAMPLE_TIME, Scaler};
 use crate::server::Server;
+use crate::sync::Doorbell;
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -47,12 +47,12 @@ pub struct Workers {
     returned: (Sender<Hand>, Receiver<Hand>),
     doorbells: Vec<Arc<Doorbell>>,
     /// By rank.
-    meters: Box<[CachePadded<Meter>]>,
+    load_counters: Box<[CachePadded<LoadCounters>]>,
 }
 
 /// What one worker has done since the latest sample.
 #[derive(Default)]
-struct Meter {
+struct LoadCounters {
     busy_nanoseconds: AtomicU64,
     bytes: AtomicU64,
 }
@@ -74,7 +74,7 @@ impl Workers {
                 .iter()
                 .map(|core| Arc::clone(&core.poller.doorbell))
                 .collect(),
-            meters: cores.iter().map(|_| CachePadded::default()).collect(),
+            load_counters: cores.iter().map(|_| CachePadded::default()).collect(),
         }
     }
 
@@ -109,7 +109,7 @@ impl Workers {
             mut next_tick,
             mut scaler,
         } = assignment;
-        let (busy_poll, meter) = (self.server.config().busy_poll, &self.meters[rank]);
+        let (busy_poll, counters) = (self.server.config().busy_poll, &self.load_counters[rank]);
         let mut event_loop = EventLoop::new(cores, threads > 1);
         let (mut now, mut bytes) = (Instant::now(), event_loop.bytes_moved());
         let mut sampled_at = now;
@@ -130,10 +130,12 @@ impl Workers {
                 replace(&mut now, Instant::now()),
                 replace(&mut bytes, event_loop.bytes_moved()),
             );
-            meter
+            counters
                 .busy_nanoseconds
                 .fetch_add((now - began).as_nanos() as u64, Relaxed);
-            meter.bytes.fetch_add(bytes.saturating_sub(before), Relaxed);
+            counters
+                .bytes
+                .fetch_add(bytes.saturating_sub(before), Relaxed);
             if let Some(decider) = &mut scaler
                 && now - sampled_at >= SAMPLE_TIME
                 && let Some(wanted) =
@@ -164,13 +166,13 @@ impl Workers {
         Ok(())
     }
 
-    fn sample(&self, time: Duration) -> Sample {
-        let mut sample = Sample::default();
-        for meter in &self.meters {
-            let busy = meter.busy_nanoseconds.swap(0, Relaxed) as f64 / time.as_nanos() as f64;
+    fn sample(&self, time: Duration) -> LoadSample {
+        let mut sample = LoadSample::default();
+        for counters in &self.load_counters {
+            let busy = counters.busy_nanoseconds.swap(0, Relaxed) as f64 / time.as_nanos() as f64;
             sample.busiest = sample.busiest.max(busy);
             sample.total_busy += busy;
-            sample.rate += meter.bytes.swap(0, Relaxed) as f64 / time.as_secs_f64();
+            sample.rate += counters.bytes.swap(0, Relaxed) as f64 / time.as_secs_f64();
         }
         sample
     }

@@ -8,13 +8,13 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Server;
 use crate::config::{AccessConfig, ConfigError};
-use crate::pipeline::Hold;
+use crate::sync::Pause;
 
 const WAITING_LOADS: usize = 1024;
 
 /// Why an ACL LOAD failed, if it did. It is known once the caller's hold is released.
 pub(crate) type LoadFailure = Arc<OnceLock<String>>;
-type LoadRequest = (LoadFailure, Arc<Hold>);
+type LoadRequest = (LoadFailure, Arc<Pause>);
 
 pub(super) struct Reloads {
     /// What the files and flags last said, whatever CONFIG SET has done since.
@@ -56,7 +56,7 @@ impl Server {
     }
 
     /// Keeps `hold` until the file has been read.
-    pub(crate) fn request_acl_load(&self, hold: Arc<Hold>) -> LoadFailure {
+    pub(crate) fn request_acl_load(&self, hold: Arc<Pause>) -> LoadFailure {
         let (requests, _) = &self.reloads.requests;
         let failure = LoadFailure::default();
         if requests.try_send((Arc::clone(&failure), hold)).is_err() {

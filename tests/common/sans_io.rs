@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use corecast::client::{Address, Identity};
 use corecast::server::{Host, Usage};
+use corecast::session::{Address, Identity};
 
 /// Its clock stands still until somebody adds to `microseconds`, or sets a step.
 #[derive(Clone, Default)]

@@ -6,10 +6,16 @@
 mod arrival;
 mod pipeline;
 mod release;
+mod ring;
 mod sleeper;
+mod sync;
 mod wake_up;
 
-use corecast::routing;
+use corecast::{catalog, ids};
+
+mod output {
+    pub type Block = Vec<u8>;
+}
 
 /// For models too large to exhaust. `LOOM_MAX_PREEMPTIONS` overrides the bound.
 fn with_preemptions(bound: usize, model: impl Fn() + Send + Sync + 'static) {

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::pipeline::Limits;
+use crate::catalog::Clearance::Publishes;
+use crate::pipeline::batch::CreditLevel;
+use crate::pipeline::batch::Limits;
 use crate::pipeline::batch::Plan;
-use crate::pipeline::credit::Clearance::Publishes;
-use crate::pipeline::credit::Funds;
-use crate::pipeline::sequencer::{Port, Rings};
-use crate::routing::NameHasher;
+use crate::pipeline::sequencer::Rings;
 use crate::sleeper::Sleeper;
 
 /// The batches that one core submits, each as the shards that it touches.
@@ -21,13 +20,12 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
         ..Limits::default()
     };
     let batches = scripts.iter().map(|script| script.len() as u64).sum();
-    let hasher = NameHasher::default();
     crate::with_preemptions(preemptions, move || {
         let sleepers = Vec::from_iter(scripts.iter().map(|_| Sleeper::new()));
         let doorbells = Vec::from_iter(sleepers.iter().map(|s| Arc::clone(&s.doorbell)));
-        let ports = Port::mesh(&doorbells, &hasher, limits);
-        let mut cores = (ports.into_iter().zip(sleepers).zip(scripts))
-            .map(|((port, sleeper), script)| move || run(port.rings, &sleeper, script, batches));
+        let rings = Rings::mesh(&doorbells, limits);
+        let mut cores = (rings.zip(sleepers).zip(scripts))
+            .map(|((rings, sleeper), script)| move || run(rings, &sleeper, script, batches));
         let first = cores.next().expect("a core");
         let others = Vec::from_iter(cores.map(thread::spawn));
         let mut finished = vec![first()];
@@ -41,7 +39,8 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
 /// Takes turns until it has applied all cores' batches.
 fn run(rings: Rings, sleeper: &Sleeper, mut script: Script, batches: u64) -> Rings {
     let (mut last_matched, mut applied) = (None, 0);
-    let may_submit = |script: Script| !script.is_empty() && rings.funds(Publishes) != Funds::None;
+    let may_submit =
+        |script: Script| !script.is_empty() && rings.credit_level(Publishes) != CreditLevel::None;
     loop {
         while may_submit(script) {
             let shards = script.split_off_first().expect("a batch");

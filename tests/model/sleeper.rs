@@ -5,7 +5,7 @@ use std::task::Wake;
 
 use loom::sync::Notify;
 
-use crate::pipeline::Doorbell;
+use crate::sync::Doorbell;
 
 /// Like an eventfd, it remembers a wake that comes before the wait.
 #[derive(Default)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread;
 
-use crate::pipeline::Limits;
-use crate::pipeline::credit::{Credit, Funds};
+use crate::pipeline::batch::Limits;
+use crate::pipeline::batch::{Credit, CreditLevel};
 use crate::sleeper::Sleeper;
 
 fn sleep_through_rings_from(ringers: usize) {
@@ -33,7 +33,7 @@ fn a_ring_that_finds_the_bell_already_rung_is_not_lost() {
 }
 
 /// Borrows for batches of these sizes, which other threads then drop, and waits for `wanted`.
-fn wait_for_credit(credit_batches: usize, batch_bytes: &[usize], wanted: &[Funds]) {
+fn wait_for_credit(credit_batches: usize, batch_bytes: &[usize], wanted: &[CreditLevel]) {
     let sleeper = Sleeper::new();
     let limits = Limits {
         credit_batches,
@@ -41,26 +41,26 @@ fn wait_for_credit(credit_batches: usize, batch_bytes: &[usize], wanted: &[Funds
     };
     let credit = Arc::new(Credit::new(limits, Arc::clone(&sleeper.doorbell)));
     let loans = Vec::from_iter(batch_bytes.iter().map(|&bytes| credit.borrow(bytes)));
-    assert!(!wanted.contains(&credit.funds()));
-    for loan in loans {
-        thread::spawn(move || drop(loan));
+    assert!(!wanted.contains(&credit.credit_level()));
+    for credit in loans {
+        thread::spawn(move || drop(credit));
     }
-    sleeper.sleep_until(|| wanted.contains(&credit.funds()));
+    sleeper.sleep_until(|| wanted.contains(&credit.credit_level()));
 }
 
 #[test]
 fn returned_batches_wake_a_core_that_has_no_credit() {
-    loom::model(|| wait_for_credit(1, &[1], &[Funds::Reserve, Funds::Ample]));
+    loom::model(|| wait_for_credit(1, &[1], &[CreditLevel::Reserve, CreditLevel::Ample]));
 }
 
 #[test]
 fn returned_bytes_wake_a_core_that_has_no_credit() {
     crate::with_preemptions(3, || {
-        wait_for_credit(8, &[1, 500], &[Funds::Reserve, Funds::Ample]);
+        wait_for_credit(8, &[1, 500], &[CreditLevel::Reserve, CreditLevel::Ample]);
     });
 }
 
 #[test]
 fn a_flood_that_waits_for_ample_credit_is_woken() {
-    crate::with_preemptions(3, || wait_for_credit(2, &[1, 1], &[Funds::Ample]));
+    crate::with_preemptions(3, || wait_for_credit(2, &[1, 1], &[CreditLevel::Ample]));
 }

@@ -252,8 +252,8 @@ fn an_emptied_file_does_not_lift_the_restrictions_of_guests() {
     let deployment = Deployment::with_acl_file(&["user default on nopass &public +publish"]);
     let verdict = deployment.hang_up_with(&[]);
     assert!(verdict.contains("anybody could get in"), "{verdict}");
-    let mut guest = deployment.broker.connect();
-    guest.converse(&[("PUBLISH private x", NO_CHANNEL)]);
+    let mut passwordless_user = deployment.broker.connect();
+    passwordless_user.converse(&[("PUBLISH private x", NO_CHANNEL)]);
 }
 
 #[test]

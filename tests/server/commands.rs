@@ -4,7 +4,7 @@ use crate::broker::at_1_and_4_shards;
 use crate::common::array;
 use crate::raw::crlf;
 
-/// Holds a conversation on a fresh broker. In the answers, `|` stands for CRLF.
+/// Pauses a conversation on a fresh broker. In the answers, `|` stands for CRLF.
 fn converse(exchanges: &[(&str, &str)]) {
     at_1_and_4_shards(|broker| {
         let mut client = broker.connect();

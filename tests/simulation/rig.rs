@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Wake;
 use std::time::Duration;
 
-use corecast::client::ClientId;
 use corecast::config::Config;
 use corecast::engine::{Engine, Lane};
-use corecast::pipeline::{Doorbell, Limits, Port, Stamp};
-use corecast::routing::{CoreId, NameHasher};
+use corecast::ids::ClientId;
+use corecast::ids::CoreId;
+use corecast::pipeline::{Limits, Stamp, Wiring};
+use corecast::routing::NameHasher;
 use corecast::server::Server;
+use corecast::sync::Doorbell;
 use fastrand::Rng;
 
 use crate::heap;
@@ -143,7 +145,7 @@ impl Core {
             }
             Phase::Peeked | Phase::Asleep => {
                 if rng.u8(..32) == 0 {
-                    self.engine.release_spares();
+                    self.engine.release_buffers();
                 }
                 self.wake();
                 self.run(Stage::Poll);
@@ -225,7 +227,7 @@ impl Rig {
         let alarms: Vec<Arc<Alarm>> = (0..rng.usize(1..=8)).map(|_| Arc::default()).collect();
         let doorbell = |alarm: &Arc<Alarm>| Arc::new(Doorbell::new(Arc::clone(alarm).into()));
         let doorbells: Vec<_> = alarms.iter().map(doorbell).collect();
-        let ports = Port::mesh(&doorbells, &NameHasher::with_seed(rng.u64(..)), limits);
+        let ports = Wiring::mesh(&doorbells, &NameHasher::with_seed(rng.u64(..)), limits);
         let cores: Vec<_> = (ports.into_iter().zip(alarms))
             .map(|(port, alarm)| Core::new(Engine::new(port, Arc::clone(&server)), alarm, rng))
             .collect();

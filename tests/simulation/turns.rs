@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use corecast::client::{Address, ClientId, Identity};
 use corecast::config::Config;
 use corecast::engine::{Engine, Lane};
-use corecast::pipeline::{Doorbell, Limits, Port};
+use corecast::ids::ClientId;
+use corecast::pipeline::{Limits, Wiring};
 use corecast::routing::NameHasher;
 use corecast::server::Server;
+use corecast::session::{Address, Identity};
+use corecast::sync::Doorbell;
 
 use crate::common::array;
 use crate::info::{field, part};
@@ -40,7 +42,7 @@ impl Core {
         let host = FakeHost::default();
         let server = Server::new(Config::default(), host.clone(), 64 << 30);
         let doorbell = Arc::new(Doorbell::new(Waker::noop().clone()));
-        let mut ports = Port::mesh(&[doorbell], &NameHasher::with_seed(1), Limits::default());
+        let mut ports = Wiring::mesh(&[doorbell], &NameHasher::with_seed(1), Limits::default());
         let mut engine = Engine::new(ports.remove(0), server);
         let clients = [0, 1].map(|id| {
             let wire = Rc::new(RefCell::new(Wire::new(Clock::default(), WIDE_WINDOW_BYTES)));

@@ -126,7 +126,7 @@ pub static SETTINGS: &[Setting] = &[
         name: "cluster-enabled",
         shape: "yes/no",
         live: false,
-        help: "Answers cluster clients, with the slots split over the live nodes.",
+        help: "Matches cluster clients, with the slots split over the live nodes.",
         set: |config, text| switch(text).map(|v| config.cluster_enabled = v),
         get: |config| yes_or_no(config.cluster_enabled),
     },

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::glob_syntax::{Place, is_special, segments};
+use super::glob_syntax::{Placement, is_special, segments};
 use crate::routing::same_name;
 
 /// What fits in a glob of 24 bytes. An inline pattern saves a lookup one cache miss.
@@ -95,10 +95,10 @@ fn matches_segments(pattern: &[u8], mut text: &[u8]) -> bool {
     }
     for segment in segments(pattern) {
         let start = match segment.place {
-            Place::Whole => return segment.width == text.len() && segment.begins(text),
-            Place::Head => segment.begins(text).then_some(0),
-            Place::Inner => segment.find(text),
-            Place::Tail => return segment.ends(text),
+            Placement::Whole => return segment.width == text.len() && segment.begins(text),
+            Placement::Head => segment.begins(text).then_some(0),
+            Placement::Inner => segment.find(text),
+            Placement::Tail => return segment.ends(text),
         };
         let Some(start) = start else { break };
         text = &text[start + segment.width..];

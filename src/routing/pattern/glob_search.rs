@@ -11,7 +11,7 @@ use super::glob_syntax::{Atom, Segment};
 const SHORT_TEXT_LEN: usize = 64;
 
 /// How many bytes of pattern to spend on trying one start after another. Channels of ordinary
-/// length are settled within this, sooner than a [`Block`] could be built.
+/// length are settled within this, sooner than a [`TextWindow`] could be built.
 const DIRECT_SEARCH_BUDGET: usize = 2048;
 
 /// How many starts the bit-parallel search settles at a time: enough to repay building the blocks,
@@ -70,7 +70,7 @@ impl Segment<'_> {
         let viable = &mut [true; STARTS_PER_ROUND][..count];
         let mut leftmost = 0;
         let mut atoms = self.atoms();
-        while let Some(block) = Block::take_from(&mut atoms) {
+        while let Some(block) = TextWindow::take_from(&mut atoms) {
             block.strike_mismatches(&text[leftmost..], &mut viable[leftmost..]);
             leftmost += viable[leftmost..].iter().position(|&viable| viable)?;
             text = &text[block.width..];
@@ -80,13 +80,13 @@ impl Segment<'_> {
 }
 
 /// Up to 64 consecutive atoms, laid out for the shift-and algorithm.
-struct Block {
+struct TextWindow {
     /// For each byte value, a bit per atom that accepts it.
     accepting: [u64; 256],
     width: usize,
 }
 
-impl Block {
+impl TextWindow {
     fn take_from(atoms: &mut impl Iterator<Item = Atom>) -> Option<Self> {
         // Marking where each atom's bit flips, then sweeping once, makes a wide class as cheap as
         // a single byte.

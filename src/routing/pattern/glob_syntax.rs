@@ -17,7 +17,7 @@ pub(super) enum Atom {
 
 /// Where in a text a segment must match.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Placement {
     /// The pattern has no star.
     Whole,
     /// Before the first star.
@@ -32,7 +32,7 @@ pub(super) enum Place {
 #[derive(Clone, Copy)]
 pub(super) struct Segment<'a> {
     pub source: &'a [u8],
-    pub place: Place,
+    pub place: Placement,
     /// How many bytes of text it matches.
     pub width: usize,
     /// Whether `source` matches itself and nothing else.
@@ -70,10 +70,10 @@ pub(super) fn segments(pattern: &[u8]) -> impl Iterator<Item = Segment<'_>> {
         Some(Segment {
             source: &source[..source.len() - rest.len()],
             place: match (follows_star, unread.is_some()) {
-                (false, false) => Place::Whole,
-                (false, true) => Place::Head,
-                (true, true) => Place::Inner,
-                (true, false) => Place::Tail,
+                (false, false) => Placement::Whole,
+                (false, true) => Placement::Head,
+                (true, true) => Placement::Inner,
+                (true, false) => Placement::Tail,
             },
             width,
             is_literal: width == literal_len,

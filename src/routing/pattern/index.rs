@@ -25,7 +25,7 @@ use smallvec::SmallVec;
 
 use super::glob::Glob;
 use super::key::{Anchor, Key, keys};
-use super::node::{Node, Path};
+use super::node::{Path, TrieNode};
 use super::probes::Probes;
 use super::visited::Visited;
 use crate::routing::split_table::SplitTable;
@@ -48,8 +48,8 @@ const WARMED_PATHS_PER_CHANNEL: usize = 8;
 /// ```
 pub struct PatternIndex<V> {
     /// The patterns that live here have no keys, and are candidates for every channel.
-    root: Node<V>,
-    nodes: SplitTable<Node<V>>,
+    root: TrieNode<V>,
+    nodes: SplitTable<TrieNode<V>>,
     seed: RandomState,
     len: usize,
 }
@@ -65,7 +65,7 @@ struct Trail<'a> {
 impl<V> Default for PatternIndex<V> {
     fn default() -> Self {
         Self {
-            root: Node::new(Path::ROOT),
+            root: TrieNode::new(Path::ROOT),
             nodes: SplitTable::default(),
             seed: RandomState::new(),
             len: 0,
@@ -96,7 +96,7 @@ impl<V> PatternIndex<V> {
         self.len += 1;
         let node = match self.node(trail.end) {
             Some(_) => self.node_mut(trail.end),
-            None => self.nodes.insert(Node::new(trail.end)),
+            None => self.nodes.insert(TrieNode::new(trail.end)),
         };
         node.insert(pattern, make())
     }
@@ -230,14 +230,14 @@ impl<V> PatternIndex<V> {
         trail
     }
 
-    fn node(&self, path: Path) -> Option<&Node<V>> {
+    fn node(&self, path: Path) -> Option<&TrieNode<V>> {
         match path {
             Path::ROOT => Some(&self.root),
             _ => self.nodes.find(path.0, is_at(path)),
         }
     }
 
-    fn node_mut(&mut self, path: Path) -> &mut Node<V> {
+    fn node_mut(&mut self, path: Path) -> &mut TrieNode<V> {
         match path {
             Path::ROOT => &mut self.root,
             _ => self
@@ -248,7 +248,7 @@ impl<V> PatternIndex<V> {
     }
 }
 
-fn is_at<V>(path: Path) -> impl Fn(&Node<V>) -> bool {
+fn is_at<V>(path: Path) -> impl Fn(&TrieNode<V>) -> bool {
     move |node| node.path == path
 }
 

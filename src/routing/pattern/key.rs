@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::iter;
 
-use super::glob_syntax::{Atom, Place, Segment, segments};
+use super::glob_syntax::{Atom, Placement, Segment, segments};
 
 /// Longer runs become several keys. This bounds the bytes hashed by one probe, and the number of
 /// lengths to try at one place in a channel.
@@ -44,8 +44,8 @@ pub(super) struct Key<'a> {
 
 /// The keys of `pattern`. Its ends come first, because they are mostly found without a scan.
 pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key<'_>> {
-    let ends = segments(pattern).filter(|segment| segment.place != Place::Inner);
-    let inner = segments(pattern).filter(|segment| segment.place == Place::Inner);
+    let ends = segments(pattern).filter(|segment| segment.place != Placement::Inner);
+    let inner = segments(pattern).filter(|segment| segment.place == Placement::Inner);
     let mut floating_keys = 0;
     ends.chain(inner).flat_map(segment_keys).filter(move |key| {
         floating_keys += usize::from(key.anchor == Anchor::Floating);
@@ -73,9 +73,9 @@ fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
             }
             run_end = offset + bytes.len();
             let (anchor, distance) = match segment.place {
-                Place::Whole | Place::Head => (Anchor::Start(offset), run_start),
-                Place::Inner => (Anchor::Floating, usize::MAX),
-                Place::Tail => (Anchor::End(segment.width - offset), segment.width - run_end),
+                Placement::Whole | Placement::Head => (Anchor::Start(offset), run_start),
+                Placement::Inner => (Anchor::Floating, usize::MAX),
+                Placement::Tail => (Anchor::End(segment.width - offset), segment.width - run_end),
             };
             let is_near = segment.is_literal || distance <= MAX_ANCHOR_DISTANCE;
             Some(Key {

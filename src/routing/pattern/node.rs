@@ -41,14 +41,14 @@ impl Path {
 ///
 /// The order of the fields is fixed here and in [`Entry`], for [`warm`](Self::warm).
 #[repr(C)]
-pub(super) struct Node<V> {
+pub(super) struct TrieNode<V> {
     content: Content<V>,
     pub path: Path,
 }
 
 enum Content<V> {
     Unused,
-    /// Held inline, so that finding the node also brings its pattern and value into the cache.
+    /// Paused inline, so that finding the node also brings its pattern and value into the cache.
     Leaf(Entry<V>),
     Branch(Box<Branch<V>>),
 }
@@ -76,13 +76,13 @@ impl<V> Entry<V> {
     }
 }
 
-impl<V> Hashed for Node<V> {
+impl<V> Hashed for TrieNode<V> {
     fn hash(&self) -> u64 {
         self.path.0
     }
 }
 
-impl<V> Node<V> {
+impl<V> TrieNode<V> {
     pub fn new(path: Path) -> Self {
         let content = Content::Unused;
         Self { content, path }
@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_pattern_is_charged_for_a_node_a_branch_and_a_probe() {
-        let node_bytes = size_of::<Node<PackedAudience>>();
+        let node_bytes = size_of::<TrieNode<PackedAudience>>();
         assert_eq!(node_bytes, 40);
         // A bucket has a control byte, and a table that has just doubled is 7/16 full.
         let bucket_bytes = ((node_bytes + 1) * 16).div_ceil(7);

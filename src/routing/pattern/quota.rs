@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use ahash::RandomState;
 
-use super::glob_syntax::{Place, segments};
+use super::glob_syntax::{Placement, segments};
 use super::key::{Anchor, keys};
 
 /// These three are weights. A pattern weighs 1, and 1 more for each `WEIGHT_BYTES` outside its keys.
@@ -69,7 +69,7 @@ impl PatternQuota {
                     accounts.all(|it| weights.get(&it).unwrap_or(&0) + weight <= it.limit())
                 };
                 let is_searched =
-                    segments(pattern).any(|it| it.place == Place::Inner && !it.is_literal);
+                    segments(pattern).any(|it| it.place == Placement::Inner && !it.is_literal);
                 let costly_weight = weight + u32::from(is_searched) * SEARCH_WEIGHT;
                 let choices = [
                     (family, weight),

@@ -8,7 +8,7 @@ use std::{env, io, thread};
 
 use sd_notify::NotifyState;
 
-use crate::runtime::cores::Cores;
+use super::ControlChannel;
 
 /// Keeps its socket, so that running out of descriptors does not set off the watchdog.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl Systemd {
     }
 
     /// Vouches for the broker only while every core turns.
-    pub fn start_watchdog(&self, cores: Cores) -> io::Result<()> {
+    pub fn start_watchdog(&self, cores: ControlChannel) -> io::Result<()> {
         let Some(period) = sd_notify::watchdog_enabled() else {
             return Ok(());
         };

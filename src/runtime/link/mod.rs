@@ -28,9 +28,9 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::StartError;
-use crate::cluster::{Link, Note};
-use crate::pipeline::{Doorbell, Gate};
+use crate::cluster::{ClusterEndpoint, Link, Note};
 use crate::server::Server;
+use crate::sync::Doorbell;
 use node::Node;
 
 /// So long the start waits for NATS, lest the first clients find the node alone.
@@ -71,7 +71,11 @@ pub struct Handle {
 
 impl Handle {
     /// Fails only for settings that cannot work. NATS itself may come later.
-    pub fn start(server: &Arc<Server>, gate: Gate, bell: Bell) -> Result<Self, StartError> {
+    pub fn start(
+        server: &Arc<Server>,
+        gate: ClusterEndpoint,
+        bell: Bell,
+    ) -> Result<Self, StartError> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;

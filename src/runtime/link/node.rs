@@ -12,8 +12,10 @@ use async_nats::{Client, Subject};
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 
 use super::Bell;
-use crate::cluster::{Backlog, Findings, NodeId, Note, Peers, Status};
-use crate::pipeline::{Clearance, CoreView, Gate, Loan, survey};
+use crate::catalog::Clearance;
+use crate::cluster::{Backlog, ClusterEndpoint, NodeId, Note, Peers, Status};
+use crate::pipeline::{CoreView, CreditPermit, survey};
+use crate::routing::QueryResult;
 use crate::server::Server;
 
 /// A parcel that takes longer than this to be stored means that the link is down, not slow.
@@ -29,8 +31,8 @@ pub type Notes = mpsc::Receiver<(Subject, Note, Turn)>;
 pub struct Node {
     pub server: Arc<Server>,
     pub client: Client,
-    pub gate: RefCell<Gate>,
-    pub backlog: RefCell<Backlog<Arc<Loan>>>,
+    pub gate: RefCell<ClusterEndpoint>,
+    pub backlog: RefCell<Backlog<Arc<CreditPermit>>>,
     pub peers: RefCell<Peers>,
     /// When the parcel that is on its way was first sent.
     pub sending_since: Cell<Option<Duration>>,
@@ -40,7 +42,7 @@ pub struct Node {
     pub read_bytes: Cell<u64>,
     pub is_heartbeat_due: Cell<bool>,
     /// Where the answers to each of our queries go.
-    pub inquiries: RefCell<HashMap<u64, mpsc::UnboundedSender<(NodeId, Findings)>>>,
+    pub inquiries: RefCell<HashMap<u64, mpsc::UnboundedSender<(NodeId, QueryResult)>>>,
     pub listing: Arc<Mutex<()>>,
     notes: mpsc::Sender<(Subject, Note, Turn)>,
     troubles: RefCell<HashMap<String, Duration>>,
@@ -48,7 +50,12 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(server: Arc<Server>, gate: Gate, client: Client, bell: Bell) -> (Rc<Self>, Notes) {
+    pub fn new(
+        server: Arc<Server>,
+        gate: ClusterEndpoint,
+        client: Client,
+        bell: Bell,
+    ) -> (Rc<Self>, Notes) {
         let (notes, queue) = mpsc::channel(WAITING_NOTES);
         let node = Self {
             backlog: Backlog::new(server.run_id).into(),
@@ -121,7 +128,7 @@ impl Node {
         let (answer, mut answered) = mpsc::channel(1);
         let survey = survey(ask, move |cores, _| _ = answer.try_send(cores));
         {
-            let _no_moves = self.server.pause_link();
+            let _no_moves = self.server.lock_out_link();
             self.gate.borrow_mut().survey(survey, self.now());
         }
         answered.recv().await.expect("the gate answers its surveys")

@@ -10,7 +10,8 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::node::Node;
-use crate::cluster::{Findings, NodeId, Note, Query, Request};
+use crate::cluster::{NodeId, Note, Request};
+use crate::routing::{Query, QueryResult};
 
 /// A node that takes longer is left out of the answer.
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
@@ -29,14 +30,14 @@ pub async fn ask_for_clients(node: Rc<Node>, mut requests: mpsc::UnboundedReceiv
     }
 }
 
-async fn ask(node: &Node, number: u64, query: Query) -> Findings {
+async fn ask(node: &Node, number: u64, query: Query) -> QueryResult {
     let mut awaited: HashSet<_> = node
         .peers
         .borrow()
         .heartbeats()
         .map(|peer| peer.member.id)
         .collect();
-    let mut all = Findings::default();
+    let mut all = QueryResult::default();
     if !awaited.is_empty() && node.is_connected() {
         let (answers, mut answered) = mpsc::unbounded_channel();
         node.inquiries.borrow_mut().insert(number, answers);
@@ -72,8 +73,10 @@ pub async fn answer(node: Rc<Node>, asker: NodeId, number: u64, query: Query) {
     };
     let hasher = node.gate.borrow().hasher().clone();
     let cores = node
-        .survey(move |core| query.ask(core, &hasher, |_| true))
+        .survey(move |core| query.ask(core.routes, &hasher, |_| true))
         .await;
-    let findings = cores.into_iter().fold(Findings::default(), Findings::merge);
+    let findings = cores
+        .into_iter()
+        .fold(QueryResult::default(), QueryResult::merge);
     node.tell(asker, Note::Answer(number, findings), turn);
 }

@@ -8,9 +8,10 @@ use tokio::time::sleep;
 
 use super::node::Node;
 use super::stream::{self, Event, Reader, Start, Stop, Stored};
+use crate::catalog::Clearance;
 use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
-use crate::pipeline::{Clearance, CoreView};
-use crate::telemetry::Eviction;
+use crate::counters::Eviction;
+use crate::pipeline::CoreView;
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 const AUDIT_INTERVAL: Duration = Duration::from_millis(400);
@@ -178,7 +179,7 @@ async fn publish(node: &Node, frames: &mut [u8]) -> Result<usize, Unreadable> {
     while start < frames.len() {
         node.until(|| node.gate.borrow().has_credit(Clearance::Publishes))
             .await;
-        let _no_moves = node.server.pause_link();
+        let _no_moves = node.server.lock_out_link();
         match node
             .gate
             .borrow_mut()

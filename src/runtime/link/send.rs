@@ -40,7 +40,7 @@ fn take_outgoing(node: &Node) {
     let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.ride_out(limit));
 
     for batch in gate.take_outgoing() {
-        backlog.push(batch.loan(), |frames| {
+        backlog.push(batch.credit(), |frames| {
             batch.runs().for_each(|run| frames.extend_from_slice(run))
         });
         dropped_bytes += limit_bytes.map_or(0, |limit| backlog.ride_out(limit));

@@ -5,7 +5,7 @@ use std::{io, mem};
 
 use rustls::{CertificateError, Error, InvalidMessage, PeerIncompatible};
 
-use crate::client::Address;
+use crate::session::Address;
 
 const PERIOD: Duration = Duration::from_secs(5);
 const LINES_PER_PERIOD: usize = 10;

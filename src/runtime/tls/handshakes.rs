@@ -12,9 +12,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
 use super::failures::Failures;
-use super::{Credentials, Session};
-use crate::client::Address;
+use super::{Credentials, TlsStream};
 use crate::runtime::socket::ClientSocket;
+use crate::session::Address;
 
 /// Against a busy core, this leaves the thread a tenth of a CPU.
 const NICENESS: i32 = 10;
@@ -92,7 +92,7 @@ struct Worker {
 
 struct Handshake {
     client: Newcomer,
-    session: Box<Session>,
+    session: Box<TlsStream>,
     began_at: Duration,
 }
 
@@ -147,13 +147,13 @@ impl Worker {
         }
     }
 
-    fn open_session(&self, socket: &ClientSocket) -> io::Result<Box<Session>> {
+    fn open_session(&self, socket: &ClientSocket) -> io::Result<Box<TlsStream>> {
         self.poll.registry().register(
             &mut SourceFd(&socket.stream.as_raw_fd()),
             self.last_token,
             Interest::READABLE | Interest::WRITABLE,
         )?;
-        Session::new(self.credentials.current()).map(Box::new)
+        TlsStream::new(self.credentials.current()).map(Box::new)
     }
 
     fn advance(&mut self, token: Token) {

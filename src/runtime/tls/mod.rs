@@ -13,8 +13,8 @@ mod handshakes;
 mod outgoing;
 mod pem;
 mod records;
-mod session;
+mod stream;
 
 pub use credentials::{Credentials, CredentialsError};
 pub use handshakes::Handshakes;
-pub use session::Session;
+pub use stream::TlsStream;

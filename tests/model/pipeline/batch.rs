@@ -1,14 +1,17 @@
 //! As much of a batch as the sequencer looks at.
 
+#[path = "../../../src/pipeline/batch/credit.rs"]
+mod credit;
+
 use std::sync::Arc;
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::Block;
-use super::core_set::CoreSet;
-use super::credit::Loan;
-use super::sync::AtomicUsize;
-use crate::routing::CoreId;
+pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
+
+use crate::ids::{CoreId, CoreSet};
+use crate::output::Block;
+use crate::sync::AtomicUsize;
 
 #[derive(Clone, Copy, Default)]
 pub struct Ticket(pub u64);
@@ -19,7 +22,7 @@ pub struct Batch {
     pub input: Arc<Block>,
     pub plan: Plan,
     pub unfinished_shards: AtomicUsize,
-    pub loan: Arc<Loan>,
+    pub credit: Arc<CreditPermit>,
 }
 
 pub struct Plan {

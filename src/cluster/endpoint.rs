@@ -1,0 +1,134 @@
+//! Where the link to other nodes meets the pipeline: one more origin and one more destination.
+//! It has rings and credit like a core, but no shard and no connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::catalog::Clearance;
+use crate::ids::ClientId;
+use crate::output::Block;
+use crate::pipeline::{
+    Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, Publisher, Requests, Rings, Stamp,
+    Step, Wiring,
+};
+use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer, kind_of};
+use crate::routing::NameHasher;
+
+/// Every later batch of this node waits for these, so they are small.
+const BATCH_RUNS: usize = 256;
+const BATCH_BYTES: usize = 256 << 10;
+const REMOTE: Publisher = Publisher {
+    client: ClientId(0),
+    is_answered: false,
+};
+
+pub struct ClusterEndpoint {
+    rings: Rings,
+    batch: BatchBuilder,
+    words: Vec<Span>,
+}
+
+/// A batch with publishes of this node.
+pub struct Outgoing(Arc<Batch>);
+
+#[derive(Debug)]
+pub struct NotAMessage;
+
+impl ClusterEndpoint {
+    /// Takes the last port, and has the others send it their publishes.
+    pub fn split_off(wirings: &mut Vec<Wiring>) -> Self {
+        let Wiring {
+            rings,
+            hasher,
+            budget,
+            ..
+        } = wirings.pop().expect("the link has a port");
+        wirings
+            .iter_mut()
+            .for_each(|port| port.endpoint = Some(rings.core));
+        // It has no clients whose subscriptions or rank anybody would have to wait for.
+        budget.withdraw();
+        rings.fence.advance(Stamp::MAX);
+        Self {
+            batch: BatchBuilder::new(rings.core, wirings.len(), hasher, None, Arc::default()),
+            rings,
+            words: Vec::new(),
+        }
+    }
+
+    pub fn hasher(&self) -> &NameHasher {
+        self.batch.hasher()
+    }
+
+    pub fn has_credit(&self, clearance: Clearance) -> bool {
+        self.rings.credit_level(clearance) == CreditLevel::Ample
+    }
+
+    pub fn has_batches_waiting(&self) -> bool {
+        self.rings.has_batches_waiting()
+    }
+
+    /// Takes the batches that wait now, in ticket order. The endpoint's own come back the same
+    /// way, and have their queries answered.
+    pub fn take_outgoing(&self) -> impl Iterator<Item = Outgoing> {
+        let waiting = (0..self.rings.batches_waiting()).map_while(|_| self.rings.next_to_apply());
+        waiting.filter_map(|batch| {
+            if !batch.is_remote() {
+                return Some(Outgoing(batch));
+            }
+            for survey in &batch.plan.queries {
+                survey.answer(&mut Writer::new(&mut Vec::new(), Protocol::Resp2));
+            }
+            None
+        })
+    }
+
+    /// Publishes one batch from the start of `frames`, and returns its length: 0 if the first
+    /// frame is incomplete. The endpoint must have credit.
+    pub fn publish(&mut self, frames: &mut [u8], now: Duration) -> Result<usize, NotAMessage> {
+        let mut length = 0;
+        while length < BATCH_BYTES && self.batch.size() < BATCH_RUNS {
+            let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
+            match (parsed, kind_of(&frames[length..]), &*self.words) {
+                (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
+                    let mut requests = Requests::new(kind, length, [channel, payload]);
+                    while requests.frames.end < BATCH_BYTES && requests.extend(frames) {}
+                    length = requests.frames.end;
+                    self.batch.publish(REMOTE, frames, requests);
+                }
+                (Ok(Parsed::Incomplete), ..) => break,
+                _ if length > 0 => break,
+                _ => return Err(NotAMessage),
+            }
+        }
+        if length > 0 {
+            self.submit(frames[..length].to_vec(), now, Clearance::Publishes);
+        }
+        Ok(length)
+    }
+
+    /// The endpoint must have credit.
+    pub fn survey(&mut self, survey: Box<dyn CoreQuery>, now: Duration) {
+        self.batch.survey(survey, None);
+        self.submit(Vec::new(), now, Clearance::Queries);
+    }
+
+    fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance) {
+        self.rings
+            .submit(Block::new(input, None), self.batch.take(now), clearance);
+    }
+}
+
+impl Outgoing {
+    /// Keeping this slows the batch's core's publishers, and nobody else.
+    pub fn credit(&self) -> Arc<CreditPermit> {
+        Arc::clone(&self.0.credit)
+    }
+
+    /// Runs of whole RESP2 `message` and `smessage` frames.
+    pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        let batch = &*self.0;
+        let runs = batch.plan.steps.iter().filter_map(Step::as_publish);
+        runs.map(|run| run.frames.of(&batch.input))
+    }
+}

@@ -1,0 +1,82 @@
+//! Says which function runs each row of the [command table](crate::catalog).
+
+use super::pubsub_queries::{self, Topic};
+use super::{
+    Arguments, Context, Error, acl, client, cluster, connection, describe, lists, peer_queries,
+    permission, pubsub, server, transaction,
+};
+use crate::catalog::Command;
+use crate::catalog::CommandId::{self, *};
+
+/// Runs a command that leaves the input as it is.
+#[inline]
+pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Result<(), Error> {
+    cx.cost += arguments.len() * lists::NAME_COST;
+    let kind = command.kind();
+    if let Some(topic) = Topic::of(command) {
+        return peer_queries::ask(cx, arguments, topic, kind);
+    }
+    let handler = match command.id {
+        Subscribe | Psubscribe | Ssubscribe => return pubsub::subscribe(cx, arguments, kind),
+        Unsubscribe | Punsubscribe | Sunsubscribe => {
+            return pubsub::unsubscribe(cx, arguments, kind);
+        }
+        PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp => {
+            return describe::help(cx, command.parent().expect("HELP is a subcommand"));
+        }
+        Pubsub | Client | Config | Acl | Cluster => return Err(Error::WrongArity(command.name)),
+        PubsubNumsub | PubsubShardnumsub | PubsubChannels | PubsubShardchannels => {
+            unreachable!("each has a topic")
+        }
+        Publish | Spublish | Exec => {
+            unreachable!("the dispatcher runs these, since they change the input")
+        }
+        Quit => connection::quit,
+        CommandId::Command => describe::all,
+        Ping => connection::ping,
+        Multi => transaction::multi,
+        Discard => transaction::discard,
+        Hello => connection::hello,
+        Auth => permission::auth,
+        Select => connection::select,
+        Echo => connection::echo,
+        Reset => connection::reset,
+        PubsubNumpat => pubsub_queries::numpat,
+        PubsubPatterns => pubsub_queries::patterns,
+        PubsubSubscribers => pubsub_queries::subscribers,
+        PubsubTop => pubsub_queries::top,
+        ClientSetname => client::setname,
+        ClientSetinfo => client::setinfo,
+        ClientGetname => client::getname,
+        ClientId => client::id,
+        ClientReply => client::reply,
+        ClientInfo => client::info,
+        ClientList => client::list,
+        ClientKill => client::kill,
+        Info => server::info,
+        Time => server::time,
+        Role => server::role,
+        Shutdown => server::shutdown,
+        ConfigGet => server::config_get,
+        ConfigSet => server::config_set,
+        ConfigResetstat => server::config_resetstat,
+        AclWhoami => acl::whoami,
+        AclUsers => acl::users,
+        AclList => acl::list,
+        AclCat => acl::cat,
+        AclLoad => acl::load,
+        CommandCount => describe::count,
+        CommandInfo => describe::info,
+        CommandList => describe::list,
+        CommandDocs => describe::docs,
+        CommandGetkeys => describe::getkeys,
+        ClusterInfo => cluster::info,
+        ClusterSlots => cluster::slots,
+        ClusterShards => cluster::shards,
+        ClusterNodes => cluster::nodes,
+        ClusterMyid => cluster::myid,
+        ClusterKeyslot => cluster::keyslot,
+        Readonly | Readwrite => cluster::accept,
+    };
+    handler(cx, arguments)
+}

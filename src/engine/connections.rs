@@ -1,0 +1,480 @@
+//! A core's connections: which to read next, and when their requests become a batch.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Weak};
+
+use rustc_hash::FxHashSet;
+use slab::Slab;
+
+use super::Socket;
+use super::connection::{Caller, Connection, ReadSize};
+use super::fenced::{FenceQueues, FencedInput, FencedRequests};
+use super::loads::Loads;
+use super::read_buffer::ReadBuffer;
+use super::totals::Totals;
+use crate::catalog::Clearance;
+use crate::command::CoreState;
+use crate::ids::ClientId;
+use crate::output::{Budget, Outboxes};
+use crate::pipeline::{CreditLevel, CreditPermit, Fence, Rings, Stamp};
+use crate::sync::Pause;
+
+/// At this size a batch takes no further connection, because every later batch
+/// of every core waits for it.
+const BATCH_SIZE: usize = 4096;
+const BATCH_TEXT_BYTES: usize = 256 << 10;
+/// Past this size, disconnects queue apart, so that a storm of them delays no request.
+const DEPARTURES_SIZE: usize = 1024;
+/// A check of one connection ends after it has run this much, or at the latest after so many reads,
+/// which is more than a socket holds. Otherwise a flood of changes would keep the fence shut.
+const CHECKED_BYTES: usize = 16 << 10;
+const CHECKED_READS: usize = 64;
+
+pub struct Connections<S> {
+    pub connections: Slab<Connection<S>>,
+    pub totals: Totals,
+    pub loads: Loads,
+    /// Served in turn, one read each.
+    ready: VecDeque<ClientId>,
+    /// Ready too, but they have a heavy batch in flight and credit is short.
+    deferred: VecDeque<ClientId>,
+    /// These have had an event, and may have a subscription change that arrived after the stamp.
+    /// Every publish of every core waits for them, so they are read out of turn if need be.
+    unchecked: Vec<(ClientId, Stamp)>,
+    /// False while all of `unchecked` wait for the release of a hold.
+    can_check: bool,
+    /// Of the latest poll whose events have all been reported.
+    polled: Stamp,
+    departing: VecDeque<ClientId>,
+    /// Closed by a reload and not retired yet, and the callers of ACL LOAD who wait for that.
+    revoked: FxHashSet<ClientId>,
+    revokers: Vec<Arc<Pause>>,
+    buffer: ReadBuffer,
+    fenced: FenceQueues,
+    /// This core's latest batches, of which the last has the number `last_batch`.
+    in_flight: VecDeque<Weak<CreditPermit>>,
+    last_batch: u64,
+}
+
+impl<S: Socket> Connections<S> {
+    pub fn new() -> Self {
+        Self {
+            connections: Slab::new(),
+            totals: Totals::default(),
+            loads: Loads::default(),
+            ready: VecDeque::new(),
+            deferred: VecDeque::new(),
+            unchecked: Vec::new(),
+            can_check: false,
+            polled: Stamp::default(),
+            departing: VecDeque::new(),
+            revoked: FxHashSet::default(),
+            revokers: Vec::new(),
+            buffer: ReadBuffer::default(),
+            fenced: FenceQueues::default(),
+            in_flight: VecDeque::new(),
+            last_batch: 0,
+        }
+    }
+
+    pub fn insert(&mut self, mut connection: Connection<S>, budget: &mut Budget) -> ClientId {
+        (
+            connection.is_ready,
+            connection.is_unchecked,
+            connection.last_batch,
+        ) = (false, false, 0);
+        let client = ClientId(self.connections.vacant_key() as u32);
+        self.loads.insert(client, connection.load);
+        self.connections.insert(connection);
+        self.recount(client, budget);
+        self.enqueue(client);
+        client
+    }
+
+    /// For a connection that moves to another core.
+    pub fn remove(&mut self, client: ClientId, budget: &mut Budget) -> Connection<S> {
+        let mut connection = self.connections.remove(client.index());
+        self.totals.remove(client, &mut connection, budget);
+        connection
+    }
+
+    pub fn recount(&mut self, client: ClientId, budget: &mut Budget) {
+        self.totals
+            .update(client, &mut self.connections[client.index()], budget);
+    }
+
+    pub fn tick(&mut self) {
+        self.loads.tick(&mut self.connections);
+        self.totals
+            .tick(|client| self.connections[client.index()].partial_request_bytes());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Connection<S>)> {
+        self.connections
+            .iter()
+            .map(|(slot, connection)| (ClientId(slot as u32), connection))
+    }
+
+    pub fn on_readable(&mut self, client: ClientId) {
+        self.connections[client.index()].has_input = true;
+        self.watch(client);
+        self.enqueue(client);
+    }
+
+    /// Keeps the fence shut for a connection that may have a change waiting.
+    fn watch(&mut self, client: ClientId) {
+        let connection = &mut self.connections[client.index()];
+        if connection.may_have_change() && !mem::replace(&mut connection.is_unchecked, true) {
+            self.unchecked.push((client, self.polled));
+        }
+        self.can_check |= connection.is_unchecked;
+    }
+
+    pub fn on_polled(&mut self, stamp: Stamp, fence: &Fence) {
+        self.polled = self.polled.max(stamp);
+        if self.is_checked() {
+            fence.advance(stamp);
+        }
+    }
+
+    pub fn on_hang_up(&mut self, client: ClientId) {
+        self.connections[client.index()].hung_up = true;
+        self.on_readable(client);
+    }
+
+    /// Drops whatever the client has sent and not had run, and disconnects it.
+    pub fn close(&mut self, client: ClientId, killer: Option<Arc<Pause>>, budget: &mut Budget) {
+        let connection = &mut self.connections[client.index()];
+        connection.close(killer);
+        self.totals.update(client, connection, budget);
+        self.can_check |= connection.is_unchecked;
+        if !mem::replace(&mut connection.is_departing, true) {
+            self.departing.push_back(client);
+        }
+    }
+
+    pub fn revoke(&mut self, client: ClientId, budget: &mut Budget) {
+        self.close(client, None, budget);
+        self.revoked.insert(client);
+    }
+
+    /// Keeps `hold` until the disconnects of all revoked clients have tickets.
+    pub fn await_revoked(&mut self, hold: Arc<Pause>) {
+        if !self.revoked.is_empty() {
+            self.revokers.push(hold);
+        }
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.unchecked.is_empty()
+    }
+
+    /// What the cores must reach for the oldest query and the oldest publish to pass.
+    pub fn next_stamp(&self) -> Option<Stamp> {
+        self.fenced.next_stamps().map(|(stamp, _)| stamp).max()
+    }
+
+    pub fn awaits_poll(&self) -> bool {
+        self.fenced
+            .next_stamps()
+            .any(|(stamp, _)| self.polled < stamp)
+    }
+
+    pub fn can_sequence(&self, rings: &Rings) -> bool {
+        self.fenced
+            .next_stamps()
+            .any(|(stamp, clearance)| rings.may_submit(stamp, clearance))
+    }
+
+    pub fn can_read(&self, core: &CoreState, rings: &Rings) -> bool {
+        let has_turns = || {
+            let needed = if self.ready.is_empty() {
+                CreditLevel::Ample
+            } else {
+                CreditLevel::Reserve
+            };
+            !(self.ready.is_empty() && self.deferred.is_empty())
+                && self.fenced.publishes.has_room(0)
+                && rings.credit_level(Clearance::Publishes) >= needed
+        };
+        (self.can_check || !self.departing.is_empty() || core.batch.size() > 0 || has_turns())
+            && rings.credit_level(Clearance::Unfenced) != CreditLevel::None
+    }
+
+    pub fn release_buffers(&mut self) {
+        self.buffer = ReadBuffer::default();
+    }
+
+    /// Reads connections until the batch is full, and submits what need not wait at the fence.
+    pub fn read(
+        &mut self,
+        size: ReadSize,
+        core: &mut CoreState,
+        rings: &Rings,
+        outboxes: &mut Outboxes,
+    ) {
+        let credit_level = rings.credit_level(Clearance::Publishes);
+        if credit_level == CreditLevel::Ample {
+            self.ready.append(&mut self.deferred);
+        }
+        if credit_level >= CreditLevel::Reserve && size == ReadSize::Full {
+            self.read_ready(core, credit_level, outboxes);
+        }
+        self.check_the_rest(core, outboxes);
+        self.close_round();
+        self.fenced.stamp(|| rings.fence.stamp());
+        let mut size_limit = core.batch.size() + DEPARTURES_SIZE;
+        while core.batch.size() < size_limit
+            && let Some(client) = self.departing.pop_front()
+        {
+            self.depart(client, core);
+            // Closing a socket costs as much as many steps.
+            size_limit = size_limit.saturating_sub(8);
+        }
+        if self.revoked.is_empty() {
+            self.revokers
+                .drain(..)
+                .for_each(|hold| core.batch.keep(hold));
+        }
+        self.submit_changes(core, rings, &outboxes.budget);
+        let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
+        rings.fence.advance(oldest.unwrap_or(self.polled));
+    }
+
+    /// Runs the oldest requests at the fence if they have passed it, and submits them as one batch.
+    pub fn sequence(
+        &mut self,
+        core: &mut CoreState,
+        rings: &Rings,
+        outboxes: &mut Outboxes,
+    ) -> bool {
+        let mut has_run = false;
+        for clearance in [Clearance::Queries, Clearance::Publishes] {
+            let may_go = |stamp| rings.may_submit(stamp, clearance);
+            if let Some(round) = self.fenced.of(clearance).pop(may_go) {
+                let input = self.run_round(round, clearance, core, outboxes);
+                self.submit(input, clearance, core, rings, &outboxes.budget);
+                self.fenced.stamp(|| rings.fence.stamp());
+                has_run = true;
+            }
+        }
+        has_run
+    }
+
+    /// Returns the batch's input.
+    fn run_round(
+        &mut self,
+        round: FencedInput,
+        clearance: Clearance,
+        core: &mut CoreState,
+        outboxes: &mut Outboxes,
+    ) -> Vec<u8> {
+        let (mut input, mut waiting) = (round.input, round.requests.into_iter());
+        while !is_full(core)
+            && let Some(requests) = waiting.next()
+        {
+            let FencedRequests {
+                client,
+                session_id,
+                span,
+            } = requests;
+            let connection = self.connections.get(client.index());
+            if connection.is_none_or(|it| it.session.identity.id != session_id) {
+                continue;
+            }
+            let unrun = self.serve(client, core, outboxes, |connection, caller, _, _| {
+                connection.run_fenced(caller, &mut input, span, clearance)
+            });
+            if let Some(span) = unrun {
+                self.fenced.publishes.push(FencedInput::copy_of(
+                    &input,
+                    FencedRequests { span, ..requests },
+                ));
+            }
+            // Once it has its answers, it cannot tell that what it has sent since is unread.
+            self.watch(client);
+        }
+        for requests in waiting.rev() {
+            self.fenced.of(clearance).put_back(FencedInput {
+                takes_room: round.takes_room,
+                ..FencedInput::copy_of(&input, requests)
+            });
+        }
+        input
+    }
+
+    /// Submits what has been planned without the fence.
+    pub fn submit_changes(&mut self, core: &mut CoreState, rings: &Rings, budget: &Budget) {
+        self.submit(Vec::new(), Clearance::Unfenced, core, rings, budget);
+    }
+
+    fn submit(
+        &mut self,
+        input: Vec<u8>,
+        clearance: Clearance,
+        core: &mut CoreState,
+        rings: &Rings,
+        budget: &Budget,
+    ) {
+        if core.batch.size() == 0 {
+            return;
+        }
+        while self
+            .in_flight
+            .front()
+            .is_some_and(|batch| batch.strong_count() == 0)
+        {
+            self.in_flight.pop_front();
+        }
+        core.counters.batches += 1;
+        let plan = core.batch.take(core.server.host.uptime());
+        self.in_flight
+            .push_back(rings.submit(self.buffer.freeze(input, budget), plan, clearance));
+        self.last_batch += 1;
+    }
+
+    fn read_ready(
+        &mut self,
+        core: &mut CoreState,
+        credit_level: CreditLevel,
+        outboxes: &mut Outboxes,
+    ) {
+        for _ in 0..self.ready.len() {
+            if is_full(core)
+                || outboxes.budget.is_exceeded()
+                || !self.fenced.publishes.has_room(self.buffer.len())
+            {
+                break;
+            }
+            let client = self.ready.pop_front().expect("it is this long");
+            // It may have been probed to its end since, and may even have gone.
+            let Some(connection) = self
+                .connections
+                .get(client.index())
+                .filter(|it| it.is_ready)
+            else {
+                continue;
+            };
+            if credit_level != CreditLevel::Ample && self.is_in_flight(connection.last_batch) {
+                self.deferred.push_back(client);
+                continue;
+            }
+            let can_read = connection.can_read();
+            self.connections[client.index()].is_ready = false;
+            if can_read && self.read_once(client, ReadSize::Full, core, outboxes) >= CHECKED_BYTES {
+                self.connections[client.index()].is_unchecked = false;
+            }
+        }
+    }
+
+    /// Probes the unchecked connections that have not had their turn, or have more to give.
+    fn check_the_rest(&mut self, core: &mut CoreState, outboxes: &mut Outboxes) {
+        let mut unchecked = mem::take(&mut self.unchecked);
+        self.can_check = false;
+        unchecked.retain(|&(client, _)| {
+            let (mut run_bytes, mut reads) = (0, 0);
+            while let Some(connection) = self.connections.get_mut(client.index()) {
+                connection.is_unchecked &= connection.may_have_change()
+                    && run_bytes < CHECKED_BYTES
+                    && reads < CHECKED_READS;
+                if !connection.is_unchecked || !connection.can_read() {
+                    return connection.is_unchecked;
+                } else if reads == 0 && is_full(core) || outboxes.budget.is_exceeded() {
+                    self.can_check = true;
+                    return true;
+                }
+                run_bytes += self.read_once(client, ReadSize::Probe, core, outboxes);
+                reads += 1;
+            }
+            false
+        });
+        self.unchecked = unchecked;
+    }
+
+    fn read_once(
+        &mut self,
+        client: ClientId,
+        size: ReadSize,
+        core: &mut CoreState,
+        outboxes: &mut Outboxes,
+    ) -> usize {
+        if self.buffer.is_full() {
+            self.close_round();
+        }
+        let before = core.counters.input_bytes;
+        let run_bytes = self.serve(
+            client,
+            core,
+            outboxes,
+            |connection, caller, buffer, fenced| connection.read(caller, size, buffer, fenced),
+        );
+        let load = &mut self.connections[client.index()].load;
+        self.loads
+            .on_read(client, load, core.counters.input_bytes - before);
+        run_bytes
+    }
+
+    fn close_round(&mut self) {
+        if let Some(round) = self.buffer.take_round() {
+            self.fenced.publishes.push(round);
+        }
+    }
+
+    /// Lets a connection run requests, and then puts it where it belongs.
+    fn serve<T>(
+        &mut self,
+        client: ClientId,
+        core: &mut CoreState,
+        outboxes: &mut Outboxes,
+        run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueues) -> T,
+    ) -> T {
+        let (connection, size) = (&mut self.connections[client.index()], core.batch.size());
+        let caller = Caller {
+            client,
+            core,
+            backlog_bytes: outboxes.backlog_bytes(client),
+        };
+        let outcome = run(connection, caller, &mut self.buffer, &mut self.fenced);
+        self.totals.update(client, connection, &mut outboxes.budget);
+        if core.batch.take_is_heavy() {
+            connection.last_batch = self.last_batch + 1;
+        }
+        if connection.is_open() || mem::replace(&mut connection.is_departing, true) {
+            self.enqueue(client);
+        } else if size < DEPARTURES_SIZE || core.batch.size() > size {
+            // A last reply, such as QUIT's, must share its ticket with the disconnect.
+            self.depart(client, core);
+        } else {
+            self.departing.push_back(client);
+        }
+        outcome
+    }
+
+    fn enqueue(&mut self, client: ClientId) {
+        let connection = &mut self.connections[client.index()];
+        if connection.can_read() && !mem::replace(&mut connection.is_ready, true) {
+            self.ready.push_back(client);
+        }
+    }
+
+    fn depart(&mut self, client: ClientId, core: &mut CoreState) {
+        let connection = &mut self.connections[client.index()];
+        connection.depart(client, &mut core.batch);
+        if connection.is_retired() {
+            self.revoked.remove(&client);
+        } else {
+            self.departing.push_back(client);
+        }
+    }
+
+    fn is_in_flight(&self, batch: u64) -> bool {
+        let age = self.last_batch.checked_sub(batch).map(|age| age as usize);
+        let batch = age.and_then(|age| self.in_flight.iter().nth_back(age));
+        batch.is_some_and(|batch| batch.strong_count() > 0)
+    }
+}
+
+fn is_full(core: &CoreState) -> bool {
+    core.batch.size() >= BATCH_SIZE || core.batch.text_bytes() >= BATCH_TEXT_BYTES
+}

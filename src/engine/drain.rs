@@ -1,0 +1,88 @@
+//! A core's part in a shutdown, which delivers every message whose PUBLISH was answered.
+
+use std::mem;
+
+use super::connection::Connection;
+use super::{Engine, Socket};
+use crate::ids::ClientId;
+use crate::output::STALL;
+
+/// Whether a peer may send while it has messages left to read.
+#[derive(Clone, Copy)]
+pub enum PeerKind {
+    /// Its latest command was a PING, so more will follow.
+    PingingSubscriber,
+    Subscriber,
+    /// It has no subscription, or has hung up.
+    Other,
+}
+
+/// How far a connection has come. Any change counts as progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DrainProgress {
+    /// It has this many bytes left to take.
+    Reading(usize),
+    /// It has taken everything and has been shown the end, but has sent this much more.
+    Sending(usize),
+    Done,
+}
+
+impl PeerKind {
+    fn of<S>(connection: &Connection<S>) -> Self {
+        match &connection.session {
+            session if connection.hung_up || session.subscriptions.is_empty() => Self::Other,
+            session if session.last_command == "ping" => Self::PingingSubscriber,
+            _ => Self::Subscriber,
+        }
+    }
+}
+
+impl<S: Socket> Engine<S> {
+    /// Runs no further command. Those that have a ticket are still answered and delivered.
+    pub fn stop_reading(&mut self) {
+        for (_, connection) in &mut self.connections.connections {
+            connection.stop_reading();
+        }
+    }
+
+    /// Closes the connections that are done, and those that have stalled: the port stays closed
+    /// until the broker has stopped, so waiting for one would cost all the others.
+    ///
+    /// `drain_progress` is given a connection's backlog. Every core must have stopped reading, and then
+    /// seen its batches through.
+    pub fn close_served(
+        &mut self,
+        drain_progress: impl Fn(&mut S, PeerKind, usize) -> DrainProgress,
+    ) {
+        let (outboxes, now) = (
+            &mut self.delivery.outboxes,
+            self.workspace.server.host.uptime(),
+        );
+        let (mut served, mut stalled) = (Vec::new(), 0);
+        for (slot, connection) in &mut self.connections.connections {
+            let (client, peer) = (ClientId(slot as u32), PeerKind::of(connection));
+            let state =
+                drain_progress(&mut connection.socket, peer, outboxes.backlog_bytes(client));
+            let (latest, since) = self.drain_progress_of.entry(client).or_insert((state, now));
+            if mem::replace(latest, state) != state {
+                *since = now;
+            }
+            if state == DrainProgress::Done || now - *since >= STALL {
+                stalled += usize::from(outboxes.backlog_bytes(client) > 0);
+                // Nobody will look at the tables again, and leaving millions of groups takes seconds.
+                connection.session.subscriptions = Default::default();
+                served.push(client);
+            }
+        }
+        if stalled > 0 {
+            tracing::warn!(
+                clients = stalled,
+                "closing stalled connections that may have messages waiting"
+            );
+        }
+        for client in served {
+            outboxes.abandon(client);
+            self.connections.close(client, None, &mut outboxes.budget);
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The bytes that wait to be written to clients, and the memory budget that bounds them.
+//!
+//! Each connection has an [`Outbox`], and each core keeps all of its own in [`Outboxes`]. Only the
+//! [`Budget`] and the immutable [`Block`]s are shared between cores. Nothing here knows what the
+//! bytes mean.
+
+mod block;
+mod budget;
+mod listings;
+mod outbox;
+mod outboxes;
+mod slow_consumers;
+
+pub(crate) use block::{Block, BufferPool, Chunk};
+pub(crate) use budget::{Budget, Rank};
+pub(crate) use listings::{ListingPermit, Permits};
+pub(crate) use outbox::Outbox;
+pub use outboxes::Lane;
+pub(crate) use outboxes::{Notice, Outboxes};
+pub(crate) use slow_consumers::STALL;

@@ -1,0 +1,244 @@
+//! The deliver stage: applies released batches, in ticket order, to one core's connections.
+
+mod cohorts;
+mod fan_out;
+mod framing;
+mod members;
+mod replies;
+mod unflushed;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::batch::{Batch, Publish, Push, Step, prefetch};
+use crate::ids::CoreId;
+use crate::output::{Budget, Lane, Outboxes};
+use fan_out::FanOut;
+use framing::SHARE_BODY_BYTES;
+use replies::Replies;
+use unflushed::Unflushed;
+
+/// A shorter stretch cannot repay its cohorts.
+const LEAST_STRETCH_STEPS: usize = 4;
+/// About one read. A pause ends a stretch, and the next must not look through all of a huge EXEC.
+const MOST_STRETCH_STEPS: usize = 8192;
+
+pub struct Delivery {
+    core: CoreId,
+    fan_out: FanOut,
+    pub outboxes: Outboxes,
+    /// A batch that is applied in part. No later one may come between its slices.
+    paused: Option<Cursor>,
+    /// The lane for the current batch's replies.
+    reply_lane: Lane,
+    pub unflushed: Unflushed,
+}
+
+struct Cursor {
+    batch: Arc<Batch>,
+    is_wide: bool,
+    next_step: usize,
+    /// Several steps may be answered before the first of them takes effect.
+    next_unanswered: usize,
+    /// This core's pushes, unless one shard has found them all.
+    merged: Vec<Push>,
+    next_push: usize,
+}
+
+impl Cursor {
+    fn new(batch: Arc<Batch>, core: CoreId) -> Self {
+        let merged = match batch.plan.parts.len() {
+            0 | 1 => Vec::new(),
+            _ => batch.merge_pushes(core),
+        };
+        Self {
+            is_wide: cohorts::is_wide(&batch),
+            batch,
+            next_step: 0,
+            next_unanswered: 0,
+            merged,
+            next_push: 0,
+        }
+    }
+
+    /// Those that `core` has yet to make, in the order of their steps.
+    #[inline]
+    fn pushes(&self, core: CoreId) -> &[Push] {
+        let all = match &*self.batch.plan.parts {
+            [part] => part.matches().pushes_to(core),
+            _ => &self.merged,
+        };
+        &all[self.next_push..]
+    }
+}
+
+impl Delivery {
+    pub fn new(core: CoreId, budget: Budget) -> Self {
+        Self {
+            core,
+            fan_out: FanOut::new(),
+            outboxes: Outboxes::new(budget),
+            paused: None,
+            reply_lane: Lane::Replies,
+            unflushed: Unflushed::default(),
+        }
+    }
+
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.outboxes.budget.set_limit(bytes);
+        self.fan_out.fit_to_budget(bytes);
+    }
+
+    pub fn has_groups(&self) -> bool {
+        !self.fan_out.groups.is_empty()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused.is_some()
+    }
+
+    pub fn wants_batch(&self) -> bool {
+        self.fan_out.has_room() && !self.is_paused()
+    }
+
+    /// Applies as much as there is room for of a batch that it wanted, or of the paused one.
+    /// Returns whether it did anything.
+    pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
+        let fresh = next_batch
+            .map(|batch| Cursor::new(batch, self.core))
+            .inspect(|cursor| self.warm(cursor));
+        let Some(mut cursor) = fresh.or_else(|| self.paused.take_if(|_| self.fan_out.has_room()))
+        else {
+            return false;
+        };
+        // Long replies queue and hold credit like pushes, or they could outrun their socket.
+        let has_long_replies =
+            cursor.batch.origin == self.core && cursor.batch.plan.has_long_replies();
+        self.reply_lane = if has_long_replies {
+            Lane::Pushes
+        } else {
+            Lane::Replies
+        };
+        let (before, steps) = (self.fan_out.made, cursor.batch.plan.steps.len());
+        while cursor.next_step < steps && self.fan_out.has_room() {
+            let end = if cursor.is_wide {
+                self.begin_stretch(&cursor)
+            } else {
+                steps
+            };
+            if cursor.batch.origin == self.core {
+                self.apply_own_steps(&mut cursor, end);
+            } else {
+                self.publish_until(&mut cursor, end);
+            }
+            self.fan_out.end_stretch(&mut self.outboxes);
+        }
+        let totals = self.fan_out.made;
+        if has_long_replies || totals.deliveries > before.deliveries {
+            self.unflushed.push(&cursor.batch, totals, &self.outboxes);
+        }
+        self.paused = (cursor.next_step < steps).then_some(cursor);
+        true
+    }
+
+    /// Lets go of the oldest batch if it is flushed, and gives its time and its deliveries.
+    #[inline]
+    pub fn pop_flushed(&mut self) -> Option<(Duration, u64)> {
+        let (made_at, totals) = self.unflushed.pop(&self.outboxes)?;
+        let before = std::mem::replace(&mut self.fan_out.flushed, totals);
+        Some((made_at, totals.deliveries - before.deliveries))
+    }
+
+    fn warm(&self, cursor: &Cursor) {
+        let (batch, pushes) = (&cursor.batch, cursor.pushes(self.core));
+        if batch.origin != self.core {
+            let frames = pushes.iter().map(|&push| batch.publish_of(push).frames);
+            prefetch::for_reading(&batch.input, frames);
+        }
+        self.fan_out.warm(pushes);
+    }
+
+    /// A *stretch* is steps that give subscribers nothing but short runs. Returns where the one
+    /// at the cursor ends, or the next step if there is none.
+    fn begin_stretch(&mut self, cursor: &Cursor) -> usize {
+        let (batch, start) = (&*cursor.batch, cursor.next_step);
+        let pushes = cursor.pushes(self.core);
+        let before = |end| &pushes[..pushes.partition_point(|push| (push.step as usize) < end)];
+        let is_short = |run: &Publish| run.frames.len() < SHARE_BODY_BYTES;
+        let limit = batch.plan.steps.len().min(start + MOST_STRETCH_STEPS);
+        let end = if batch.origin == self.core {
+            let is_bystander = |client| !self.outboxes.is_subscribed(client);
+            let fits = |step: &&Step| match **step {
+                Step::Publish(run) => is_short(&run) && is_bystander(run.client),
+                Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
+                    is_bystander(client)
+                }
+                Step::EndExec => true,
+                _ => false,
+            };
+            let steps = &batch.plan.steps[start..limit];
+            start + steps.iter().take_while(fits).count()
+        } else {
+            let is_long = |push: &&Push| !is_short(batch.publish_of(**push));
+            let first_long = before(limit).iter().find(is_long);
+            first_long.map_or(limit, |push| push.step as usize)
+        };
+        if end - start >= LEAST_STRETCH_STEPS {
+            self.fan_out.begin_stretch(before(end), &self.outboxes);
+        }
+        end.max(start + 1)
+    }
+
+    /// A command's reply precedes the messages that it causes.
+    fn apply_own_steps(&mut self, cursor: &mut Cursor, end: usize) {
+        while cursor.next_step < end && self.fan_out.has_room() {
+            let (batch, index) = (&*cursor.batch, cursor.next_step);
+            let steps = &*batch.plan.steps;
+            if index >= cursor.next_unanswered {
+                let replies = Replies {
+                    outboxes: &mut self.outboxes,
+                    lane: self.reply_lane,
+                    batch,
+                };
+                cursor.next_unanswered = index + replies.answer(&steps[index..]);
+            }
+            if let Step::Publish(_) = steps[index] {
+                let limit = end.min(index + MOST_STRETCH_STEPS);
+                let answered = &steps[index..limit.min(cursor.next_unanswered)];
+                let publishes = answered.iter().map_while(Step::as_publish).count();
+                self.publish_until(cursor, index + publishes);
+            } else {
+                self.change_connection(batch, &steps[index]);
+                cursor.next_step += 1;
+            }
+        }
+    }
+
+    /// Looks only at the steps that reach this core, and stops before `end` if room runs out.
+    fn publish_until(&mut self, cursor: &mut Cursor, end: usize) {
+        let (batch, pushes) = (&*cursor.batch, cursor.pushes(self.core));
+        let finished = (self.fan_out).publish_each(batch, pushes, end, &mut self.outboxes);
+        let next = pushes.get(finished);
+        cursor.next_step = next.map_or(end, |push| end.min(push.step as usize));
+        cursor.next_push += finished;
+    }
+
+    fn change_connection(&mut self, batch: &Batch, step: &Step) {
+        match *step {
+            Step::Join(client, kind, group, name) => {
+                self.fan_out
+                    .groups
+                    .join(client, kind, group, name.of(&batch.plan.text));
+                self.outboxes.count_subscription(client, 1);
+            }
+            Step::Leave(client, kind, group) => {
+                self.fan_out.groups.leave(client, kind, group);
+                self.outboxes.count_subscription(client, -1);
+            }
+            Step::SetProtocol(client, protocol) => self.outboxes.set_protocol(client, protocol),
+            Step::Seal(client) => self.outboxes.seal(client),
+            Step::Retire(client) => self.outboxes.retire(client),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Writes the replies that a batch's steps stand for.
+
+use crate::ids::ClientId;
+use crate::output::{Lane, Outboxes};
+use crate::pipeline::batch::{Batch, Step};
+use crate::resp::{Protocol, Writer};
+
+/// An outbox's limits are checked between appends.
+const RUNS_AT_ONCE: usize = 1024;
+/// A survey's reply of this size keeps a buffer of its own, and counts as a listing until it is read.
+const LISTING_BYTES: usize = 32 << 10;
+
+pub struct Replies<'a> {
+    pub outboxes: &'a mut Outboxes,
+    pub lane: Lane,
+    pub batch: &'a Batch,
+}
+
+impl Replies<'_> {
+    /// Matches the first step and those that go with it, and returns their number.
+    #[inline(never)]
+    pub fn answer(mut self, steps: &[Step]) -> usize {
+        match steps[0] {
+            // It is one command, so no message may come between its parts. The `EndExec`
+            // that stops this has no reply.
+            Step::BeginExec(_) => {
+                let mut answered = 1;
+                while !matches!(steps[answered], Step::EndExec) {
+                    answered += self.answer_alike(&steps[answered..]);
+                }
+                answered
+            }
+            // It may receive its own message, which must precede its next reply.
+            Step::Publish(run) if self.outboxes.is_subscribed(run.client) => {
+                self.answer_alike(&steps[..1])
+            }
+            _ => self.answer_alike(steps),
+        }
+    }
+
+    fn answer_alike(&mut self, steps: &[Step]) -> usize {
+        let batch = self.batch;
+        match steps[0] {
+            Step::Publish(run) if run.is_answered => {
+                return self.answer_publishes(run.client, steps);
+            }
+            Step::Count(client, job) => {
+                self.reply(client, |out| write_counts(out, batch.count(job), 1))
+            }
+            Step::Reply(client, text) => self.reply(client, |out| {
+                out.extend_from_slice(text.of(&batch.plan.text));
+            }),
+            Step::CoreQuery(client, protocol, index) => {
+                let mut reply = Vec::new();
+                batch.plan.queries[index].answer(&mut Writer::new(&mut reply, protocol));
+                match reply.len() {
+                    ..LISTING_BYTES => self.reply(client, |out| out.append(&mut reply)),
+                    _ => self.outboxes.append_listing(client, reply),
+                }
+            }
+            _ => {}
+        }
+        1
+    }
+
+    fn answer_publishes(&mut self, client: ClientId, steps: &[Step]) -> usize {
+        let (batch, mut answered) = (self.batch, 0);
+        let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_publish);
+        self.reply(client, |out| {
+            for run in runs.take_while(|run| run.client == client && run.is_answered) {
+                write_counts(out, batch.count(run.job), run.messages);
+                answered += 1;
+            }
+        });
+        // A sealed client takes no bytes, but its step is dealt with.
+        answered.max(1)
+    }
+
+    #[inline(always)]
+    fn reply(&mut self, client: ClientId, write: impl FnOnce(&mut Vec<u8>)) {
+        self.outboxes
+            .append(client, self.lane, |outbox| write(outbox.tail()));
+    }
+}
+
+#[inline(always)]
+fn write_counts(out: &mut Vec<u8>, count: u64, times: u32) {
+    let start = out.len();
+    Writer::new(out, Protocol::Resp2).integer(count);
+    if times > 1 {
+        let end = start + (out.len() - start) * times as usize;
+        while out.len() < end {
+            out.extend_from_within(start..out.len().min(start + end - out.len()));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! How threads off the data path have something done on every core.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::runtime::core::Core;
+use crate::sync::Doorbell;
+
+/// A core that takes longer than this over one turn counts as stuck.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+/// More than there are threads that ask, so only a stuck core's queue fills.
+const WAITING_MESSAGES: usize = 4;
+
+/// Run between two turns.
+pub type ControlMessage = Box<dyn FnOnce(&mut Core) + Send>;
+
+#[derive(Clone, Default)]
+pub struct ControlChannel(Vec<(Sender<ControlMessage>, Arc<Doorbell>)>);
+
+impl ControlChannel {
+    pub fn add(&mut self, doorbell: Arc<Doorbell>) -> Receiver<ControlMessage> {
+        let (control_messages, receiver) = crossbeam_channel::bounded(WAITING_MESSAGES);
+        self.0.push((control_messages, doorbell));
+        receiver
+    }
+
+    /// Blocks until every core has run `message`. A core that is stuck gives `None`.
+    pub fn ask<T: Send + 'static>(&self, message: fn(&mut Core) -> T) -> Vec<Option<T>> {
+        let deadline = Instant::now() + ANSWER_TIMEOUT;
+        let send = |(control_messages, doorbell): &(Sender<ControlMessage>, Arc<Doorbell>)| {
+            let (answer, answered) = crossbeam_channel::bounded(1);
+            let message = Box::new(move |core: &mut Core| _ = answer.send(message(core)));
+            // Waiting for room would use up the other cores' time, and they would seem stuck too.
+            _ = control_messages.try_send(message);
+            doorbell.ring();
+            answered
+        };
+        let pending: Vec<_> = self.0.iter().map(send).collect();
+        let answers = pending.iter().map(|core| core.recv_deadline(deadline).ok());
+        answers.collect()
+    }
+
+    /// Whether every core answers, and with true.
+    pub fn all(&self, message: fn(&mut Core) -> bool) -> bool {
+        self.ask(message).iter().all(|answer| *answer == Some(true))
+    }
+}

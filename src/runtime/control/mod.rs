@@ -1,0 +1,134 @@
+//! The main thread's life once the broker runs: signals, reloads, and the shutdown.
+
+mod channel;
+mod systemd;
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use sd_notify::NotifyState;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::core::Core;
+use super::link;
+use super::socket::ClientSocket;
+use super::tcp;
+use crate::engine::{DrainProgress, PeerKind};
+pub use channel::{ControlChannel, ControlMessage};
+use systemd::Systemd;
+
+const DRAIN_POLL: Duration = Duration::from_millis(10);
+/// Added to the time that we ask of systemd, so that its deadline never comes before ours.
+const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
+
+/// Each is repeated until it holds on every core, and only then does the next begin.
+const DRAIN_STEPS: [fn(&mut Core) -> bool; 3] = [
+    stop_intake,
+    // A batch stays in flight until its messages are in the outboxes of all cores.
+    |core| !core.engine.has_batches_in_flight(),
+    |core| {
+        core.engine.close_served(drain_progress);
+        core.engine.connections() == 0
+    },
+];
+
+pub struct Control {
+    signals: Signals,
+    systemd: Systemd,
+}
+
+impl Control {
+    /// From here on, signals wait to be acted on.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            signals: Signals::new([SIGTERM, SIGINT, SIGHUP])?,
+            systemd: Systemd::from_environment()?,
+        })
+    }
+
+    /// Returns when the broker is told to stop.
+    pub fn run(&mut self, cores: &ControlChannel, mut reload: impl FnMut()) -> io::Result<()> {
+        let Self { signals, systemd } = self;
+        systemd.notify(&[NotifyState::Ready]);
+        systemd.start_watchdog(cores.clone())?;
+        for _ in signals.forever().take_while(|&signal| signal == SIGHUP) {
+            systemd.notify(&[NotifyState::Reloading, NotifyState::monotonic_usec_now()?]);
+            reload();
+            systemd.notify(&[NotifyState::Ready]);
+        }
+        Ok(())
+    }
+
+    /// Delivers what has been published, until the time is up or a second signal comes.
+    pub fn drain(
+        &mut self,
+        cores: &ControlChannel,
+        link: Option<&link::Handle>,
+        timeout: Duration,
+    ) {
+        let Self { signals, systemd } = self;
+        let deadline = Instant::now() + timeout;
+        let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
+        let extension = NotifyState::ExtendTimeoutUsec(microseconds.try_into().unwrap_or(u32::MAX));
+        systemd.notify(&[NotifyState::Stopping, extension]);
+
+        // Every SHUTDOWN raises a signal, so none counts as a second one while commands still run.
+        cores.ask(stop_intake);
+        signals.pending().for_each(drop);
+        tracing::info!("stopping");
+        link.inspect(|link| link.leave());
+
+        let mut wait_for = |is_done: &dyn Fn() -> bool| {
+            while !is_done() {
+                if Instant::now() >= deadline || signals.pending().any(|signal| signal != SIGHUP) {
+                    return false;
+                }
+                thread::sleep(DRAIN_POLL);
+            }
+            true
+        };
+        if !DRAIN_STEPS
+            .into_iter()
+            .all(|step| wait_for(&|| cores.all(step)))
+        {
+            let clients = cores.ask(|core| core.engine.connections());
+            let clients: usize = clients.into_iter().flatten().sum();
+            tracing::warn!(
+                clients,
+                "closing connections that may have messages waiting"
+            );
+        } else if let Some(link) = link {
+            wait_for(&|| link.is_flushed());
+        }
+        if link.is_some_and(|link| !link.is_flushed()) {
+            tracing::error!("stopping with messages that have not reached the other nodes");
+        }
+    }
+}
+
+fn stop_intake(core: &mut Core) -> bool {
+    core.stop_intake();
+    true
+}
+
+/// After a close, a subscriber's next PING would fail, and its library would then drop the
+/// messages that it has yet to read. So one that is still sending is shown the end of its
+/// stream, and hangs up itself.
+fn drain_progress(
+    socket: &mut ClientSocket,
+    peer: PeerKind,
+    backlog_bytes: usize,
+) -> DrainProgress {
+    if backlog_bytes + socket.unacknowledged_bytes() > 0 {
+        return DrainProgress::Reading(backlog_bytes + tcp::unacknowledged_bytes(&socket.stream));
+    }
+    let sent_bytes = rustix::io::ioctl_fionread(&socket.stream).unwrap_or(0) as usize;
+    match (peer, sent_bytes) {
+        (PeerKind::Other, _) | (PeerKind::Subscriber, 0) => DrainProgress::Done,
+        _ => {
+            socket.end_output();
+            DrainProgress::Sending(sent_bytes)
+        }
+    }
+}
