@@ -8,8 +8,7 @@ use crate::catalog::Clearance;
 use crate::ids::ClientId;
 use crate::output::Block;
 use crate::pipeline::{
-    Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, Publisher, Requests, Rings, Stamp,
-    Step, Wiring,
+    Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, Rings, Run, Stamp, Step, Wiring,
 };
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer, kind_of};
 use crate::routing::NameHasher;
@@ -17,10 +16,8 @@ use crate::routing::NameHasher;
 /// Every later batch of this node waits for these, so they are small.
 const BATCH_RUNS: usize = 256;
 const BATCH_BYTES: usize = 256 << 10;
-const REMOTE: Publisher = Publisher {
-    client: ClientId(0),
-    is_answered: false,
-};
+/// Messages of other nodes have no connection here, and get no reply.
+const REMOTE: (ClientId, bool) = (ClientId(0), false);
 
 pub struct ClusterEndpoint {
     rings: Rings,
@@ -35,22 +32,22 @@ pub struct Outgoing(Arc<Batch>);
 pub struct NotAMessage;
 
 impl ClusterEndpoint {
-    /// Takes the last port, and has the others send it their publishes.
+    /// Takes the last wiring, and has the others send it their publishes.
     pub fn split_off(wirings: &mut Vec<Wiring>) -> Self {
         let Wiring {
             rings,
             hasher,
             budget,
             ..
-        } = wirings.pop().expect("the link has a port");
+        } = wirings.pop().expect("the link has a wiring");
         wirings
             .iter_mut()
-            .for_each(|port| port.endpoint = Some(rings.core));
+            .for_each(|core| core.endpoint = Some(rings.core));
         // It has no clients whose subscriptions or rank anybody would have to wait for.
         budget.withdraw();
         rings.fence.advance(Stamp::MAX);
         Self {
-            batch: BatchBuilder::new(rings.core, wirings.len(), hasher, None, Arc::default()),
+            batch: BatchBuilder::new(rings.core, wirings.len(), hasher, None),
             rings,
             words: Vec::new(),
         }
@@ -73,11 +70,11 @@ impl ClusterEndpoint {
     pub fn take_outgoing(&self) -> impl Iterator<Item = Outgoing> {
         let waiting = (0..self.rings.batches_waiting()).map_while(|_| self.rings.next_to_apply());
         waiting.filter_map(|batch| {
-            if !batch.is_remote() {
+            if !batch.plan.is_remote {
                 return Some(Outgoing(batch));
             }
-            for survey in &batch.plan.queries {
-                survey.answer(&mut Writer::new(&mut Vec::new(), Protocol::Resp2));
+            for query in &batch.plan.queries {
+                query.answer(&mut Writer::new(&mut Vec::new(), Protocol::Resp2));
             }
             None
         })
@@ -91,10 +88,10 @@ impl ClusterEndpoint {
             let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
             match (parsed, kind_of(&frames[length..]), &*self.words) {
                 (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
-                    let mut requests = Requests::new(kind, length, [channel, payload]);
-                    while requests.frames.end < BATCH_BYTES && requests.extend(frames) {}
-                    length = requests.frames.end;
-                    self.batch.publish(REMOTE, frames, requests);
+                    let mut run = Run::new(REMOTE, kind, length, [channel, payload]);
+                    while run.frames.end < BATCH_BYTES && run.extend(frames) {}
+                    length = run.frames.end;
+                    self.batch.publish(frames, run);
                 }
                 (Ok(Parsed::Incomplete), ..) => break,
                 _ if length > 0 => break,
@@ -108,8 +105,8 @@ impl ClusterEndpoint {
     }
 
     /// The endpoint must have credit.
-    pub fn survey(&mut self, survey: Box<dyn CoreQuery>, now: Duration) {
-        self.batch.survey(survey, None);
+    pub fn survey(&mut self, query: Box<dyn CoreQuery>, now: Duration) {
+        self.batch.query(query, None);
         self.submit(Vec::new(), now, Clearance::Queries);
     }
 
@@ -128,7 +125,7 @@ impl Outgoing {
     /// Runs of whole RESP2 `message` and `smessage` frames.
     pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
         let batch = &*self.0;
-        let runs = batch.plan.steps.iter().filter_map(Step::as_publish);
+        let runs = batch.plan.steps.iter().filter_map(Step::as_run);
         runs.map(|run| run.frames.of(&batch.input))
     }
 }

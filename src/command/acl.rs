@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::error::Quote;
 use super::{Arguments, Context, Error, Wait};
 use crate::catalog::Category;
+use crate::pipeline::CloseRequest;
 use crate::server::LoadFailure;
 
 pub fn whoami(cx: &mut Context, _: Arguments) -> Result<(), Error> {
@@ -57,8 +58,8 @@ pub fn load(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     if cx.core.server.config().access.aclfile.is_none() {
         return Err(Error::NoAclFile);
     }
-    let hold = cx.hold();
-    let failure = cx.core.server.request_acl_load(hold);
+    let pause = cx.pause(Wait::Batch);
+    let failure = cx.core.server.request_acl_load(pause);
     cx.wait = Some(Wait::Load(Load::Reading(failure)));
     Ok(())
 }
@@ -70,12 +71,9 @@ impl Load {
             Self::Reading(failure) => match failure.get() {
                 Some(reason) => cx.reply_error(&Error::AclFile(reason.clone())),
                 None => {
-                    let hold = cx.hold();
-                    cx.survey(
-                        move |core| core.clients.await_revoked(Arc::clone(&hold)),
-                        |_, _| {},
-                    );
-                    cx.wait = Some(Wait::Load(Self::Revoking));
+                    let pause = cx.pause(Wait::Load(Self::Revoking));
+                    let request = move || CloseRequest::AwaitRevoked(Arc::clone(&pause));
+                    cx.query_cores(move |core| core.close_requests.push(request()), |_, _| {});
                     return true;
                 }
             },

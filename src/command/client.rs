@@ -9,6 +9,7 @@ use super::client_filter::Filter;
 use super::error::Quote;
 use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, Wait};
+use crate::pipeline::{CloseRequest, CoreView};
 use crate::session::{ClientView, ReplyMode};
 
 /// The longest name, library name or library version.
@@ -86,7 +87,7 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
         iter::once(own_view(cx)).filter(|own| filter.admits(own)),
         &mut |_| true,
     );
-    listings::survey(
+    listings::query_cores(
         cx,
         move |core, has_room| {
             let others = core.clients.iter().map(|(_, client)| client);
@@ -143,27 +144,20 @@ pub struct Kill {
 
 pub fn kill(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let filter = Filter::for_kill(arguments, &cx.core.users)?;
-    cx.wait = Some(Wait::Kill(Kill {
+    let pause = cx.pause(Wait::Kill(Kill {
         by_address_alone: arguments.len() == 1,
         includes_caller: !filter.skips_caller && filter.admits(&own_view(cx)),
     }));
     let own_id = cx.session.identity.id;
-    let hold = cx.hold();
-    cx.survey(
-        move |core| {
-            let others = core
-                .clients
-                .iter()
-                .filter(|(_, c)| c.session.identity.id != own_id);
-            let victims =
-                others.filter_map(|(slot, client)| filter.admits(&client).then_some(slot));
-            for victim in victims.collect::<Vec<_>>() {
-                hold.count_one();
-                core.clients.kill(victim, Arc::clone(&hold));
+    let ask = move |core: CoreView| {
+        for (client, view) in core.clients.iter() {
+            if view.session.identity.id != own_id && filter.admits(&view) {
+                core.close_requests
+                    .push(CloseRequest::Kill(client, Arc::clone(&pause)));
             }
-        },
-        |_, _| {},
-    );
+        }
+    };
+    cx.query_cores(ask, |_, _| {});
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use super::error::Quote;
 use super::{Arguments, Context, Error, client, permission, pubsub};
 use crate::ids::Kind;
+use crate::pipeline::Step;
 use crate::resp::{Protocol, parse_integer};
 use crate::server::REDIS_VERSION;
 use crate::session::{ReplyMode, Transaction};
@@ -103,7 +104,7 @@ pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 
 fn set_protocol(cx: &mut Context, protocol: Protocol) {
     cx.session.protocol = protocol;
-    cx.core.batch.set_protocol(cx.client, protocol);
+    cx.core.batch.step(Step::SetProtocol(cx.client, protocol));
 }
 
 /// The dispatcher closes the connection after this reply.

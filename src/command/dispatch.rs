@@ -10,6 +10,7 @@ use super::{
     permission, publish, transaction,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
+use crate::pipeline::Step;
 use crate::resp::{self, Parsed, ProtocolError, Span};
 use crate::routing::PeerQuery;
 use crate::session::Transaction;
@@ -22,15 +23,15 @@ pub enum Stop {
     NeedsInput(usize),
     /// The next request must wait at the fence.
     Fenced(usize, Clearance),
-    /// A hold has been taken, and the rest must wait for its release.
+    /// The connection is paused, and the rest must wait.
     Paused(usize),
     /// The connection must be closed after the replies planned so far.
     Close,
 }
 
-/// What a held connection waits for.
+/// What a paused connection waits for.
 pub enum Wait {
-    /// Only for its hold, as on the batch with its commands so far.
+    /// Only for the batch with its commands so far.
     Batch,
     Slice(Box<lists::Remainder>),
     /// Its next request is a listing, which needs room.
@@ -39,7 +40,7 @@ pub enum Wait {
     QueuedPeerQuery,
     Kill(client::Kill),
     Load(acl::Load),
-    /// Nothing releases it: the close of the connection is the answer.
+    /// The pause never ends: the close of the connection is the answer.
     Shutdown,
 }
 
@@ -52,7 +53,7 @@ impl Wait {
         }
     }
 
-    /// Goes on with the command that took the hold. Gives `None` if the requests at `rest` may run.
+    /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
             Self::Batch | Self::Permit | Self::Shutdown => return None,
@@ -87,7 +88,7 @@ enum Next {
     Request,
     /// The same request again, once it has passed the fence.
     Fence(Clearance),
-    /// The same request again, once its connection's hold is released.
+    /// The same request again, once its connection's pause has ended.
     Retry,
     Close,
 }
@@ -298,11 +299,11 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
     cx.queued_peer_queries = queue.peer_queries.into_iter();
-    cx.core.batch.begin_exec(cx.client);
+    cx.core.batch.step(Step::BeginExec(cx.client));
     let requests = append(input, queue.requests);
     run_or_close(cx, input, requests, words);
     cx.queued_peer_queries = Default::default();
-    cx.core.batch.end_exec();
+    cx.core.batch.step(Step::EndExec);
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;
 

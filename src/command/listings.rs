@@ -27,18 +27,15 @@ pub fn has_room(cx: &mut Context, command: &Command, listings: usize) -> bool {
     };
     let permit = cx
         .core
-        .permits
+        .budget
         .clone()
-        .request(listings, estimate_bytes, || {
-            cx.wait = Some(Wait::Permit);
-            cx.hold()
-        });
+        .request_listing(listings, estimate_bytes, || cx.pause(Wait::Permit));
     cx.session.permit = Some(permit);
     cx.wait.is_none()
 }
 
-/// Like [`Context::survey`], but within the connection's permit.
-pub fn survey<T: Send + 'static>(
+/// Like [`Context::query_cores`], but within the connection's permit.
+pub fn query_cores<T: Send + 'static>(
     cx: &mut Context,
     ask: impl Fn(CoreView, Meter) -> T + Send + Sync + 'static,
     answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
@@ -49,7 +46,7 @@ pub fn survey<T: Send + 'static>(
         .clone()
         .expect("the table marks every listing");
     let metered = Arc::clone(&permit);
-    cx.survey(
+    cx.query_cores(
         move |core| metered.meter(|has_room| ask(core, has_room)),
         move |parts, out| {
             match permit.is_refused() {

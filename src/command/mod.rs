@@ -9,6 +9,7 @@ mod client;
 mod client_filter;
 mod cluster;
 mod connection;
+mod core_state;
 mod describe;
 mod dispatch;
 mod error;
@@ -28,21 +29,16 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, vec};
 
-use rustc_hash::FxHashSet;
-
+pub use core_state::CoreState;
 pub use dispatch::{Stop, Wait, run_requests};
 
-use crate::access::Users;
 use crate::catalog::{Clearance, Command};
-use crate::counters::Counters;
 use crate::ids::ClientId;
-use crate::output::Permits;
-use crate::pipeline::{BatchBuilder, CoreView, survey};
-use crate::resp::{SizeLimits, Span, Writer};
+use crate::pipeline::{CoreView, core_query};
+use crate::resp::{Span, Writer};
 use crate::routing::PeerQuery;
-use crate::server::Server;
-use crate::session::{Login, ReplyMode, Session};
-use crate::sync::{Pause, Pauses};
+use crate::session::{ReplyMode, Session};
+use crate::sync::Pause;
 
 use error::Error;
 
@@ -55,31 +51,6 @@ const MAX_PATTERN_BYTES: usize = 4 << 10;
 /// reply, which makes this a few milliseconds.
 const ALLOWANCE: usize = 2 << 20;
 const CORE_QUERY_COST: usize = ALLOWANCE / 8;
-
-/// What the commands of all connections on one core work with.
-pub struct CoreState {
-    pub server: Arc<Server>,
-    /// The version that this core's sessions have.
-    pub users: Arc<Users>,
-    /// Every connection that has yet to log in, and some that have done so since the last tick.
-    pub strangers: FxHashSet<ClientId>,
-    pub limits: SizeLimits,
-    /// The parser's scratch space.
-    pub words: Vec<Span>,
-    pub batch: BatchBuilder,
-    pub pauses: Pauses,
-    pub permits: Permits,
-    pub counters: Counters,
-}
-
-impl CoreState {
-    /// Has the connection closed if it takes too long to log in.
-    pub fn watch_login(&mut self, client: ClientId, login: &Login) {
-        if login.is_awaited() {
-            self.strangers.insert(client);
-        }
-    }
-}
 
 /// The connection on whose behalf commands run, for the length of one read.
 pub struct Context<'a> {
@@ -98,7 +69,7 @@ pub struct Context<'a> {
     wait: Option<Wait>,
     /// Set by a command that leaves all subscriptions, and has had to stop at the end of a slice.
     has_more_to_leave: bool,
-    /// Of the transaction that is being executed.
+    /// The peer queries of the transaction that is being executed.
     queued_peer_queries: vec::IntoIter<Arc<PeerQuery>>,
 }
 
@@ -171,21 +142,19 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Lasts at least until the replies so far are flushed, so that no wait renews the allowance
-    /// before they are.
-    fn hold(&mut self) -> Arc<Pause> {
-        let hold = self.core.pauses.hold(self.client, self.session.identity.id);
-        self.core.batch.keep(Arc::clone(&hold));
-        hold
-    }
-
-    /// Stops the connection until the commands so far are done with.
-    fn pause(&mut self, wait: Wait) {
-        self.hold();
+    /// Stops the connection for as long as anybody keeps the result. That is at least until the
+    /// replies so far are flushed, so that no wait renews the allowance before they are.
+    fn pause(&mut self, wait: Wait) -> Arc<Pause> {
+        let pause = self
+            .core
+            .pauses
+            .begin(self.client, self.session.identity.id);
+        self.core.batch.keep(Arc::clone(&pause));
         self.wait = Some(wait);
+        pause
     }
 
-    /// What the connection must wait for, once it has been [held](Stop::Paused).
+    /// What the connection must wait for, once it has been [paused](Stop::Paused).
     pub fn into_wait(self) -> Option<Wait> {
         self.wait
     }
@@ -196,7 +165,7 @@ impl<'a> Context<'a> {
     }
 
     /// Has every core run `ask`, and replies with what `answer` makes of their results.
-    fn survey<T: Send + 'static>(
+    fn query_cores<T: Send + 'static>(
         &mut self,
         ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
         answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
@@ -204,7 +173,7 @@ impl<'a> Context<'a> {
         let reply_to = self
             .is_answered()
             .then_some((self.client, self.session.protocol));
-        self.core.batch.survey(survey(ask, answer), reply_to);
+        self.core.batch.query(core_query(ask, answer), reply_to);
         self.cost += CORE_QUERY_COST;
     }
 }

@@ -30,7 +30,7 @@ pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> 
         .find(|peer_query| peer_query.query == query)
     {
         Some(peer_query) => reply(cx, peer_query),
-        None => cx.wait = Some(Wait::Peers(ask_peers(cx, query))),
+        None => _ = ask_peers(cx, query, Wait::Peers),
     }
     Ok(())
 }
@@ -39,11 +39,10 @@ pub fn ask_ahead(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kin
     if covers_all_nodes(cx)
         && let Ok(query) = query(arguments, topic, kind)
     {
-        let peer_query = ask_peers(cx, query);
+        let peer_query = ask_peers(cx, query, |_| Wait::QueuedPeerQuery);
         if let Transaction::Queuing(queue) = &mut cx.session.transaction {
             queue.peer_queries.push(peer_query);
         }
-        cx.wait = Some(Wait::QueuedPeerQuery);
     }
 }
 
@@ -64,9 +63,9 @@ pub fn reply(cx: &mut Context, peer_query: Arc<PeerQuery>) {
     if is_listing {
         let ask =
             move |core: CoreView, has_room: Meter| asked.query.ask(core.routes, &hasher, has_room);
-        listings::survey(cx, ask, answer);
+        listings::query_cores(cx, ask, answer);
     } else {
-        cx.survey(
+        cx.query_cores(
             move |core| asked.query.ask(core.routes, &hasher, |_| true),
             answer,
         );
@@ -109,9 +108,10 @@ fn query(arguments: Arguments, topic: Topic, kind: Kind) -> Result<Query, Error>
     })
 }
 
-fn ask_peers(cx: &mut Context, query: Query) -> Arc<PeerQuery> {
-    let (peer_query, hold) = (PeerQuery::new(query), cx.hold());
+fn ask_peers(cx: &mut Context, query: Query, wait: fn(Arc<PeerQuery>) -> Wait) -> Arc<PeerQuery> {
+    let peer_query = PeerQuery::new(query);
+    let pause = cx.pause(wait(Arc::clone(&peer_query)));
     let link = cx.core.server.link.get().expect("the node has a link");
-    link.ask_peers(Arc::clone(&peer_query), hold);
+    link.ask_peers(Arc::clone(&peer_query), pause);
     peer_query
 }

@@ -41,7 +41,6 @@ pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Result<(), Erro
 pub fn log_out(cx: &mut Context) {
     if !cx.session.login.is_awaited() {
         cx.session.login = Login::without_password(&cx.core.users, cx.now, false);
-        cx.core.watch_login(cx.client, &cx.session.login);
     }
 }
 

@@ -3,8 +3,8 @@
 use super::{Context, Error, MAX_CHANNEL_BYTES};
 use crate::access::Channels;
 use crate::catalog::{COMMANDS, CommandId};
-use crate::ids::Kind;
-use crate::pipeline::{BatchBuilder, Publisher, Requests};
+use crate::ids::{ClientId, Kind};
+use crate::pipeline::{BatchBuilder, Run};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
 use crate::session::{ReplyMode, Session};
 
@@ -22,10 +22,8 @@ pub fn one(
     if words[0].len() > MAX_CHANNEL_BYTES {
         return Err(Error::ChannelTooLong);
     }
-    let publisher = publisher(cx);
-    cx.core
-        .batch
-        .publish(publisher, input, Requests::new(kind, request.start, words));
+    let run = Run::new((cx.client, cx.is_answered()), kind, request.start, words);
+    cx.core.batch.publish(input, run);
     Ok(())
 }
 
@@ -63,7 +61,7 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;
     };
-    let (publisher, batch) = (publisher(cx), &mut cx.core.batch);
+    let (publisher, batch) = ((cx.client, cx.is_answered()), &mut cx.core.batch);
     let (end, calls) = match user.channels() {
         Channels::All => run_while::<IS_SHARDED>(|_, _| true, publisher, batch, input, start),
         Channels::Only(rules) => {
@@ -82,7 +80,7 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
 #[inline(never)]
 fn run_while<const IS_SHARDED: bool>(
     mut is_allowed: impl FnMut(&[u8], Span) -> bool,
-    publisher: Publisher,
+    publisher: (ClientId, bool),
     batch: &mut BatchBuilder,
     input: &mut [u8],
     mut start: usize,
@@ -97,19 +95,11 @@ fn run_while<const IS_SHARDED: bool>(
         && channel.len() <= MAX_CHANNEL_BYTES
         && is_allowed(input, channel)
     {
-        let mut requests = Requests::new(kind, start, [channel, payload]);
+        let mut run = Run::new(publisher, kind, start, [channel, payload]);
         let reach = input.len().min(start + RUN_BYTES);
-        while requests.extend(&mut input[..reach]) {}
-        (start, calls) = (requests.frames.end, calls + requests.traffic.messages);
-        batch.publish(publisher, input, requests);
+        while run.extend(&mut input[..reach]) {}
+        (start, calls) = (run.frames.end, calls + run.traffic.messages);
+        batch.publish(input, run);
     }
     (start, calls)
-}
-
-#[inline]
-fn publisher(cx: &Context) -> Publisher {
-    Publisher {
-        client: cx.client,
-        is_answered: cx.is_answered(),
-    }
 }

@@ -27,17 +27,12 @@ pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), E
     }
     let (id, joined) = (cx.session.identity.id, cx.session.subscriptions.of(kind));
     let is_member = |group| joined.contains(&group);
-    cx.core
-        .batch
-        .admit(id, kind, names, is_member)
-        .map_err(Error::Refused)?;
+    let admitted = cx.core.groups.admit(id, kind, names, is_member);
+    admitted.map_err(Error::Refused)?;
     for name in names {
         let subscriptions = &mut cx.session.subscriptions;
-        cx.core.batch.join(cx.client, kind, name, |group| {
-            subscriptions.insert(kind, group)
-        });
-        let count = subscriptions.count(kind);
-        ack(cx, join_verb(kind), Some(name), count);
+        cx.core.join(cx.client, subscriptions, kind, name);
+        ack(cx, join_verb(kind), Some(name), kind);
     }
     Ok(())
 }
@@ -52,19 +47,19 @@ pub fn unsubscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(),
         return unsubscribe_all(cx, verb, kind);
     }
     for name in names {
-        if let Some(group) = cx.core.batch.find_group(kind, name)
+        if let Some(group) = cx.core.groups.find(kind, name)
             && cx.session.subscriptions.remove(kind, group)
         {
-            cx.core.batch.leave(cx.client, kind, group);
+            cx.core.leave(cx.client, kind, group);
         }
-        ack(cx, verb, Some(name), cx.session.subscriptions.count(kind));
+        ack(cx, verb, Some(name), kind);
     }
     Ok(())
 }
 
 fn unsubscribe_all(cx: &mut Context, verb: &str, kind: Kind) -> Result<(), Error> {
     match cx.session.subscriptions.of(kind).len() {
-        0 => ack(cx, verb, None, cx.session.subscriptions.count(kind)),
+        0 => ack(cx, verb, None, kind),
         _ if cx.session.transaction.is_executing() && is_too_much_at_once(cx, kind) => {
             return Err(Error::TooManyToLeaveInExec);
         }
@@ -77,7 +72,7 @@ fn is_too_much_at_once(cx: &Context, kind: Kind) -> bool {
     let groups = cx.session.subscriptions.of(kind);
     let lengths = groups
         .iter()
-        .map(|&group| cx.core.batch.group_name(kind, group).len());
+        .map(|&group| cx.core.groups.name(kind, group).len());
     groups.len() > MAX_LIST || lengths.sum::<usize>() > MAX_REQUEST_BYTES
 }
 
@@ -90,23 +85,19 @@ pub fn leave_all(cx: &mut Context, kind: Kind, verb: Option<&str>) {
             cx.has_more_to_leave = true;
             break;
         }
-        let name = verb.map(|_| cx.core.batch.group_name(kind, group).to_vec());
+        let name = verb.map(|_| cx.core.groups.name(kind, group).to_vec());
         cx.session.subscriptions.remove(kind, group);
-        cx.core.batch.leave(cx.client, kind, group);
+        cx.core.leave(cx.client, kind, group);
         if let Some(verb) = verb {
-            ack(
-                cx,
-                verb,
-                name.as_deref(),
-                cx.session.subscriptions.count(kind),
-            );
+            ack(cx, verb, name.as_deref(), kind);
         }
         left += 1;
     }
     cx.cost += left * NAME_COST;
 }
 
-fn ack(cx: &mut Context, verb: &str, name: Option<&[u8]>, count: usize) {
+fn ack(cx: &mut Context, verb: &str, name: Option<&[u8]>, kind: Kind) {
+    let count = cx.session.subscriptions.count(kind);
     cx.push(|out| {
         out.push(3).bulk(verb);
         match name {

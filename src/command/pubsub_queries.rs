@@ -67,7 +67,7 @@ pub fn channels(cx: &mut Context, arguments: Arguments, kind: Kind) -> Result<()
         }
         listing
     };
-    listings::survey(cx, ask, Listing::join);
+    listings::query_cores(cx, ask, Listing::join);
     Ok(())
 }
 
@@ -84,7 +84,7 @@ pub fn patterns(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
         }
         listing
     };
-    listings::survey(cx, ask, Listing::join);
+    listings::query_cores(cx, ask, Listing::join);
     Ok(())
 }
 
@@ -104,22 +104,18 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
         return Err(Error::ChannelTooLong);
     }
     let ask = move |core: CoreView, has_room: Meter| {
-        let clients = &*core.clients;
         let mut groups = Vec::new();
         for kind in [Kind::Channel, Kind::ShardChannel] {
-            groups.extend(
-                clients
-                    .find_group(kind, &channel)
-                    .map(|group| (kind, group, &*channel)),
-            );
+            let group = core.groups.find(kind, &channel);
+            groups.extend(group.map(|group| (kind, group, &*channel)));
         }
         core.routes.for_each_pattern(|pattern, _| {
-            let group = clients.find_group(Kind::Pattern, pattern);
+            let group = core.groups.find(Kind::Pattern, pattern);
             let group = group.filter(|_| Glob::new(pattern).matches(&channel));
             groups.extend(group.map(|group| (Kind::Pattern, group, pattern)));
         });
         let mut receivers = Vec::new();
-        for (_, client) in clients.iter() {
+        for (_, client) in core.clients.iter() {
             let session = client.session;
             let own = groups
                 .iter()
@@ -136,7 +132,7 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
         }
         receivers
     };
-    listings::survey(cx, ask, |cores, out| {
+    listings::query_cores(cx, ask, |cores, out| {
         let mut receivers: Vec<_> = cores.iter().flatten().collect();
         receivers
             .sort_by_key(|receiver| (receiver.id, receiver.kind as u8, &receiver.subscription));
@@ -151,7 +147,7 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
             out.bulk("backlog").integer(receiver.backlog_bytes as u64);
         }
     });
-    // The survey sees each connection's latest state, so the caller's must not run ahead.
+    // The query sees each connection's latest state, so the caller's must not run ahead.
     cx.wait_for_core_queries();
     Ok(())
 }
@@ -164,41 +160,22 @@ pub fn top(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
             .ok_or(Error::NotAnInteger)?,
     };
     let ask = move |core: CoreView, has_room: Meter| {
-        let ranked = [false, true].into_iter().flat_map(|is_sharded| {
-            let kind = if is_sharded {
-                Kind::ShardChannel
-            } else {
-                Kind::Channel
-            };
+        let ranked = |kind: Kind, field: &'static str| {
             let channels = core.routes.table(kind).iter();
-            channels.map(move |(name, channel)| {
-                (
-                    Reverse(channel.traffic),
-                    name,
-                    is_sharded,
-                    channel.subscribers(),
-                )
-            })
-        });
-        let busiest = ranked.k_smallest(count);
-        busiest
+            channels.map(move |(name, it)| (Reverse(it.traffic), name, field, it.subscribers()))
+        };
+        let all =
+            ranked(Kind::Channel, "channel").chain(ranked(Kind::ShardChannel, "shardchannel"));
+        all.k_smallest(count)
             .take_while(|(_, name, ..)| has_room(MAP_BYTES + name.len()))
-            .map(|(traffic, name, sharded, subscribers)| {
-                (traffic, name.to_vec(), sharded, subscribers)
-            })
+            .map(|(traffic, name, field, subscribers)| (traffic, name.to_vec(), field, subscribers))
             .collect::<Vec<_>>()
     };
-    listings::survey(cx, ask, move |cores, out| {
+    listings::query_cores(cx, ask, move |cores, out| {
         let busiest = cores.into_iter().flatten().k_smallest(count);
         out.array(busiest.len());
-        for (Reverse(Traffic { messages, bytes }), name, is_sharded, subscribers) in busiest {
-            out.map(4);
-            out.bulk(if is_sharded {
-                "shardchannel"
-            } else {
-                "channel"
-            })
-            .bulk(name);
+        for (Reverse(Traffic { messages, bytes }), name, field, subscribers) in busiest {
+            out.map(4).bulk(field).bulk(name);
             out.bulk("subscribers").integer(subscribers);
             out.bulk("messages").integer(messages);
             out.bulk("bytes").integer(bytes);

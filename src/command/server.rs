@@ -12,14 +12,14 @@ pub fn info(cx: &mut Context, sections: Arguments) -> Result<(), Error> {
     let sections: Vec<_> = sections.map(<[u8]>::to_ascii_lowercase).collect();
     // Asked here, because every later batch would wait for it if the answer did that.
     let (server, usage) = (Arc::clone(&cx.core.server), cx.core.server.host.usage());
-    cx.survey(
-        |core| core.report(),
+    cx.query_cores(
+        |core| core.clients.report(core.routes, core.counters),
         move |cores, out| {
             let names: Vec<_> = COMMANDS.iter().map(|command| command.name).collect();
             out.verbatim(&info::render(&server, usage, &cores, &names, &sections));
         },
     );
-    // The survey sees each connection's latest state, so the caller's must not run ahead.
+    // The query sees each connection's latest state, so the caller's must not run ahead.
     cx.wait_for_core_queries();
     Ok(())
 }
@@ -44,15 +44,15 @@ pub fn config_get(cx: &mut Context, globs: Arguments) -> Result<(), Error> {
 pub fn config_set(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let pairs: Vec<_> = arguments.pairs().ok_or(Error::Syntax)?.collect();
     cx.core.server.reconfigure(&pairs).map_err(Error::Setting)?;
-    // Every core takes up the new settings in the turn in which it meets this.
-    cx.survey(|_| (), |_, out| _ = out.status("OK"));
+    // Every core takes up the new settings before it answers this query.
+    cx.query_cores(|_| (), |_, out| _ = out.status("OK"));
     cx.wait_for_core_queries();
     Ok(())
 }
 
 pub fn config_resetstat(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     cx.core.server.reset_counters();
-    cx.survey(
+    cx.query_cores(
         |core| *core.counters = Counters::default(),
         |_, out| _ = out.status("OK"),
     );

@@ -63,7 +63,7 @@ pub struct CoreReport {
     pub channels: u64,
     pub shard_channels: u64,
     pub patterns: u64,
-    /// Of the whole broker.
+    /// The whole broker's figure.
     pub budget_used_bytes: u64,
 }
 
@@ -75,7 +75,7 @@ pub struct Counters {
     pub input_bytes: u64,
     pub output_bytes: u64,
     pub batches: u64,
-    /// Of the channels that this core's shard owns.
+    /// These two count for the channels that this core's shard owns.
     pub publishes: u64,
     pub deliveries: u64,
     pub error_replies: u64,

@@ -4,14 +4,14 @@ use std::io::ErrorKind;
 use std::mem;
 use std::sync::Arc;
 
-use super::Socket;
 use super::fenced::{FenceQueues, FencedInput, FencedRequests};
 use super::read_buffer::{CARRY_BYTES, ReadBuffer, grown, next_capacity};
+use super::socket::Socket;
 use super::totals::Counted;
 use crate::catalog::Clearance;
 use crate::command::{Context, CoreState, Stop, Wait, run_requests};
 use crate::ids::{ClientId, GroupId, Kind};
-use crate::pipeline::BatchBuilder;
+use crate::pipeline::Step;
 use crate::resp::{Progress, SizeLimits, Span, starts_with_publish};
 use crate::session::{Session, Transaction};
 use crate::sync::Pause;
@@ -26,13 +26,14 @@ pub struct Connection<S> {
     state: State,
     /// Whether a read may find something that no event will announce again.
     pub has_input: bool,
-    /// Which of the connections's queues it is in.
+    /// Which queues of [`Connections`](super::Connections) the connection is in.
     pub is_ready: bool,
     pub is_unchecked: bool,
     pub is_departing: bool,
     /// No further event will come, so the socket is read until it ends.
     pub hung_up: bool,
-    /// The core's number for the latest batch that it made heavy.
+    /// The number of the latest batch that keeps its credit until it is flushed, because of this
+    /// connection's publishes or long replies.
     pub last_batch: u64,
     pub counted: Counted,
     /// See [`Loads`](super::loads::Loads).
@@ -58,13 +59,13 @@ enum State {
     Retired,
 }
 
-/// The rest of a read, kept until a hold is released.
+/// The rest of a read, kept until a pause has ended.
 struct Paused {
     rest: Vec<u8>,
     wait: Wait,
-    /// Whether every whole request has been answered, so that the client cannot tell that it is held.
+    /// Whether every whole request has been answered, so that the client cannot tell that it is paused.
     is_hidden: bool,
-    /// Given by the release.
+    /// The pause's count, once it has ended.
     count: Option<u64>,
 }
 
@@ -119,7 +120,7 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn is_loading_users(&self) -> bool {
-        matches!(&self.state, State::Paused(held) if matches!(held.wait, Wait::Load(_)))
+        matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Load(_)))
     }
 
     /// Whether nothing on its core refers to it but its subscriptions and its turn to be read.
@@ -133,7 +134,7 @@ impl<S: Socket> Connection<S> {
         self.has_input
             && match &self.state {
                 State::Reading(_) | State::ReadingLarge(_) => true,
-                State::Paused(held) => held.count.is_some(),
+                State::Paused(paused) => paused.count.is_some(),
                 _ => false,
             }
     }
@@ -144,7 +145,7 @@ impl<S: Socket> Connection<S> {
             && match &self.state {
                 State::Reading(carried) => !starts_with_publish(carried),
                 State::ReadingLarge(large) => !starts_with_publish(&large.0),
-                State::Paused(held) => held.is_hidden || held.count.is_some(),
+                State::Paused(paused) => paused.is_hidden || paused.count.is_some(),
                 _ => false,
             }
     }
@@ -154,7 +155,7 @@ impl<S: Socket> Connection<S> {
             State::Reading(carried) => carried.len(),
             State::ReadingLarge(large) => large.0.len(),
             State::Fenced(bytes) => *bytes,
-            State::Paused(held) => held.rest.len(),
+            State::Paused(paused) => paused.rest.len(),
             State::Draining | State::Closing(_) | State::Leaving(..) | State::Retired => 0,
         }
     }
@@ -163,7 +164,7 @@ impl<S: Socket> Connection<S> {
     pub fn footprint(&self) -> usize {
         let input_bytes = match &self.state {
             State::ReadingLarge(large) => next_capacity(&large.0, large.1.total_bytes(&large.0)),
-            State::Paused(held) => held.rest.len() + held.wait.bytes(),
+            State::Paused(paused) => paused.rest.len() + paused.wait.bytes(),
             _ => self.partial_request_bytes(),
         };
         input_bytes + self.session.transaction.footprint()
@@ -188,9 +189,9 @@ impl<S: Socket> Connection<S> {
         }
     }
 
-    pub fn release(&mut self, count: u64) {
-        if let State::Paused(held) = &mut self.state {
-            held.count = Some(count);
+    pub fn resume(&mut self, count: u64) {
+        if let State::Paused(paused) = &mut self.state {
+            paused.count = Some(count);
         }
     }
 
@@ -206,7 +207,7 @@ impl<S: Socket> Connection<S> {
         let (socket, hung_up, core) = (&mut self.socket, self.hung_up, &mut *caller.core);
         let mut receive =
             |buffer: &mut Vec<u8>| receive(socket, buffer, hung_up, &mut core.counters.input_bytes);
-        let (mut start, mut released) = (0, None);
+        let (mut start, mut resumed) = (0, None);
         let (supply, mut own_input) = match &mut self.state {
             State::Reading(carried) if size == ReadSize::Probe => {
                 carried.reserve_exact(PROBE_BYTES);
@@ -227,21 +228,21 @@ impl<S: Socket> Connection<S> {
                 let (request, progress) = &mut **large;
                 let supply = buffer.extend(request, progress.total_bytes(request), receive);
                 let limits = match self.session.login.user() {
-                    Some(_) => core.limits,
+                    Some(_) => core.limits(),
                     None => SizeLimits::UNAUTHENTICATED,
                 };
                 if supply != Supply::Ended && !progress.is_decided(request, limits) {
-                    self.session.active_at = core.server.host.uptime();
+                    self.session.active_at = core.server.now();
                     self.has_input = supply == Supply::More;
                     return 0;
                 }
                 (supply, Some(mem::take(request)))
             }
-            State::Paused(held) => {
-                released = held
+            State::Paused(paused) => {
+                resumed = paused
                     .count
-                    .map(|count| (mem::replace(&mut held.wait, Wait::Batch), count));
-                (Supply::More, Some(mem::take(&mut held.rest)))
+                    .map(|count| (mem::replace(&mut paused.wait, Wait::Batch), count));
+                (Supply::More, Some(mem::take(&mut paused.rest)))
             }
             _ => unreachable!("the caller has checked that it can read"),
         };
@@ -249,7 +250,7 @@ impl<S: Socket> Connection<S> {
         let input = own_input.as_mut().unwrap_or_else(|| buffer.bytes());
         let (client, span) = (caller.client, Span::new(start, input.len()));
         let is_last = supply == Supply::Ended;
-        let (rest, needed) = self.run(caller, input, span, released, Clearance::Unfenced, is_last);
+        let (rest, needed) = self.run(caller, input, span, resumed, Clearance::Unfenced, is_last);
         let requests = FencedRequests {
             client,
             session_id: self.session.identity.id,
@@ -297,7 +298,7 @@ impl<S: Socket> Connection<S> {
         caller: Caller,
         input: &mut Vec<u8>,
         span: Span,
-        released: Option<(Wait, u64)>,
+        resumed: Option<(Wait, u64)>,
         clearance: Clearance,
         is_last: bool,
     ) -> (usize, Option<Clearance>) {
@@ -308,7 +309,7 @@ impl<S: Socket> Connection<S> {
         } = caller;
         let session = &mut self.session;
         let mut context = Context::new(core, client, session, backlog_bytes, clearance);
-        let stop = released
+        let stop = resumed
             .and_then(|(wait, count)| wait.resume(&mut context, count, span.start))
             .unwrap_or_else(|| run_requests(&mut context, input, span));
         let wait = context.into_wait();
@@ -319,12 +320,12 @@ impl<S: Socket> Connection<S> {
         };
         let rest = &input[start..span.end];
         match (stop, wait) {
-            (Stop::NeedsInput(_), _) if !is_last => self.carry(rest, core.limits),
+            (Stop::NeedsInput(_), _) if !is_last => self.carry(rest, core.limits()),
             (Stop::Fenced(..), _) => self.state = State::Fenced(rest.len()),
             (Stop::Paused(_), Some(wait)) => {
                 self.state = State::Paused(Box::new(Paused {
                     is_hidden: matches!(wait, Wait::Batch)
-                        && !Progress::default().is_decided(rest, core.limits),
+                        && !Progress::default().is_decided(rest, core.limits()),
                     rest: rest.to_vec(),
                     wait,
                     count: None,
@@ -355,9 +356,9 @@ impl<S: Socket> Connection<S> {
     }
 
     /// Plans the next part of the disconnect.
-    pub fn depart(&mut self, client: ClientId, batch: &mut BatchBuilder) {
+    pub fn depart(&mut self, client: ClientId, core: &mut CoreState) {
         if let State::Closing(killer) = &mut self.state {
-            batch.seal(client);
+            core.batch.step(Step::Seal(client));
             self.state = State::Leaving(
                 Box::new(self.session.subscriptions.take_all()),
                 killer.take(),
@@ -368,14 +369,14 @@ impl<S: Socket> Connection<S> {
         };
         for _ in 0..LEAVES_PER_BATCH {
             let Some((kind, group)) = groups.next() else {
-                batch.retire(client);
-                if let Some(hold) = killer.take() {
-                    batch.keep(hold);
+                core.batch.step(Step::Retire(client));
+                if let Some(pause) = killer.take() {
+                    core.batch.keep(pause);
                 }
                 self.state = State::Retired;
                 return;
             };
-            batch.leave(client, kind, group);
+            core.leave(client, kind, group);
         }
     }
 }

@@ -1,24 +1,30 @@
 //! A core's connections: which to read next, and when their requests become a batch.
+//!
+//! This is the only owner of the sockets and the sessions. It reads the outboxes' lengths, and
+//! never changes them.
 
 use std::collections::VecDeque;
+use std::io::{self, IoSlice};
 use std::mem;
+use std::ops::{Index, IndexMut};
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashSet;
 use slab::Slab;
 
-use super::Socket;
 use super::connection::{Caller, Connection, ReadSize};
 use super::fenced::{FenceQueues, FencedInput, FencedRequests};
 use super::loads::Loads;
 use super::read_buffer::ReadBuffer;
+use super::socket::Socket;
 use super::totals::Totals;
 use crate::catalog::Clearance;
 use crate::command::CoreState;
+use crate::counters::CoreReport;
 use crate::ids::ClientId;
 use crate::output::{Budget, Outboxes};
 use crate::pipeline::{CreditLevel, CreditPermit, Fence, Rings, Stamp};
-use crate::sync::Pause;
+use crate::sync::{Pause, Resumption};
 
 /// At this size a batch takes no further connection, because every later batch
 /// of every core waits for it.
@@ -32,19 +38,20 @@ const CHECKED_BYTES: usize = 16 << 10;
 const CHECKED_READS: usize = 64;
 
 pub struct Connections<S> {
-    pub connections: Slab<Connection<S>>,
-    pub totals: Totals,
-    pub loads: Loads,
+    slots: Slab<Connection<S>>,
+    totals: Totals,
+    loads: Loads,
+    budget: Budget,
     /// Served in turn, one read each.
     ready: VecDeque<ClientId>,
-    /// Ready too, but they have a heavy batch in flight and credit is short.
+    /// Ready too, but they have publishes or long replies in flight and credit is short.
     deferred: VecDeque<ClientId>,
-    /// These have had an event, and may have a subscription change that arrived after the stamp.
+    /// These connections have had an event, and may have a subscription change that arrived after the stamp.
     /// Every publish of every core waits for them, so they are read out of turn if need be.
     unchecked: Vec<(ClientId, Stamp)>,
-    /// False while all of `unchecked` wait for the release of a hold.
+    /// False while all of `unchecked` wait for the end of a pause.
     can_check: bool,
-    /// Of the latest poll whose events have all been reported.
+    /// The stamp of the latest poll whose events have all been reported.
     polled: Stamp,
     departing: VecDeque<ClientId>,
     /// Closed by a reload and not retired yet, and the callers of ACL LOAD who wait for that.
@@ -58,9 +65,10 @@ pub struct Connections<S> {
 }
 
 impl<S: Socket> Connections<S> {
-    pub fn new() -> Self {
+    pub fn new(budget: Budget) -> Self {
         Self {
-            connections: Slab::new(),
+            slots: Slab::new(),
+            budget,
             totals: Totals::default(),
             loads: Loads::default(),
             ready: VecDeque::new(),
@@ -78,53 +86,102 @@ impl<S: Socket> Connections<S> {
         }
     }
 
-    pub fn insert(&mut self, mut connection: Connection<S>, budget: &mut Budget) -> ClientId {
-        (
-            connection.is_ready,
-            connection.is_unchecked,
-            connection.last_batch,
-        ) = (false, false, 0);
-        let client = ClientId(self.connections.vacant_key() as u32);
+    pub fn insert(&mut self, mut connection: Connection<S>) -> ClientId {
+        // A connection that has been moved here is in none of this core's queues or batches.
+        (connection.is_ready, connection.is_unchecked) = (false, false);
+        connection.last_batch = 0;
+        let client = ClientId(self.slots.vacant_key() as u32);
         self.loads.insert(client, connection.load);
-        self.connections.insert(connection);
-        self.recount(client, budget);
+        self.slots.insert(connection);
+        self.recount(client);
         self.enqueue(client);
         client
     }
 
-    /// For a connection that moves to another core.
-    pub fn remove(&mut self, client: ClientId, budget: &mut Budget) -> Connection<S> {
-        let mut connection = self.connections.remove(client.index());
-        self.totals.remove(client, &mut connection, budget);
+    pub fn remove(&mut self, client: ClientId) -> Connection<S> {
+        let mut connection = self.slots.remove(client.index());
+        let before = mem::take(&mut connection.counted);
+        self.totals
+            .replace(client, before, connection.counted, &self.budget);
         connection
     }
 
-    pub fn recount(&mut self, client: ClientId, budget: &mut Budget) {
-        self.totals
-            .update(client, &mut self.connections[client.index()], budget);
+    /// Call after changing a session from outside.
+    pub fn recount(&mut self, client: ClientId) {
+        let connection = &mut self.slots[client.index()];
+        self.totals.update(client, connection, &self.budget);
     }
 
     pub fn tick(&mut self) {
-        self.loads.tick(&mut self.connections);
+        self.loads.tick(&mut self.slots);
         self.totals
-            .tick(|client| self.connections[client.index()].partial_request_bytes());
+            .tick(|client| self.slots[client.index()].partial_request_bytes());
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn get(&self, client: ClientId) -> Option<&Connection<S>> {
+        self.slots.get(client.index())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Connection<S>)> {
-        self.connections
+        self.slots
             .iter()
-            .map(|(slot, connection)| (ClientId(slot as u32), connection))
+            .map(|(slot, it)| (ClientId(slot as u32), it))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (ClientId, &mut Connection<S>)> {
+        self.slots
+            .iter_mut()
+            .map(|(slot, it)| (ClientId(slot as u32), it))
+    }
+
+    /// The connections that have recently made much work, each with its load.
+    pub fn busy(&self) -> impl Iterator<Item = (u64, ClientId)> {
+        self.loads
+            .busy()
+            .filter_map(|client| Some((self.get(client)?.load, client)))
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    pub fn report(&self) -> CoreReport {
+        self.totals.report(&self.budget)
+    }
+
+    pub fn send(&mut self, client: ClientId, slices: &[IoSlice]) -> io::Result<usize> {
+        let Connection { socket, load, .. } = &mut self.slots[client.index()];
+        let bytes = socket.send(slices)?;
+        self.loads.on_write(client, load, bytes as u64);
+        Ok(bytes)
+    }
+
+    pub fn resume(&mut self, ended: Resumption) {
+        if self.has_session(ended.client, ended.session_id) {
+            self[ended.client].resume(ended.count);
+            self.on_readable(ended.client);
+        }
+    }
+
+    /// Whether the slot has not passed to another connection.
+    fn has_session(&self, client: ClientId, session_id: u64) -> bool {
+        self.get(client)
+            .is_some_and(|it| it.session.identity.id == session_id)
     }
 
     pub fn on_readable(&mut self, client: ClientId) {
-        self.connections[client.index()].has_input = true;
+        self[client].has_input = true;
         self.watch(client);
         self.enqueue(client);
     }
 
     /// Keeps the fence shut for a connection that may have a change waiting.
     fn watch(&mut self, client: ClientId) {
-        let connection = &mut self.connections[client.index()];
+        let connection = &mut self.slots[client.index()];
         if connection.may_have_change() && !mem::replace(&mut connection.is_unchecked, true) {
             self.unchecked.push((client, self.polled));
         }
@@ -139,30 +196,30 @@ impl<S: Socket> Connections<S> {
     }
 
     pub fn on_hang_up(&mut self, client: ClientId) {
-        self.connections[client.index()].hung_up = true;
+        self[client].hung_up = true;
         self.on_readable(client);
     }
 
     /// Drops whatever the client has sent and not had run, and disconnects it.
-    pub fn close(&mut self, client: ClientId, killer: Option<Arc<Pause>>, budget: &mut Budget) {
-        let connection = &mut self.connections[client.index()];
+    pub fn close(&mut self, client: ClientId, killer: Option<Arc<Pause>>) {
+        let connection = &mut self.slots[client.index()];
         connection.close(killer);
-        self.totals.update(client, connection, budget);
+        self.totals.update(client, connection, &self.budget);
         self.can_check |= connection.is_unchecked;
         if !mem::replace(&mut connection.is_departing, true) {
             self.departing.push_back(client);
         }
     }
 
-    pub fn revoke(&mut self, client: ClientId, budget: &mut Budget) {
-        self.close(client, None, budget);
+    pub fn revoke(&mut self, client: ClientId) {
+        self.close(client, None);
         self.revoked.insert(client);
     }
 
-    /// Keeps `hold` until the disconnects of all revoked clients have tickets.
-    pub fn await_revoked(&mut self, hold: Arc<Pause>) {
+    /// Keeps `pause` going until the disconnects of all revoked clients have tickets.
+    pub fn await_revoked(&mut self, pause: Arc<Pause>) {
         if !self.revoked.is_empty() {
-            self.revokers.push(hold);
+            self.revokers.push(pause);
         }
     }
 
@@ -200,6 +257,7 @@ impl<S: Socket> Connections<S> {
         };
         (self.can_check || !self.departing.is_empty() || core.batch.size() > 0 || has_turns())
             && rings.credit_level(Clearance::Unfenced) != CreditLevel::None
+            && !self.budget.is_exceeded()
     }
 
     pub fn release_buffers(&mut self) {
@@ -212,7 +270,7 @@ impl<S: Socket> Connections<S> {
         size: ReadSize,
         core: &mut CoreState,
         rings: &Rings,
-        outboxes: &mut Outboxes,
+        outboxes: &Outboxes,
     ) {
         let credit_level = rings.credit_level(Clearance::Publishes);
         if credit_level == CreditLevel::Ample {
@@ -222,7 +280,7 @@ impl<S: Socket> Connections<S> {
             self.read_ready(core, credit_level, outboxes);
         }
         self.check_the_rest(core, outboxes);
-        self.close_round();
+        self.queue_buffer();
         self.fenced.stamp(|| rings.fence.stamp());
         let mut size_limit = core.batch.size() + DEPARTURES_SIZE;
         while core.batch.size() < size_limit
@@ -235,26 +293,21 @@ impl<S: Socket> Connections<S> {
         if self.revoked.is_empty() {
             self.revokers
                 .drain(..)
-                .for_each(|hold| core.batch.keep(hold));
+                .for_each(|pause| core.batch.keep(pause));
         }
-        self.submit_changes(core, rings, &outboxes.budget);
+        self.submit_changes(core, rings);
         let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
         rings.fence.advance(oldest.unwrap_or(self.polled));
     }
 
     /// Runs the oldest requests at the fence if they have passed it, and submits them as one batch.
-    pub fn sequence(
-        &mut self,
-        core: &mut CoreState,
-        rings: &Rings,
-        outboxes: &mut Outboxes,
-    ) -> bool {
+    pub fn sequence(&mut self, core: &mut CoreState, rings: &Rings, outboxes: &Outboxes) -> bool {
         let mut has_run = false;
         for clearance in [Clearance::Queries, Clearance::Publishes] {
             let may_go = |stamp| rings.may_submit(stamp, clearance);
-            if let Some(round) = self.fenced.of(clearance).pop(may_go) {
-                let input = self.run_round(round, clearance, core, outboxes);
-                self.submit(input, clearance, core, rings, &outboxes.budget);
+            if let Some(fenced) = self.fenced.of(clearance).pop(may_go) {
+                let input = self.run_passed(fenced, clearance, core, outboxes);
+                self.submit(input, clearance, core, rings);
                 self.fenced.stamp(|| rings.fence.stamp());
                 has_run = true;
             }
@@ -263,24 +316,19 @@ impl<S: Socket> Connections<S> {
     }
 
     /// Returns the batch's input.
-    fn run_round(
+    fn run_passed(
         &mut self,
-        round: FencedInput,
+        fenced: FencedInput,
         clearance: Clearance,
         core: &mut CoreState,
-        outboxes: &mut Outboxes,
+        outboxes: &Outboxes,
     ) -> Vec<u8> {
-        let (mut input, mut waiting) = (round.input, round.requests.into_iter());
+        let (mut input, mut waiting) = (fenced.input, fenced.requests.into_iter());
         while !is_full(core)
             && let Some(requests) = waiting.next()
         {
-            let FencedRequests {
-                client,
-                session_id,
-                span,
-            } = requests;
-            let connection = self.connections.get(client.index());
-            if connection.is_none_or(|it| it.session.identity.id != session_id) {
+            let FencedRequests { client, span, .. } = requests;
+            if !self.has_session(client, requests.session_id) {
                 continue;
             }
             let unrun = self.serve(client, core, outboxes, |connection, caller, _, _| {
@@ -297,7 +345,7 @@ impl<S: Socket> Connections<S> {
         }
         for requests in waiting.rev() {
             self.fenced.of(clearance).put_back(FencedInput {
-                takes_room: round.takes_room,
+                takes_room: fenced.takes_room,
                 ..FencedInput::copy_of(&input, requests)
             });
         }
@@ -305,8 +353,8 @@ impl<S: Socket> Connections<S> {
     }
 
     /// Submits what has been planned without the fence.
-    pub fn submit_changes(&mut self, core: &mut CoreState, rings: &Rings, budget: &Budget) {
-        self.submit(Vec::new(), Clearance::Unfenced, core, rings, budget);
+    pub fn submit_changes(&mut self, core: &mut CoreState, rings: &Rings) {
+        self.submit(Vec::new(), Clearance::Unfenced, core, rings);
     }
 
     fn submit(
@@ -315,7 +363,6 @@ impl<S: Socket> Connections<S> {
         clearance: Clearance,
         core: &mut CoreState,
         rings: &Rings,
-        budget: &Budget,
     ) {
         if core.batch.size() == 0 {
             return;
@@ -328,32 +375,27 @@ impl<S: Socket> Connections<S> {
             self.in_flight.pop_front();
         }
         core.counters.batches += 1;
-        let plan = core.batch.take(core.server.host.uptime());
-        self.in_flight
-            .push_back(rings.submit(self.buffer.freeze(input, budget), plan, clearance));
+        core.groups.admission.post();
+        let plan = core.batch.take(core.server.now());
+        self.in_flight.push_back(rings.submit(
+            self.buffer.freeze(input, &self.budget),
+            plan,
+            clearance,
+        ));
         self.last_batch += 1;
     }
 
-    fn read_ready(
-        &mut self,
-        core: &mut CoreState,
-        credit_level: CreditLevel,
-        outboxes: &mut Outboxes,
-    ) {
+    fn read_ready(&mut self, core: &mut CoreState, credit_level: CreditLevel, outboxes: &Outboxes) {
         for _ in 0..self.ready.len() {
             if is_full(core)
-                || outboxes.budget.is_exceeded()
+                || self.budget.is_exceeded()
                 || !self.fenced.publishes.has_room(self.buffer.len())
             {
                 break;
             }
             let client = self.ready.pop_front().expect("it is this long");
             // It may have been probed to its end since, and may even have gone.
-            let Some(connection) = self
-                .connections
-                .get(client.index())
-                .filter(|it| it.is_ready)
-            else {
+            let Some(connection) = self.get(client).filter(|it| it.is_ready) else {
                 continue;
             };
             if credit_level != CreditLevel::Ample && self.is_in_flight(connection.last_batch) {
@@ -361,26 +403,26 @@ impl<S: Socket> Connections<S> {
                 continue;
             }
             let can_read = connection.can_read();
-            self.connections[client.index()].is_ready = false;
+            self[client].is_ready = false;
             if can_read && self.read_once(client, ReadSize::Full, core, outboxes) >= CHECKED_BYTES {
-                self.connections[client.index()].is_unchecked = false;
+                self[client].is_unchecked = false;
             }
         }
     }
 
     /// Probes the unchecked connections that have not had their turn, or have more to give.
-    fn check_the_rest(&mut self, core: &mut CoreState, outboxes: &mut Outboxes) {
+    fn check_the_rest(&mut self, core: &mut CoreState, outboxes: &Outboxes) {
         let mut unchecked = mem::take(&mut self.unchecked);
         self.can_check = false;
         unchecked.retain(|&(client, _)| {
             let (mut run_bytes, mut reads) = (0, 0);
-            while let Some(connection) = self.connections.get_mut(client.index()) {
+            while let Some(connection) = self.slots.get_mut(client.index()) {
                 connection.is_unchecked &= connection.may_have_change()
                     && run_bytes < CHECKED_BYTES
                     && reads < CHECKED_READS;
                 if !connection.is_unchecked || !connection.can_read() {
                     return connection.is_unchecked;
-                } else if reads == 0 && is_full(core) || outboxes.budget.is_exceeded() {
+                } else if reads == 0 && is_full(core) || self.budget.is_exceeded() {
                     self.can_check = true;
                     return true;
                 }
@@ -397,10 +439,10 @@ impl<S: Socket> Connections<S> {
         client: ClientId,
         size: ReadSize,
         core: &mut CoreState,
-        outboxes: &mut Outboxes,
+        outboxes: &Outboxes,
     ) -> usize {
         if self.buffer.is_full() {
-            self.close_round();
+            self.queue_buffer();
         }
         let before = core.counters.input_bytes;
         let run_bytes = self.serve(
@@ -409,15 +451,15 @@ impl<S: Socket> Connections<S> {
             outboxes,
             |connection, caller, buffer, fenced| connection.read(caller, size, buffer, fenced),
         );
-        let load = &mut self.connections[client.index()].load;
+        let load = &mut self.slots[client.index()].load;
         self.loads
             .on_read(client, load, core.counters.input_bytes - before);
         run_bytes
     }
 
-    fn close_round(&mut self) {
-        if let Some(round) = self.buffer.take_round() {
-            self.fenced.publishes.push(round);
+    fn queue_buffer(&mut self) {
+        if let Some(fenced) = self.buffer.take_fenced() {
+            self.fenced.publishes.push(fenced);
         }
     }
 
@@ -426,17 +468,17 @@ impl<S: Socket> Connections<S> {
         &mut self,
         client: ClientId,
         core: &mut CoreState,
-        outboxes: &mut Outboxes,
+        outboxes: &Outboxes,
         run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueues) -> T,
     ) -> T {
-        let (connection, size) = (&mut self.connections[client.index()], core.batch.size());
+        let (connection, size) = (&mut self.slots[client.index()], core.batch.size());
         let caller = Caller {
             client,
             core,
             backlog_bytes: outboxes.backlog_bytes(client),
         };
         let outcome = run(connection, caller, &mut self.buffer, &mut self.fenced);
-        self.totals.update(client, connection, &mut outboxes.budget);
+        self.totals.update(client, connection, &self.budget);
         if core.batch.take_is_heavy() {
             connection.last_batch = self.last_batch + 1;
         }
@@ -452,15 +494,15 @@ impl<S: Socket> Connections<S> {
     }
 
     fn enqueue(&mut self, client: ClientId) {
-        let connection = &mut self.connections[client.index()];
+        let connection = &mut self.slots[client.index()];
         if connection.can_read() && !mem::replace(&mut connection.is_ready, true) {
             self.ready.push_back(client);
         }
     }
 
     fn depart(&mut self, client: ClientId, core: &mut CoreState) {
-        let connection = &mut self.connections[client.index()];
-        connection.depart(client, &mut core.batch);
+        let connection = &mut self.slots[client.index()];
+        connection.depart(client, core);
         if connection.is_retired() {
             self.revoked.remove(&client);
         } else {
@@ -472,6 +514,20 @@ impl<S: Socket> Connections<S> {
         let age = self.last_batch.checked_sub(batch).map(|age| age as usize);
         let batch = age.and_then(|age| self.in_flight.iter().nth_back(age));
         batch.is_some_and(|batch| batch.strong_count() > 0)
+    }
+}
+
+impl<S> Index<ClientId> for Connections<S> {
+    type Output = Connection<S>;
+
+    fn index(&self, client: ClientId) -> &Connection<S> {
+        &self.slots[client.index()]
+    }
+}
+
+impl<S> IndexMut<ClientId> for Connections<S> {
+    fn index_mut(&mut self, client: ClientId) -> &mut Connection<S> {
+        &mut self.slots[client.index()]
     }
 }
 

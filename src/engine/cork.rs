@@ -3,14 +3,13 @@
 use std::mem;
 use std::time::Duration;
 
-use super::{Engine, Socket};
 use crate::ids::ClientId;
-use crate::output::Lane;
+use crate::pipeline::Batch;
 use crate::session::Address;
 
-/// A core that applies this much input in one turn is behind its publishers.
+/// A core that applies this much input in one iteration of the loop is behind its publishers.
 const FLOOD_BYTES: usize = 16 << 10;
-/// So is one that applies this many steps, such as the publishes of clients that do not pipeline.
+/// So is a core that applies this many steps, such as the publishes of clients that do not pipeline.
 const CROWD_STEPS: usize = 8;
 /// A smaller outbox has no part in a flood.
 const LEAST_FLOODED_BYTES: usize = 1 << 10;
@@ -20,7 +19,7 @@ const CORK_TIME: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub struct Cork {
-    /// These two count from the previous turn.
+    /// These two count from the previous iteration.
     applied_bytes: usize,
     applied_steps: usize,
     /// The outbox that was next to be flushed then, and its length.
@@ -28,39 +27,30 @@ pub struct Cork {
 }
 
 impl Cork {
-    pub fn on_batch(&mut self, bytes: usize, steps: usize) {
-        self.applied_bytes += bytes;
-        self.applied_steps += steps;
+    pub fn on_batch(&mut self, batch: &Batch) {
+        self.applied_bytes += batch.input.len();
+        self.applied_steps += batch.plan.steps.len();
     }
-}
 
-impl<S: Socket> Engine<S> {
-    /// Whether to look for more input before pushes are flushed. Ask once a turn. A turn that finds
-    /// no input gets a no, so nothing waits while the core is free.
-    pub fn corks_pushes(&mut self) -> bool {
-        let (outboxes, unflushed) = (&self.delivery.outboxes, &self.delivery.unflushed);
-        let client = outboxes.next_to_flush(Lane::Pushes);
-        let next = client.map(|client| (client, outboxes.backlog_bytes(client)));
-        let before = mem::replace(
-            &mut self.cork,
-            Cork {
-                next,
-                ..Cork::default()
-            },
-        );
-        // A write to a Unix socket costs so little that keeping its bytes in the cache pays more.
-        let may_grow = |(client, bytes): (ClientId, usize)| {
-            let identity = &self.connections.connections[client.index()]
-                .session
-                .identity;
+    /// `next` is the outbox that is next to be flushed, and its length. `wait` gives the age of the
+    /// oldest unflushed batch.
+    pub fn is_corked<'a>(
+        &mut self,
+        next: Option<(ClientId, usize)>,
+        address: impl Fn(ClientId) -> &'a Address,
+        wait: impl Fn() -> Option<Duration>,
+    ) -> bool {
+        let before = mem::take(self);
+        self.next = next;
+        let may_grow = |(client, bytes)| {
             let is_flooded = before.applied_bytes >= FLOOD_BYTES && bytes >= LEAST_FLOODED_BYTES;
+            // A write to a Unix socket costs so little that keeping its bytes in the cache pays more.
             (is_flooded || before.applied_steps >= CROWD_STEPS)
                 && bytes < FULL_BYTES
-                && matches!(identity.local, Address::Tcp(_))
+                && matches!(address(client), Address::Tcp(_))
         };
-        let is_recent = |made_at| self.workspace.server.host.uptime() - made_at < CORK_TIME;
         next != before.next
             && next.is_some_and(may_grow)
-            && unflushed.since().is_some_and(is_recent)
+            && wait().is_some_and(|wait| wait < CORK_TIME)
     }
 }

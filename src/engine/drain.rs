@@ -1,11 +1,15 @@
 //! A core's part in a shutdown, which delivers every message whose PUBLISH was answered.
 
 use std::mem;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
 
 use super::connection::Connection;
-use super::{Engine, Socket};
+use super::connections::Connections;
+use super::socket::Socket;
 use crate::ids::ClientId;
-use crate::output::STALL;
+use crate::output::{Outboxes, STALL};
 
 /// Whether a peer may send while it has messages left to read.
 #[derive(Clone, Copy)]
@@ -37,33 +41,28 @@ impl PeerKind {
     }
 }
 
-impl<S: Socket> Engine<S> {
-    /// Runs no further command. Those that have a ticket are still answered and delivered.
-    pub fn stop_reading(&mut self) {
-        for (_, connection) in &mut self.connections.connections {
-            connection.stop_reading();
-        }
-    }
+/// How far each connection has come, and since when.
+#[derive(Default)]
+pub struct Drain(FxHashMap<ClientId, (DrainProgress, Duration)>);
 
+impl Drain {
     /// Closes the connections that are done, and those that have stalled: the port stays closed
     /// until the broker has stopped, so waiting for one would cost all the others.
     ///
-    /// `drain_progress` is given a connection's backlog. Every core must have stopped reading, and then
+    /// `progress` is given a connection's backlog. Every core must have stopped reading, and then
     /// seen its batches through.
-    pub fn close_served(
+    pub fn close_served<S: Socket>(
         &mut self,
-        drain_progress: impl Fn(&mut S, PeerKind, usize) -> DrainProgress,
+        connections: &mut Connections<S>,
+        outboxes: &mut Outboxes,
+        now: Duration,
+        progress: impl Fn(&mut S, PeerKind, usize) -> DrainProgress,
     ) {
-        let (outboxes, now) = (
-            &mut self.delivery.outboxes,
-            self.workspace.server.host.uptime(),
-        );
         let (mut served, mut stalled) = (Vec::new(), 0);
-        for (slot, connection) in &mut self.connections.connections {
-            let (client, peer) = (ClientId(slot as u32), PeerKind::of(connection));
-            let state =
-                drain_progress(&mut connection.socket, peer, outboxes.backlog_bytes(client));
-            let (latest, since) = self.drain_progress_of.entry(client).or_insert((state, now));
+        for (client, connection) in connections.iter_mut() {
+            let peer = PeerKind::of(connection);
+            let state = progress(&mut connection.socket, peer, outboxes.backlog_bytes(client));
+            let (latest, since) = self.0.entry(client).or_insert((state, now));
             if mem::replace(latest, state) != state {
                 *since = now;
             }
@@ -82,7 +81,7 @@ impl<S: Socket> Engine<S> {
         }
         for client in served {
             outboxes.abandon(client);
-            self.connections.close(client, None, &mut outboxes.budget);
+            connections.close(client, None);
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::resp::Span;
 
 /// With this much waiting, further publishers are left to wait in their sockets.
 const ROOM_BYTES: usize = 384 << 10;
-/// Rounds are joined into one batch up to this size.
+/// Inputs are joined into one batch up to this size.
 const JOINED_BYTES: usize = 16 << 10;
 
 /// The rest of one connection's read, from its first publish or query on.
@@ -28,7 +28,7 @@ pub struct FencedRequests {
 pub struct FencedInput {
     pub input: Vec<u8>,
     pub requests: Vec<FencedRequests>,
-    /// Not if it was read out of turn, or such rounds could keep out those who wait for theirs.
+    /// False for a probe, or probes could use up the room for which full reads wait.
     pub takes_room: bool,
 }
 
@@ -43,7 +43,7 @@ impl FencedInput {
         }
     }
 
-    /// The same with a buffer of their own.
+    /// The one connection's requests, copied into a buffer of their own.
     pub fn copy_of(input: &[u8], requests: FencedRequests) -> Self {
         let span = Span::new(0, requests.span.len());
         Self::of(
@@ -72,19 +72,19 @@ impl FenceQueues {
         }
     }
 
-    /// Gives the rounds that have been pushed since the last call their stamp.
+    /// Gives the inputs that have been pushed since the last call their stamp.
     pub fn stamp(&mut self, stamp: impl FnOnce() -> Stamp) {
         if !self.queries.unstamped.is_empty() || !self.publishes.unstamped.is_empty() {
             let stamp = stamp();
             for queue in [&mut self.queries, &mut self.publishes] {
                 queue
                     .stamped
-                    .extend(queue.unstamped.drain(..).map(|round| (stamp, round)));
+                    .extend(queue.unstamped.drain(..).map(|fenced| (stamp, fenced)));
             }
         }
     }
 
-    /// Of the oldest round in each queue.
+    /// The stamp of the oldest input in each queue.
     pub fn next_stamps(&self) -> impl Iterator<Item = (Stamp, Clearance)> {
         [
             (&self.queries, Clearance::Queries),
@@ -103,23 +103,23 @@ pub struct FenceQueue {
 }
 
 impl FenceQueue {
-    /// `unqueued_bytes` have been read for a round that is still open.
+    /// `unqueued_bytes` have been read for an input that is still open.
     pub fn has_room(&self, unqueued_bytes: usize) -> bool {
         self.bytes + unqueued_bytes < ROOM_BYTES
     }
 
-    pub fn push(&mut self, round: FencedInput) {
-        self.bytes += round.room_bytes();
-        self.unstamped.push(round);
+    pub fn push(&mut self, fenced: FencedInput) {
+        self.bytes += fenced.room_bytes();
+        self.unstamped.push(fenced);
     }
 
     /// For requests that have passed the fence, and have not fitted into their batch.
-    pub fn put_back(&mut self, round: FencedInput) {
-        self.bytes += round.room_bytes();
-        self.stamped.push_front((Stamp::default(), round));
+    pub fn put_back(&mut self, fenced: FencedInput) {
+        self.bytes += fenced.room_bytes();
+        self.stamped.push_front((Stamp::default(), fenced));
     }
 
-    /// Takes the oldest round if it has passed, joined with the small ones that follow it.
+    /// Takes the oldest input if it has passed, joined with the small ones that follow it.
     pub fn pop(&mut self, is_passed: impl Fn(Stamp) -> bool) -> Option<FencedInput> {
         let mut joined = self.pop_if(|stamp, _| is_passed(stamp))?;
         while let Some(next) = self
@@ -137,11 +137,11 @@ impl FenceQueue {
     }
 
     fn pop_if(&mut self, may_go: impl Fn(Stamp, usize) -> bool) -> Option<FencedInput> {
-        let (stamp, round) = self.stamped.front()?;
-        if !may_go(*stamp, round.input.len()) {
+        let (stamp, fenced) = self.stamped.front()?;
+        if !may_go(*stamp, fenced.input.len()) {
             return None;
         }
-        self.bytes -= round.room_bytes();
-        self.stamped.pop_front().map(|(_, round)| round)
+        self.bytes -= fenced.room_bytes();
+        self.stamped.pop_front().map(|(_, fenced)| fenced)
     }
 }

@@ -31,12 +31,8 @@ impl Loads {
         self.add(client, &mut 0, load);
     }
 
-    pub fn iter<S>(
-        &self,
-        connections: &Slab<Connection<S>>,
-    ) -> impl Iterator<Item = (u64, ClientId)> {
-        let load = |&client: &ClientId| Some((connections.get(client.index())?.load, client));
-        self.0.iter().filter_map(load)
+    pub fn busy(&self) -> impl Iterator<Item = ClientId> {
+        self.0.iter().copied()
     }
 
     /// Lets the past fade.

@@ -1,68 +1,51 @@
-//! Closing the connections that do not log in, or that a reload has left without their rights.
+//! Applies a reload of the users to the connections of one core.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{Engine, Socket};
+use super::connections::Connections;
+use super::socket::Socket;
 use crate::access::{Channels, Users};
-use crate::ids::{ClientId, Kind};
-use crate::pipeline::BatchBuilder;
+use crate::command::CoreState;
+use crate::ids::Kind;
+use crate::output::Outboxes;
+use crate::routing::GroupTable;
 use crate::session::{Login, Session};
 
-impl<S: Socket> Engine<S> {
-    pub(super) fn close_strangers(&mut self, now: Duration, timeout: Duration) {
-        self.workspace.strangers.retain(|&client| {
-            let Some(connection) = self.connections.connections.get(client.index()) else {
-                return false;
-            };
-            let login = &connection.session.login;
-            if timeout.is_zero() || !login.is_overdue(now, timeout) {
-                return login.is_awaited();
-            }
-            self.connections
-                .close(client, None, &mut self.delivery.outboxes.budget);
-            false
-        });
+/// Moves every connection to the new version of its user, or disconnects it.
+pub fn follow_users<S: Socket>(
+    core: &CoreState,
+    connections: &mut Connections<S>,
+    outboxes: &mut Outboxes,
+) {
+    let mut revoked = Vec::new();
+    for (client, connection) in connections.iter_mut() {
+        if !connection.is_open() || renew(&mut connection.session, core.users(), &core.groups) {
+            continue;
+        }
+        // The caller of ACL LOAD gets its reply if it can receive nothing else, and then closes.
+        if connection.is_loading_users() && connection.session.subscriptions.is_empty() {
+            connection.session.login = Login::awaited(core.server.now(), false);
+        } else {
+            revoked.push(client);
+        }
     }
-
-    /// Moves every connection to the new version of its user, or disconnects it.
-    pub(super) fn follow_users(&mut self, users: &Arc<Users>) {
-        if Arc::ptr_eq(users, &self.workspace.users) {
-            return;
-        }
-        self.workspace.users = Arc::clone(users);
-        let mut revoked = Vec::new();
-        for (slot, connection) in &mut self.connections.connections {
-            if !connection.is_open() || renew(&mut connection.session, users, &self.workspace.batch)
-            {
-                continue;
-            }
-            // It is about to be answered, and can receive nothing else. Then it closes by itself.
-            if connection.is_loading_users() && connection.session.subscriptions.is_empty() {
-                connection.session.login = Login::awaited(Duration::ZERO, false);
-            } else {
-                revoked.push(ClientId(slot as u32));
-            }
-        }
-        if !revoked.is_empty() {
-            tracing::info!(
-                clients = revoked.len(),
-                "disconnecting clients that have lost their user or a channel"
-            );
-        }
-        for client in revoked {
-            self.delivery.outboxes.abandon(client);
-            self.connections
-                .revoke(client, &mut self.delivery.outboxes.budget);
-        }
+    if !revoked.is_empty() {
+        tracing::info!(
+            clients = revoked.len(),
+            "disconnecting clients that have lost their user or a channel"
+        );
+    }
+    for client in revoked {
+        outboxes.abandon(client);
+        connections.revoke(client);
     }
 }
 
 /// Returns whether the session's user still exists, and may have all its subscriptions.
-fn renew(session: &mut Session, users: &Users, groups: &BatchBuilder) -> bool {
+fn renew(session: &mut Session, users: &Users, groups: &GroupTable) -> bool {
     let Login::As(user) = &mut session.login else {
-        if let Some(passwordless_user) = users.passwordless_user() {
-            session.login = Login::As(Arc::clone(passwordless_user));
+        if let Some(user) = users.passwordless_user() {
+            session.login = Login::As(Arc::clone(user));
         }
         return true;
     };
@@ -77,6 +60,6 @@ fn renew(session: &mut Session, users: &Users, groups: &BatchBuilder) -> bool {
     is_unaffected
         || Kind::ALL.into_iter().all(|kind| {
             let mut joined = session.subscriptions.of(kind).iter();
-            joined.all(|&group| channels.allow(kind, groups.group_name(kind, group)))
+            joined.all(|&group| channels.allow(kind, groups.name(kind, group)))
         })
 }

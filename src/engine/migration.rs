@@ -1,22 +1,23 @@
-//! Moving a connection to another core.
+//! Moves a connection to another core.
 //!
-//! The caller has every core, so that no batch can come between the one in which the connection
-//! leaves its groups on the old core, and the one in which it joins them on the new.
+//! The caller has every core, so that no publish can come between the batch in which the connection
+//! joins its groups on the new core, and the one in which it leaves them on the old.
 
-use std::{iter, mem};
+use std::iter;
+use std::sync::Arc;
 
-use super::connection::Connection;
-use super::{Engine, Socket};
+use super::{Engine, Lane, Socket};
 use crate::ids::{ClientId, Kind};
-use crate::output::Lane;
+use crate::pipeline::Step;
 
-/// A connection with more stays where it is, since every core waits while it is moved.
+/// Every core waits for a move, so a connection stays if its subscriptions exceed either of these.
 const MOST_SUBSCRIPTIONS: usize = 4096;
+const MOST_SUBSCRIPTION_BYTES: usize = 1 << 20;
 
 impl<S: Socket> Engine<S> {
     /// The connections that have recently made much work, each with a measure of it.
     pub fn busy_connections(&self) -> impl Iterator<Item = (u64, ClientId)> {
-        self.connections.loads.iter(&self.connections.connections)
+        self.connections.busy()
     }
 
     /// Gives the connection's slot on its new core, unless it is in the middle of something.
@@ -27,79 +28,69 @@ impl<S: Socket> Engine<S> {
         client: ClientId,
         to: usize,
     ) -> Option<ClientId> {
-        finish_batches(engines);
+        finish_batches(engines)?;
         let [old, new] = engines.get_disjoint_mut([from, to]).ok()?;
-        // Otherwise a reload of the users could pass the connection by on both cores.
-        old.follow_config();
-        new.follow_config();
-        let connection = old.connections.connections.get(client.index())?;
-        if !connection.can_move()
-            || connection.session.subscriptions.len() > MOST_SUBSCRIPTIONS
-            || old.config_version != new.config_version
-            || old.delivery.outboxes.backlog_bytes(client) > 0
-        {
+        let connection = old.connections.get(client)?;
+        let (own, groups) = (&connection.session.subscriptions, &old.commands.groups);
+        let names = Kind::ALL.iter().flat_map(|&kind| {
+            own.of(kind)
+                .iter()
+                .map(move |&id| (kind, groups.name(kind, id)))
+        });
+        let room = &mut new.commands.groups.admission;
+        let can_move = connection.can_move()
+            && old.outboxes.backlog_bytes(client) == 0
+            && own.len() <= MOST_SUBSCRIPTIONS
+            && room.reserve_groups(names, MOST_SUBSCRIPTION_BYTES)
+            // Otherwise a reload of the users could pass the connection by on both cores.
+            && Arc::ptr_eq(old.commands.users(), new.commands.users());
+        if !can_move {
+            new.commands.groups.admission.post();
             return None;
         }
-        let mut connection = old
-            .connections
-            .remove(client, &mut old.delivery.outboxes.budget);
-        let groups = Vec::from_iter(connection.session.subscriptions.take_all());
-        let name = |&(kind, group): &_| (kind, old.workspace.batch.group_name(kind, group));
-        let moved = new.adopt(connection, groups.iter().map(name));
-        for (kind, group) in groups {
-            old.workspace.batch.leave(client, kind, group);
+        let mut connection = old.connections.remove(client);
+        let groups = connection.session.subscriptions.take_all();
+        let moved = new.connections.insert(connection);
+        new.outboxes.open(moved);
+        let (session, commands) = (&mut new.connections[moved].session, &mut new.commands);
+        commands
+            .batch
+            .step(Step::SetProtocol(moved, session.protocol));
+        for (kind, id) in groups {
+            let (name, session_id) = (old.commands.groups.name(kind, id), session.identity.id);
+            let admitted = commands
+                .groups
+                .admit(session_id, kind, iter::once(name), |_| false);
+            admitted.expect("its memory is reserved, and the old core still has its pattern");
+            commands.join(moved, &mut session.subscriptions, kind, name);
+            old.commands.leave(client, kind, id);
         }
-        old.submit_changes();
-        new.submit_changes();
+        commands.counters.moved_connections += 1;
+        new.connections.recount(moved);
+        // The joins go first, so that no shard forgets a channel and its counts meanwhile.
+        for engine in [new, old] {
+            engine
+                .connections
+                .submit_changes(&mut engine.commands, &engine.rings);
+        }
         // The old slot must not be used again before the leaves have been applied.
-        finish_batches(engines);
+        finish_batches(engines).expect("only publishes are applied in slices");
         Some(moved)
-    }
-
-    /// Takes in a connection, and subscribes it to these names whatever memory they cost.
-    /// Its old core must still have them, so that no quota can refuse a pattern.
-    fn adopt<'a>(
-        &mut self,
-        connection: Connection<S>,
-        names: impl Iterator<Item = (Kind, &'a [u8])>,
-    ) -> ClientId {
-        let (outboxes, batch) = (&mut self.delivery.outboxes, &mut self.workspace.batch);
-        let client = self.connections.insert(connection, &mut outboxes.budget);
-        outboxes.open(client);
-        let session = &mut self.connections.connections[client.index()].session;
-        batch.set_protocol(client, session.protocol);
-        let limit_bytes = mem::replace(&mut batch.admission.limit_bytes, usize::MAX);
-        for (kind, name) in names {
-            let admitted = batch.admit(session.identity.id, kind, iter::once(name), |_| false);
-            admitted.expect("nothing can refuse it");
-            batch.join(client, kind, name, |group| {
-                session.subscriptions.insert(kind, group)
-            });
-        }
-        batch.admission.limit_bytes = limit_bytes;
-        self.connections.recount(client, &mut outboxes.budget);
-        self.workspace.counters.moved_connections += 1;
-        client
-    }
-
-    fn submit_changes(&mut self) {
-        let budget = &self.delivery.outboxes.budget;
-        self.connections
-            .submit_changes(&mut self.workspace, &self.rings, budget);
     }
 }
 
-/// Sees every batch that has a ticket through to the sockets.
-fn finish_batches<S: Socket>(engines: &mut [&mut Engine<S>]) {
-    let step = |engine: &mut &mut Engine<S>| {
-        engine.match_next()
-            | engine.apply_next()
-            | engine.flush_next(Lane::Replies)
-            | engine.flush_next(Lane::Pushes)
-    };
-    while engines
-        .iter_mut()
-        .map(step)
-        .fold(false, |any, one| any | one)
-    {}
+/// Sees every batch that has a ticket through to the sockets. It gives up at a huge one, whose
+/// subscribers need the polls between its slices.
+fn finish_batches<S: Socket>(engines: &mut [&mut Engine<S>]) -> Option<()> {
+    while !engines.iter().any(|it| it.delivery.is_in_mid_batch()) {
+        let mut has_run = false;
+        for engine in &mut *engines {
+            has_run |= engine.match_next() | engine.apply_next();
+            has_run |= engine.flush_next(Lane::Replies) | engine.flush_next(Lane::Pushes);
+        }
+        if !has_run {
+            return Some(());
+        }
+    }
+    None
 }

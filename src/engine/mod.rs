@@ -5,7 +5,7 @@
 //! [`apply_next`](Engine::apply_next) and [`flush_next`](Engine::flush_next).
 //! Each deals with one batch or one socket, and says whether there was any.
 
-mod connection;
+pub(crate) mod connection;
 mod connections;
 mod cork;
 mod drain;
@@ -15,112 +15,75 @@ mod loads;
 mod logins;
 mod migration;
 mod read_buffer;
-mod sleep;
+mod socket;
 mod totals;
 mod view;
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+pub use drain::{DrainProgress, PeerKind};
+pub use socket::Socket;
 
 use crate::command::CoreState;
-use crate::counters::Counters;
-use crate::ids::{ClientId, CoreId, CoreSet};
+use crate::counters::{CoreReport, Counters};
+use crate::ids::{ClientId, CoreSet};
+use crate::log::RateLimiter;
 pub use crate::output::Lane;
-use crate::output::Notice;
-use crate::pipeline::{BatchBuilder, Delivery, Rings, Shard, Stamp, Wiring};
-use crate::resp::SizeLimits;
+use crate::output::{Budget, Notice, Outboxes};
+use crate::pipeline::{
+    Clients, CloseRequest, CoreQuery, CoreView, Delivery, Rings, Shard, Stamp, Wiring,
+};
+use crate::routing::Routes;
 use crate::server::Server;
 use crate::session::{Identity, Login, Session};
+use crate::sync::Pauses;
 
 use connection::{Connection, ReadSize};
 use connections::Connections;
 use cork::Cork;
-pub use drain::{DrainProgress, PeerKind};
+use drain::Drain;
+use evict::Evictor;
+use view::ConnectionView;
 
-/// A non-blocking byte stream, which is closed by dropping it.
-pub trait Socket {
-    /// Reads into `buffer`'s spare capacity. Not filling it means that nothing more is waiting.
-    fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize>;
-
-    /// Overrules a read that came up short or would block: no event will announce the rest.
-    fn has_more_input(&self) -> bool {
-        false
-    }
-
-    /// Says that the requests in this many more bytes have been run.
-    fn consume(&mut self, _bytes: usize) {}
-
-    /// Says that the peer sends requests of which only a few fit in one read.
-    fn expect_long_requests(&mut self) {}
-
-    /// The time since the peer last took any bytes, if the kernel can tell.
-    fn silence(&self) -> Option<Duration> {
-        None
-    }
-
-    /// Whether the peer has answered nothing for this long, although it was asked.
-    fn is_unreachable(&self, _timeout: Duration) -> bool {
-        false
-    }
-
-    /// Taking less than everything promises a later [`Engine::on_writable`].
-    /// After a failure, reading must come to an end too.
-    fn send(&mut self, slices: &[IoSlice]) -> io::Result<usize>;
-}
-
+/// Owns the parts of one core, and passes work between them. No part knows the engine.
 pub struct Engine<S> {
-    rings: Rings,
+    /// In the order of a message's way.
     connections: Connections<S>,
-    workspace: CoreState,
+    commands: CoreState,
+    rings: Rings,
     shard: Shard,
     delivery: Delivery,
-    config_version: Option<u64>,
-    evictions_this_tick: usize,
-    next_to_probe: usize,
-    /// During a shutdown, how far each connection has come, and since when.
-    drain_progress_of: FxHashMap<ClientId, (DrainProgress, Duration)>,
+    outboxes: Outboxes,
     cork: Cork,
+    budget: Budget,
+    pauses: Pauses,
+    drain: Drain,
+    eviction_log: RateLimiter,
+    config_version: Option<u64>,
+    ticks: usize,
     /// The cores for which this one sleeps at the fence.
     watched: CoreSet,
 }
 
 impl<S: Socket> Engine<S> {
-    pub fn new(port: Wiring, server: Arc<Server>) -> Self {
-        let Wiring {
-            rings,
-            hasher,
-            budget,
-            pauses,
-            endpoint,
-        } = port;
-        let shards = endpoint.map_or(rings.cores(), CoreId::index);
-        let usage = Arc::clone(&server.subscriptions);
-        let batch = BatchBuilder::new(rings.core, shards, hasher, endpoint, usage);
+    pub fn new(wiring: Wiring, server: Arc<Server>) -> Self {
         let mut engine = Self {
-            connections: Connections::new(),
-            workspace: CoreState {
-                users: Arc::clone(&server.config().access.users),
-                strangers: Default::default(),
-                server,
-                limits: SizeLimits::NONE,
-                words: Vec::new(),
-                batch,
-                permits: budget.permits(),
-                pauses,
-                counters: Counters::default(),
-            },
-            shard: Shard::new(rings.core),
-            delivery: Delivery::new(rings.core, budget),
-            rings,
-            config_version: None,
-            evictions_this_tick: 0,
-            next_to_probe: 0,
-            drain_progress_of: FxHashMap::default(),
+            connections: Connections::new(wiring.budget.clone()),
+            commands: CoreState::new(&wiring, server),
+            shard: Shard::new(wiring.rings.core),
+            delivery: Delivery::new(wiring.rings.core),
+            rings: wiring.rings,
+            outboxes: Outboxes::new(wiring.budget.clone()),
             cork: Cork::default(),
+            budget: wiring.budget,
+            pauses: wiring.pauses,
+            drain: Drain::default(),
+            eviction_log: evict::log_limiter(),
+            config_version: None,
+            ticks: 0,
             watched: CoreSet::default(),
         };
         engine.follow_config();
@@ -129,22 +92,18 @@ impl<S: Socket> Engine<S> {
 
     pub fn connect(&mut self, socket: S, identity: Identity) -> ClientId {
         self.follow_config();
-        let now = self.workspace.server.host.uptime();
-        let login = Login::without_password(&self.workspace.users, now, true);
-        let client = self.connections.insert(
-            Connection::new(socket, Session::new(identity, login, now)),
-            &mut self.delivery.outboxes.budget,
-        );
-        let login = &self.connections.connections[client.index()].session.login;
-        self.workspace.watch_login(client, login);
-        self.delivery.outboxes.open(client);
-        self.workspace.counters.connections += 1;
-        self.workspace.server.connections.fetch_add(1, Relaxed);
+        let (now, commands) = (self.commands.server.now(), &mut self.commands);
+        let login = Login::without_password(commands.users(), now, true);
+        let session = Session::new(identity, login, now);
+        let client = self.connections.insert(Connection::new(socket, session));
+        self.outboxes.open(client);
+        commands.counters.connections += 1;
+        commands.server.connections.fetch_add(1, Relaxed);
         client
     }
 
     pub fn socket_mut(&mut self, client: ClientId) -> &mut S {
-        &mut self.connections.connections[client.index()].socket
+        &mut self.connections[client].socket
     }
 
     /// Call before asking the kernel for events, and give the result to [`end_poll`](Self::end_poll).
@@ -172,7 +131,7 @@ impl<S: Socket> Engine<S> {
     }
 
     pub fn on_writable(&mut self, client: ClientId) {
-        self.delivery.outboxes.on_writable(client);
+        self.outboxes.on_writable(client);
     }
 
     /// Reads from ready connections. Their publishes and queries are left to wait at the fence,
@@ -186,29 +145,14 @@ impl<S: Socket> Engine<S> {
         self.read_as_far_as(ReadSize::Probe)
     }
 
-    fn read_as_far_as(&mut self, size: ReadSize) -> bool {
-        self.follow_config();
-        self.resume_released();
-        let can_read = self.can_read();
-        if can_read {
-            let outboxes = &mut self.delivery.outboxes;
-            self.connections
-                .read(size, &mut self.workspace, &self.rings, outboxes);
-        }
-        self.settle();
-        can_read
-    }
-
     /// Submits one batch of the requests that have passed the fence.
     pub fn sequence(&mut self) -> bool {
         if self.connections.next_stamp().is_none() {
             return false;
         }
         self.follow_config();
-        let outboxes = &mut self.delivery.outboxes;
-        let has_run = self
-            .connections
-            .sequence(&mut self.workspace, &self.rings, outboxes);
+        let (commands, rings) = (&mut self.commands, &self.rings);
+        let has_run = self.connections.sequence(commands, rings, &self.outboxes);
         self.settle();
         has_run
     }
@@ -219,72 +163,91 @@ impl<S: Socket> Engine<S> {
             return false;
         };
         self.follow_config();
-        let (shard, counters, mut roster) = self.split_for_survey();
-        shard.answer(&batch, counters, &mut roster);
+        let CoreState {
+            server,
+            groups,
+            counters,
+            ..
+        } = &mut self.commands;
+        let mut close_requests = Vec::new();
+        let mut ask = |query: &dyn CoreQuery, routes: &Routes, counters: &mut Counters| {
+            let clients = &ConnectionView(&self.connections, &self.outboxes, server.now());
+            let (id, close_requests) = (self.rings.core, &mut close_requests);
+            query.ask(CoreView {
+                id,
+                routes,
+                groups,
+                clients,
+                counters,
+                close_requests,
+            });
+        };
+        self.shard.run_jobs(&batch, counters, &mut ask);
+        for request in close_requests {
+            self.carry_out(request);
+        }
         self.rings.finish(batch);
         self.settle();
         true
     }
 
-    /// Applies the next released batch, or a slice of a huge one, to this core's connections.
+    /// Applies the next matched batch, or a slice of a huge one, to this core's outboxes.
     pub fn apply_next(&mut self) -> bool {
-        let next_batch = self
-            .delivery
-            .wants_batch()
-            .then(|| self.rings.next_to_apply())
-            .flatten();
-        if next_batch.is_none() && !self.delivery.is_paused() {
-            return false;
-        }
-        if let Some(batch) = &next_batch {
-            self.cork
-                .on_batch(batch.input.len(), batch.plan.steps.len());
+        let wants_batch = self.delivery.wants_batch();
+        let next_batch = wants_batch.then(|| self.rings.next_to_apply()).flatten();
+        match &next_batch {
+            Some(batch) => self.cork.on_batch(batch),
+            None if self.delivery.is_in_mid_batch() => {}
+            None => return false,
         }
         // What is published after a reload must not reach those who have lost their rights.
         self.follow_config();
-        let applied = self.delivery.apply(next_batch);
+        let has_applied = self.delivery.apply(next_batch, &mut self.outboxes);
         self.settle();
-        applied
+        has_applied
+    }
+
+    /// Whether to look for more input before pushes are flushed. Ask once in each iteration of the
+    /// loop. One that finds no input gets a no, so nothing waits while the core is free.
+    pub fn corks_pushes(&mut self) -> bool {
+        let client = self.outboxes.next_to_flush(Lane::Pushes);
+        let next = client.map(|client| (client, self.outboxes.backlog_bytes(client)));
+        let wait = || Some(self.commands.server.now() - self.delivery.unflushed_since()?);
+        self.cork.is_corked(
+            next,
+            |client| &self.connections[client].session.identity.local,
+            wait,
+        )
     }
 
     /// Writes to the socket that has waited longest in a lane.
     pub fn flush_next(&mut self, lane: Lane) -> bool {
-        if self.delivery.outboxes.next_to_flush(lane).is_none() {
-            return false;
-        }
-        let send = |client: ClientId, slices: &[IoSlice]| {
-            let connection = &mut self.connections.connections[client.index()];
-            let bytes = connection.socket.send(slices)?;
-            self.connections
-                .loads
-                .on_write(client, &mut connection.load, bytes as u64);
-            self.workspace.counters.output_bytes += bytes as u64;
+        let CoreState {
+            server, counters, ..
+        } = &mut self.commands;
+        let send = |client, slices: &[IoSlice]| {
+            let bytes = self.connections.send(client, slices)?;
+            counters.output_bytes += bytes as u64;
             Ok(bytes)
         };
-        let now = || self.workspace.server.host.uptime();
-        let flushed = self.delivery.outboxes.flush_next(lane, send, now);
-        self.settle();
-        flushed
+        let has_flushed = self.outboxes.flush_next(lane, send, || server.now());
+        if has_flushed {
+            self.settle();
+        }
+        has_flushed
     }
 
     /// Call about once a second, for everything that depends on time.
     pub fn tick(&mut self) {
-        let server = &self.workspace.server;
-        let (now, config) = (server.host.uptime(), server.config());
-        self.workspace.counters.sample(now);
-        self.log_remaining_evictions();
+        let (now, config) = (self.commands.server.now(), self.commands.server.config());
+        self.commands.counters.sample(now);
         self.connections.tick();
-        self.review_slow_consumers(now);
-        if !config.tcp_keepalive.is_zero() {
-            self.evict_unreachable(config.tcp_keepalive);
-        }
-        if !config.timeout.is_zero() {
-            self.close_idle(now, config.timeout);
-        }
-        self.close_strangers(now, config.access.auth_timeout);
+        self.ticks += 1;
+        let ticks = self.ticks;
+        self.evictor().tick(ticks, &config);
         // Growth below the budget's slack prompts no review of its own.
-        self.delivery.outboxes.budget.post();
-        self.delivery.outboxes.budget.request_review();
+        self.budget.post();
+        self.budget.request_review();
         self.settle();
     }
 
@@ -292,27 +255,85 @@ impl<S: Socket> Engine<S> {
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
         self.has_output()
-            || self.can_read()
+            || self.connections.can_read(&self.commands, &self.rings)
             || self.connections.awaits_poll()
             || self.connections.can_sequence(&self.rings)
             || self.rings.has_batches_waiting()
-            || self.delivery.is_paused()
-            || !self.workspace.pauses.released.is_empty()
-            || self.delivery.outboxes.budget.is_review_requested()
+            || self.delivery.is_in_mid_batch()
+            || self.pauses.has_ended()
+            || self.budget.is_review_requested()
     }
 
     pub fn has_output(&self) -> bool {
-        self.delivery.outboxes.has_queued()
+        self.outboxes.has_queued()
     }
 
-    /// Read and written, since the counters were last reset.
+    /// Checks for the resting cores that keep this one's requests at the fence. `find_quiet` says
+    /// which of them have no event waiting.
+    pub fn peek(&self, find_quiet: impl FnOnce(CoreSet) -> CoreSet) {
+        if let Some(stamp) = self.connections.next_stamp() {
+            self.rings.fence.peek(stamp, find_quiet);
+        }
+    }
+
+    /// From here on, whoever makes work for this core wakes it. Then [`peek`](Self::peek) and look
+    /// for work once more, and only then sleep.
+    pub fn arm(&mut self) {
+        if let Some(stamp) = self.connections.next_stamp() {
+            self.watched = self.rings.fence.watch(stamp);
+        }
+        self.rings.doorbell().arm();
+    }
+
+    pub fn disarm(&mut self) {
+        self.rings.doorbell().disarm();
+        self.rings.fence.unwatch(mem::take(&mut self.watched));
+    }
+
+    /// Lets other cores peek at this one's sockets, which must be left alone until
+    /// [`resume`](Self::resume).
+    pub fn rest(&self) {
+        if self.connections.is_checked() {
+            self.rings.fence.rest();
+        }
+    }
+
+    pub fn resume(&self) {
+        self.rings.fence.resume();
+    }
+
+    /// Runs no further command. Those that have a ticket are still answered and delivered.
+    pub fn stop_reading(&mut self) {
+        for (_, connection) in self.connections.iter_mut() {
+            connection.stop_reading();
+        }
+    }
+
+    /// The last step of a shutdown: see [`Drain::close_served`].
+    pub fn close_served(&mut self, progress: impl Fn(&mut S, PeerKind, usize) -> DrainProgress) {
+        let (connections, now) = (&mut self.connections, self.commands.server.now());
+        self.drain
+            .close_served(connections, &mut self.outboxes, now, progress);
+    }
+
+    /// This core's figures as they are now, outside the order of batches.
+    pub fn report(&self) -> CoreReport {
+        let clients = ConnectionView(
+            &self.connections,
+            &self.outboxes,
+            self.commands.server.now(),
+        );
+        clients.report(self.shard.routes(), &self.commands.counters)
+    }
+
+    /// The bytes read and written since the counters were last reset.
     pub fn bytes_moved(&self) -> u64 {
-        self.workspace.counters.input_bytes + self.workspace.counters.output_bytes
+        self.commands.counters.input_bytes + self.commands.counters.output_bytes
     }
 
     /// How many batches wait to be matched or applied here.
     pub fn batches_waiting(&self) -> usize {
-        self.rings.batches_waiting() + usize::from(self.delivery.is_paused())
+        self.rings.batches_waiting() + usize::from(self.delivery.is_in_mid_batch())
     }
 
     /// Whether this core waits for others to deal with a batch of its own.
@@ -321,92 +342,102 @@ impl<S: Socket> Engine<S> {
     }
 
     pub fn connections(&self) -> usize {
-        self.connections.connections.len()
+        self.connections.len()
     }
 
-    /// What all cores hold of the budget, as of their latest ticks at least.
-    pub fn budget_used_bytes(&self) -> usize {
-        self.delivery.outboxes.budget.used_bytes()
-    }
-
-    /// Whether no connection, subscription or batch has left a trace.
+    /// Whether no connection, subscription or batch has left a trace, as of the latest ticks.
     pub fn is_empty(&self) -> bool {
         self.connections() == 0
             && self.connections.next_stamp().is_none()
-            && !self.workspace.batch.has_groups()
-            && self.shard.routes.is_empty()
-            && self.workspace.server.subscriptions.is_empty()
+            && self.commands.groups.is_empty()
+            && self.shard.routes().is_empty()
+            && self.commands.server.subscriptions.is_empty()
             && !self.delivery.has_groups()
-            && !self.delivery.outboxes.has_slow_consumers()
+            && !self.outboxes.has_slow_consumers()
             && !self.has_batches_in_flight()
+            && self.budget.used_bytes() == 0
     }
 
     /// Frees the buffers that are kept for reuse.
     pub fn release_buffers(&mut self) {
         self.connections.release_buffers();
-        self.delivery.outboxes.release_buffers();
+        self.outboxes.release_buffers();
     }
 
-    fn can_read(&self) -> bool {
-        self.connections.can_read(&self.workspace, &self.rings)
-            && !self.delivery.outboxes.budget.is_exceeded()
+    fn read_as_far_as(&mut self, size: ReadSize) -> bool {
+        self.follow_config();
+        while let Some(resumption) = self.pauses.next_ended() {
+            self.connections.resume(resumption);
+        }
+        let (commands, rings) = (&mut self.commands, &self.rings);
+        let can_read = self.connections.can_read(commands, rings);
+        if can_read {
+            self.connections.read(size, commands, rings, &self.outboxes);
+        }
+        self.settle();
+        can_read
     }
 
     fn follow_config(&mut self) {
-        let server = &self.workspace.server;
-        let version = server.config_version();
-        if self.config_version.replace(version) == Some(version) {
+        let version = Some(self.commands.server.config_version());
+        if mem::replace(&mut self.config_version, version) == version {
             return;
         }
-        let config = server.config();
-        self.delivery.outboxes.limits = config.output_limits;
-        self.delivery.set_budget(server.budget_bytes());
-        self.workspace.batch.admission.limit_bytes = server.subscription_limit_bytes();
-        self.workspace.limits = SizeLimits {
-            bulk_bytes: config.proto_max_bulk_len,
-            request_bytes: config.client_query_buffer_limit,
-        };
-        self.follow_users(&config.access.users);
+        let server = &self.commands.server;
+        let (config, budget_bytes) = (server.config(), server.budget_bytes());
+        self.outboxes.set_limits(config.output_limits);
+        self.budget.set_limit(budget_bytes);
+        self.delivery.fit_to_budget(budget_bytes);
+        if self.commands.follow_config(&config) {
+            logins::follow_users(&self.commands, &mut self.connections, &mut self.outboxes);
+        }
     }
 
-    fn resume_released(&mut self) {
-        while !self.workspace.pauses.released.is_empty()
-            && let Ok(released) = self.workspace.pauses.released.try_recv()
-        {
-            if let Some(connection) = self
-                .connections
-                .connections
-                .get_mut(released.client.index())
-                && connection.session.identity.id == released.session_id
-            {
-                connection.release(released.count);
-                self.connections.on_readable(released.client);
+    fn carry_out(&mut self, request: CloseRequest) {
+        match request {
+            // An earlier request may have closed the connection.
+            CloseRequest::Kill(client, _) if !self.connections[client].is_open() => {}
+            CloseRequest::Kill(client, pause) => {
+                pause.count_one();
+                self.outboxes.abandon(client);
+                self.connections.close(client, Some(pause));
             }
+            CloseRequest::Evict(client, reason) => self.outboxes.evict(client, reason),
+            CloseRequest::AwaitRevoked(pause) => self.connections.await_revoked(pause),
         }
     }
 
     /// Acts on what a stage has done to the budget and to the outboxes.
     #[inline]
     fn settle(&mut self) {
-        while let Some((made_at, deliveries)) = self.delivery.pop_flushed() {
-            let time = self.workspace.server.host.uptime() - made_at;
-            self.workspace.counters.transit.record(time, deliveries);
+        while let Some((made_at, deliveries)) = self.delivery.pop_flushed(&self.outboxes) {
+            let time = self.commands.server.now() - made_at;
+            self.commands.counters.transit.record(time, deliveries);
         }
-        for (client, notice) in self.delivery.outboxes.take_notices() {
+        for (client, notice) in self.outboxes.take_notices() {
             match notice {
-                Notice::Evicted(reason, backlog_bytes) => {
-                    self.disconnect(client, reason, backlog_bytes)
-                }
+                Notice::Evicted(reason, bytes) => self.evictor().disconnect(client, reason, bytes),
                 Notice::Broken => self.connections.on_hang_up(client),
                 Notice::Finished => {
-                    self.connections.connections.remove(client.index());
-                    self.workspace.server.connections.fetch_sub(1, Relaxed);
+                    self.connections.remove(client);
+                    self.commands.server.connections.fetch_sub(1, Relaxed);
                 }
             }
         }
-        if self.delivery.outboxes.budget.needs_review() {
-            self.enforce_budget();
+        if self.budget.needs_review() {
+            self.evictor().enforce_budget();
             self.settle();
+        }
+    }
+
+    fn evictor(&mut self) -> Evictor<'_, S> {
+        Evictor {
+            now: self.commands.server.now(),
+            connections: &mut self.connections,
+            outboxes: &mut self.outboxes,
+            budget: &self.budget,
+            counters: &mut self.commands.counters,
+            log: &mut self.eviction_log,
         }
     }
 }

@@ -13,7 +13,7 @@ const READ_BYTES: usize = 256 << 10;
 pub const CARRY_BYTES: usize = MAX_LINE_BYTES;
 /// The least room that a read is offered.
 const MIN_READ_BYTES: usize = 16 << 10;
-/// A round takes a copy of less than this, so that it does not pin a whole buffer.
+/// Less input than this is copied, so that it does not pin a whole buffer.
 const COPY_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
@@ -21,14 +21,14 @@ pub struct ReadBuffer {
     bytes: Vec<u8>,
     /// The parts of it that have yet to be run.
     pub requests: Vec<FencedRequests>,
-    spares: BufferPool,
+    pool: BufferPool,
 }
 
 impl ReadBuffer {
     pub fn bytes(&mut self) -> &mut Vec<u8> {
         if self.bytes.is_empty() && !is_standard(&self.bytes) {
             self.bytes = self
-                .spares
+                .pool
                 .take()
                 .unwrap_or_else(|| Vec::with_capacity(READ_BYTES));
         }
@@ -46,7 +46,7 @@ impl ReadBuffer {
     }
 
     /// Reads more of a long request, and never more than one read's worth of what follows it:
-    /// that is copied again whenever its connection is held.
+    /// that is copied again whenever its connection is paused.
     pub fn extend<T>(
         &mut self,
         request: &mut Vec<u8>,
@@ -64,7 +64,7 @@ impl ReadBuffer {
     }
 
     /// Hands over the requests that have yet to be run, if there are any, and starts afresh.
-    pub fn take_round(&mut self) -> Option<FencedInput> {
+    pub fn take_fenced(&mut self) -> Option<FencedInput> {
         if self.requests.is_empty() {
             return None;
         }
@@ -84,12 +84,12 @@ impl ReadBuffer {
         })
     }
 
-    /// Makes a round's input a batch's. A buffer of ours comes back when the batch is done.
+    /// Makes fenced input a batch's. A buffer of ours comes back when the batch is done.
     pub fn freeze(&self, input: Vec<u8>, budget: &Budget) -> Arc<Block> {
         if input.capacity() > 2 * READ_BYTES {
             return Block::large_request(input, budget);
         }
-        let home = is_standard(&input).then(|| self.spares.clone());
+        let home = is_standard(&input).then(|| self.pool.clone());
         Block::new(input, home)
     }
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Socket;
 use super::connection::Connection;
+use crate::counters::CoreReport;
 use crate::ids::ClientId;
 use crate::output::Budget;
 
@@ -16,78 +17,69 @@ const FREE_BYTES: usize = 4 << 10;
 #[derive(Clone, Copy, Default)]
 pub struct Counted {
     is_open: bool,
+    is_unauthenticated: bool,
     subscriptions: u32,
     pub charged_bytes: usize,
 }
 
 #[derive(Default)]
 pub struct Totals {
-    pub clients: u64,
-    pub subscribers: u64,
-    pub subscriptions: u64,
-    /// The most that one has held since the last tick.
-    pub largest_request_bytes: usize,
-    /// Those whose input is charged to the budget.
-    pub holders: FxHashSet<ClientId>,
+    clients: u64,
+    subscribers: u64,
+    subscriptions: u64,
+    /// The most that one connection has kept since the last tick.
+    largest_request_bytes: usize,
+    /// The connections whose input is charged to the budget.
+    pub charged: FxHashSet<ClientId>,
+    pub unauthenticated: FxHashSet<ClientId>,
 }
 
 impl Totals {
     /// Call whenever the connection may have changed.
-    pub fn update<S: Socket>(
-        &mut self,
-        client: ClientId,
-        connection: &mut Connection<S>,
-        budget: &mut Budget,
-    ) {
-        let (is_open, bytes) = (connection.is_open(), connection.footprint());
+    pub fn update<S: Socket>(&mut self, client: ClientId, it: &mut Connection<S>, budget: &Budget) {
+        let (is_open, bytes) = (it.is_open(), it.footprint());
         let now = Counted {
             is_open,
-            subscriptions: u32::from(is_open) * connection.session.subscriptions.len() as u32,
+            is_unauthenticated: is_open && it.session.login.is_awaited(),
+            subscriptions: u32::from(is_open) * it.session.subscriptions.len() as u32,
             charged_bytes: if bytes > FREE_BYTES { bytes } else { 0 },
         };
-        self.largest_request_bytes = self
-            .largest_request_bytes
-            .max(connection.partial_request_bytes());
-        self.replace(
-            client,
-            mem::replace(&mut connection.counted, now),
-            now,
-            budget,
-        );
+        self.largest_request_bytes = self.largest_request_bytes.max(it.partial_request_bytes());
+        self.replace(client, mem::replace(&mut it.counted, now), now, budget);
     }
 
-    pub fn remove<S>(
-        &mut self,
-        client: ClientId,
-        connection: &mut Connection<S>,
-        budget: &mut Budget,
-    ) {
-        self.replace(
-            client,
-            mem::take(&mut connection.counted),
-            Counted::default(),
-            budget,
-        );
-    }
-
-    fn replace(&mut self, client: ClientId, before: Counted, now: Counted, budget: &mut Budget) {
+    pub fn replace(&mut self, client: ClientId, before: Counted, now: Counted, budget: &Budget) {
         let shift =
             |total: &mut u64, part: fn(Counted) -> u64| *total = *total + part(now) - part(before);
         shift(&mut self.clients, |it| it.is_open.into());
         shift(&mut self.subscribers, |it| it.subscriptions.min(1).into());
         shift(&mut self.subscriptions, |it| it.subscriptions.into());
-        match (before.charged_bytes, now.charged_bytes) {
-            (0, 0) => return,
-            (0, _) => _ = self.holders.insert(client),
-            (_, 0) => _ = self.holders.remove(&client),
-            _ => {}
-        }
+        let follow = |set: &mut FxHashSet<_>, is_in: fn(Counted) -> bool| match is_in(now) {
+            is_member if is_member == is_in(before) => {}
+            true => _ = set.insert(client),
+            false => _ = set.remove(&client),
+        };
+        follow(&mut self.charged, |it| it.charged_bytes > 0);
+        follow(&mut self.unauthenticated, |it| it.is_unauthenticated);
         budget.adjust(now.charged_bytes, before.charged_bytes);
     }
 
     pub fn tick(&mut self, request_bytes: impl Fn(ClientId) -> usize) {
-        self.holders.shrink_to(2 * self.holders.len());
-        let sizes = self.holders.iter().copied().map(request_bytes);
+        self.charged.shrink_to(2 * self.charged.len());
+        let sizes = self.charged.iter().copied().map(request_bytes);
         self.largest_request_bytes = sizes.max().unwrap_or(0);
+    }
+
+    /// A report with only the figures that are known here.
+    pub fn report(&self, budget: &Budget) -> CoreReport {
+        budget.post();
+        CoreReport {
+            clients: self.clients,
+            subscribers: self.subscribers,
+            subscriptions: self.subscriptions,
+            largest_request_bytes: self.largest_request_bytes as u64,
+            budget_used_bytes: budget.used_bytes() as u64,
+            ..CoreReport::default()
+        }
     }
 }

@@ -24,11 +24,11 @@ impl BufferPool {
     }
 
     pub fn put(&self, mut buffer: Vec<u8>) {
-        if let Ok(mut spares) = self.0.lock()
-            && spares.len() < POOLED_BUFFERS
+        if let Ok(mut pool) = self.0.lock()
+            && pool.len() < POOLED_BUFFERS
         {
             buffer.clear();
-            spares.push(buffer);
+            pool.push(buffer);
         }
     }
 }
@@ -36,9 +36,9 @@ impl BufferPool {
 pub struct Block {
     bytes: Vec<u8>,
     home: Option<BufferPool>,
-    /// A large block is charged for its whole life, and not by the backlogs that hold it.
+    /// A large block is charged for its whole life, and not by the backlogs that refer to it.
     charge: Option<Box<(Reservation, Option<Share>)>>,
-    /// The backlogs that hold it. It counts against the budget once, while there is any.
+    /// The backlogs that refer to the block. It counts against the budget once, while there is any.
     /// Nothing is ordered by this.
     backlogs: AtomicUsize,
     /// Copies of its parts, by start and end. Locked only on behalf of clients that are behind.
@@ -56,7 +56,7 @@ impl Block {
     }
 
     pub fn listing(bytes: Vec<u8>, budget: &Budget) -> Arc<Self> {
-        let share = budget.permits().unread(bytes.capacity());
+        let share = budget.unread_listing(bytes.capacity());
         let charge = (budget.reserve(bytes.capacity()), Some(share));
         Self::with_charge(bytes, None, Some(Box::new(charge)))
     }
@@ -100,11 +100,11 @@ impl Block {
     }
 
     /// Returns the bytes that this adds to the budget.
-    pub fn hold(&self) -> usize {
+    pub fn charge(&self) -> usize {
         self.footprint_if(self.backlogs.fetch_add(1, Relaxed) == 0)
     }
 
-    /// Undoes a [`hold`](Self::hold), and returns the bytes that this frees of the budget.
+    /// Undoes a [`charge`](Self::charge), and returns the bytes that this frees of the budget.
     pub fn release(&self) -> usize {
         self.footprint_if(self.backlogs.fetch_sub(1, Relaxed) == 1)
     }

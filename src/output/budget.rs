@@ -1,4 +1,4 @@
-//! The one budget for what clients make the broker hold.
+//! The one budget for the memory that clients make the broker use.
 //!
 //! While it is exceeded, no core reads. Each reports the [`Rank`] of its worst client, and the core
 //! with the highest evicts.
@@ -20,7 +20,7 @@ const SLACK_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Nobody,
-    /// With the bytes that it holds.
+    /// With the bytes that it is charged for.
     Moving(usize),
     /// With the time since its last progress.
     Stalled(Duration),
@@ -42,22 +42,25 @@ impl Rank {
 }
 
 /// Relaxed is enough: only a request for a review needs ordering, and the doorbell provides it.
-pub(super) struct Shared {
+pub(super) struct SharedBudget {
     /// Signed, because one core may post a release before another has posted the charge.
     used_bytes: CachePadded<AtomicIsize>,
     limit_bytes: AtomicUsize,
     /// What each core has reported since the budget was last within its limit.
     ranks: Mutex<Box<[Option<Rank>]>>,
-    cores: Box<[CachePadded<Reviewer>]>,
+    cores: Box<[CachePadded<Account>]>,
     pub listings: Listings,
 }
 
-struct Reviewer {
+/// One core's part of the budget.
+struct Account {
+    /// Only the core itself uses this. It is an atomic so that all of its parts can.
+    unposted_bytes: AtomicIsize,
     is_requested: AtomicBool,
     doorbell: Arc<Doorbell>,
 }
 
-impl Shared {
+impl SharedBudget {
     pub fn limit_bytes(&self) -> usize {
         self.limit_bytes.load(Relaxed)
     }
@@ -84,7 +87,7 @@ impl Shared {
     }
 }
 
-impl Reviewer {
+impl Account {
     fn request(&self) {
         self.is_requested.store(true, Relaxed);
         self.doorbell.ring();
@@ -92,35 +95,35 @@ impl Reviewer {
 }
 
 /// One core's access to the budget.
+#[derive(Clone)]
 pub struct Budget {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<SharedBudget>,
     core: CoreId,
-    unposted_bytes: isize,
 }
 
 impl Budget {
     pub fn for_each_core(doorbells: &[Arc<Doorbell>]) -> impl Iterator<Item = Self> + use<> {
-        let reviewer = |doorbell: &Arc<Doorbell>| {
-            CachePadded::new(Reviewer {
+        let account = |doorbell: &Arc<Doorbell>| {
+            CachePadded::new(Account {
+                unposted_bytes: AtomicIsize::new(0),
                 is_requested: AtomicBool::new(false),
                 doorbell: Arc::clone(doorbell),
             })
         };
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedBudget {
             used_bytes: CachePadded::default(),
             limit_bytes: AtomicUsize::new(usize::MAX),
             ranks: Mutex::new(vec![None; doorbells.len()].into()),
-            cores: doorbells.iter().map(reviewer).collect(),
+            cores: doorbells.iter().map(account).collect(),
             listings: Listings::default(),
         });
         (0..doorbells.len() as u16).map(move |core| Self {
             shared: Arc::clone(&shared),
             core: CoreId(core),
-            unposted_bytes: 0,
         })
     }
 
-    /// For the last port, if it has no clients and so must not be waited for.
+    /// For the cluster endpoint, which comes last, has no clients, and so must not be waited for.
     pub fn withdraw(self) {
         let mut ranks = self.shared.ranks();
         *ranks = ranks[..self.core.index()].into();
@@ -133,17 +136,20 @@ impl Budget {
     }
 
     #[inline]
-    pub fn adjust(&mut self, added_bytes: usize, freed_bytes: usize) {
-        self.unposted_bytes += added_bytes.cast_signed() - freed_bytes.cast_signed();
-        if self.unposted_bytes.unsigned_abs() >= SLACK_BYTES {
+    pub fn adjust(&self, added_bytes: usize, freed_bytes: usize) {
+        let unposted = &self.own().unposted_bytes;
+        let bytes = unposted.load(Relaxed) + added_bytes.cast_signed() - freed_bytes.cast_signed();
+        unposted.store(bytes, Relaxed);
+        if bytes.unsigned_abs() >= SLACK_BYTES {
             self.post();
         }
     }
 
     /// Shares this core's changes, however small.
-    pub fn post(&mut self) {
-        if self.unposted_bytes != 0 {
-            self.shared.add(std::mem::take(&mut self.unposted_bytes));
+    pub fn post(&self) {
+        let bytes = self.own().unposted_bytes.swap(0, Relaxed);
+        if bytes != 0 {
+            self.shared.add(bytes);
         }
     }
 
@@ -158,7 +164,7 @@ impl Budget {
 
     /// Whether this core must rank its clients now.
     #[inline]
-    pub fn needs_review(&mut self) -> bool {
+    pub fn needs_review(&self) -> bool {
         let is_requested =
             self.is_review_requested() && self.own().is_requested.swap(false, Relaxed);
         if self.is_exceeded() {
@@ -169,7 +175,7 @@ impl Budget {
 
     /// Reports this core's worst client, and returns whether that must go. Otherwise the duty
     /// passes to the core that has a worse one, or to the last that has yet to report.
-    pub fn must_evict(&mut self, rank: Rank) -> bool {
+    pub fn must_evict(&self, rank: Rank) -> bool {
         self.post();
         let mut ranks = self.shared.ranks();
         if !self.is_exceeded() {
@@ -192,7 +198,7 @@ impl Budget {
         self.shared.limit_bytes()
     }
 
-    /// Of all cores, as far as they have posted.
+    /// What all cores use, as far as they have posted.
     pub fn used_bytes(&self) -> usize {
         self.shared.used_bytes.load(Relaxed).try_into().unwrap_or(0)
     }
@@ -202,7 +208,7 @@ impl Budget {
         self.shared.exceeds(self.shared.used_bytes.load(Relaxed))
     }
 
-    /// For memory that no single client holds.
+    /// For memory that belongs to no single client.
     pub fn reserve(&self, bytes: usize) -> Reservation {
         self.shared.add(bytes.cast_signed());
         let budget = Arc::clone(&self.shared);
@@ -210,14 +216,14 @@ impl Budget {
     }
 
     #[inline]
-    fn own(&self) -> &Reviewer {
+    fn own(&self) -> &Account {
         &self.shared.cores[self.core.index()]
     }
 }
 
 /// Counts against the budget until it is dropped, on whichever core.
 pub struct Reservation {
-    budget: Arc<Shared>,
+    budget: Arc<SharedBudget>,
     bytes: usize,
 }
 

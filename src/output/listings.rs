@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::budget::{Budget, Shared};
+use super::budget::{Budget, SharedBudget};
 use crate::sync::Pause;
 
 const BUDGET_PARTS: usize = 4;
@@ -18,21 +18,21 @@ const MOST_AT_ONCE: usize = 16;
 const STEP_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(super) struct Listings(Mutex<State>);
+pub(super) struct Listings(Mutex<Quota>);
 
 #[derive(Default)]
-struct State {
+struct Quota {
     bytes: usize,
     /// For large listings and for small. A connection has at most one entry, which bounds them.
     waiting: [VecDeque<(Weak<ListingPermit>, Arc<Pause>)>; 2],
 }
 
-impl Shared {
-    fn listings(&self) -> MutexGuard<'_, State> {
+impl SharedBudget {
+    fn listings(&self) -> MutexGuard<'_, Quota> {
         self.listings.0.lock().expect("a panic ends the process")
     }
 
-    fn has_room(&self, state: &State, is_small: bool) -> bool {
+    fn has_room(&self, state: &Quota, is_small: bool) -> bool {
         state.bytes < self.quota_bytes() << u8::from(is_small)
     }
 
@@ -43,14 +43,14 @@ impl Shared {
 
 /// A part of the listings' quota, which is passed on to those that wait when it is dropped.
 pub struct Share {
-    budget: Arc<Shared>,
+    budget: Arc<SharedBudget>,
     /// Changed under the lock.
     bytes: AtomicUsize,
 }
 
 impl Share {
     /// Returns what all listings then take.
-    fn grow(&self, state: &mut State, bytes: usize) -> usize {
+    fn grow(&self, state: &mut Quota, bytes: usize) -> usize {
         self.bytes.fetch_add(bytes, Relaxed);
         state.bytes += bytes;
         state.bytes
@@ -61,10 +61,10 @@ impl Share {
         state.bytes -= self.bytes.swap(0, Relaxed);
         for is_small in [true, false] {
             while self.budget.has_room(&state, is_small)
-                && let Some((permit, hold)) = state.waiting[usize::from(is_small)].pop_front()
+                && let Some((permit, pause)) = state.waiting[usize::from(is_small)].pop_front()
             {
                 let permit = permit.upgrade().inspect(|permit| permit.grant(&mut state));
-                granted.push((permit, hold));
+                granted.push((permit, pause));
             }
         }
         // Dropping a permit takes the lock.
@@ -94,7 +94,7 @@ pub struct ListingPermit {
 }
 
 impl ListingPermit {
-    fn grant(&self, state: &mut State) {
+    fn grant(&self, state: &mut Quota) {
         let quota_bytes = self.share.budget.quota_bytes();
         let bytes = self
             .estimate_bytes
@@ -152,13 +152,9 @@ impl Drop for ListingPermit {
     }
 }
 
-/// Where a core asks for permits.
-#[derive(Clone)]
-pub struct Permits(Arc<Shared>);
-
-impl Permits {
-    /// If there is no room yet, the permit is valid once the hold that `wait` gives is released.
-    pub fn request(
+impl Budget {
+    /// If there is no room yet, the permit is valid once the pause that `wait` gives has ended.
+    pub fn request_listing(
         &self,
         listings: usize,
         estimate_bytes: usize,
@@ -172,9 +168,10 @@ impl Permits {
             gathered_bytes: AtomicUsize::new(0),
             is_refused: AtomicBool::new(false),
         });
-        let mut state = self.0.listings();
-        let is_small = permit.estimate_bytes <= self.0.quota_bytes() / MOST_AT_ONCE;
-        if self.0.has_room(&state, is_small) && state.waiting[usize::from(is_small)].is_empty() {
+        let mut state = self.shared.listings();
+        let is_small = permit.estimate_bytes <= self.shared.quota_bytes() / MOST_AT_ONCE;
+        if self.shared.has_room(&state, is_small) && state.waiting[usize::from(is_small)].is_empty()
+        {
             permit.grant(&mut state);
         } else {
             state.waiting[usize::from(is_small)].push_back((Arc::downgrade(&permit), wait()));
@@ -183,22 +180,16 @@ impl Permits {
     }
 
     /// For a finished listing that has yet to be read.
-    pub fn unread(&self, bytes: usize) -> Share {
+    pub fn unread_listing(&self, bytes: usize) -> Share {
         let share = self.share();
-        share.grow(&mut self.0.listings(), bytes);
+        share.grow(&mut self.shared.listings(), bytes);
         share
     }
 
     fn share(&self) -> Share {
         Share {
-            budget: Arc::clone(&self.0),
+            budget: Arc::clone(&self.shared),
             bytes: AtomicUsize::new(0),
         }
-    }
-}
-
-impl Budget {
-    pub fn permits(&self) -> Permits {
-        Permits(Arc::clone(&self.shared))
     }
 }

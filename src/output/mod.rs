@@ -13,7 +13,7 @@ mod slow_consumers;
 
 pub(crate) use block::{Block, BufferPool, Chunk};
 pub(crate) use budget::{Budget, Rank};
-pub(crate) use listings::{ListingPermit, Permits};
+pub(crate) use listings::ListingPermit;
 pub(crate) use outbox::Outbox;
 pub use outboxes::Lane;
 pub(crate) use outboxes::{Notice, Outboxes};

@@ -30,8 +30,8 @@ pub struct Outbox {
     /// How much of the backlog is due to a full socket. The rest is the broker's own doing.
     blocked_bytes: usize,
     /// What the budget has been charged for: this many chunks at the front, and our own buffers.
-    held_chunks: usize,
-    held_own_bytes: usize,
+    charged_chunks: usize,
+    charged_own_bytes: usize,
 }
 
 /// How a flush ended.
@@ -87,34 +87,40 @@ impl Outbox {
     }
 
     /// Charges the budget for all that the outbox now keeps alive.
-    pub fn hold(&mut self, budget: &mut Budget) {
-        for chunk in self.chunks.range(self.held_chunks..) {
-            budget.adjust(chunk.block.hold(), 0);
+    pub fn charge(&mut self, budget: &Budget) {
+        for chunk in self.chunks.range(self.charged_chunks..) {
+            budget.adjust(chunk.block.charge(), 0);
         }
-        self.held_chunks = self.chunks.len();
+        self.charged_chunks = self.chunks.len();
         let own_bytes = self.tail.capacity() + self.chunks.capacity() * size_of::<Chunk>();
-        budget.adjust(own_bytes, mem::replace(&mut self.held_own_bytes, own_bytes));
+        budget.adjust(
+            own_bytes,
+            mem::replace(&mut self.charged_own_bytes, own_bytes),
+        );
     }
 
     /// Lets go of buffers that are mostly other people's bytes, or empty, before a long wait.
-    pub fn compact(&mut self, budget: &mut Budget) {
+    pub fn compact(&mut self, budget: &Budget) {
         self.close_tail();
         self.tail = Vec::new();
-        self.hold(budget);
+        self.charge(budget);
         for chunk in &mut self.chunks {
             if chunk.block.dwarfs(8 * chunk.span.len()) {
                 let copy = Chunk::whole(chunk.block.compacted_copy(chunk.span));
-                budget.adjust(copy.block.hold(), mem::replace(chunk, copy).block.release());
+                budget.adjust(
+                    copy.block.charge(),
+                    mem::replace(chunk, copy).block.release(),
+                );
             }
         }
     }
 
     /// Drops whatever is unsent, and gives up all memory. Returns the tail's buffer.
-    pub fn vacate(&mut self, budget: &mut Budget) -> Vec<u8> {
-        let held = self.chunks.range(..self.held_chunks);
+    pub fn vacate(&mut self, budget: &Budget) -> Vec<u8> {
+        let charged = self.chunks.range(..self.charged_chunks);
         budget.adjust(
             0,
-            self.held_own_bytes + held.map(|c| c.block.release()).sum::<usize>(),
+            self.charged_own_bytes + charged.map(|c| c.block.release()).sum::<usize>(),
         );
         let vacant = Self {
             protocol: self.protocol,
@@ -128,7 +134,7 @@ impl Outbox {
     /// Makes one write.
     pub fn flush(
         &mut self,
-        budget: &mut Budget,
+        budget: &Budget,
         send: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
     ) -> io::Result<Flushed> {
         if self.len() == 0 {
@@ -171,7 +177,7 @@ impl Outbox {
         (slices, total_bytes)
     }
 
-    fn advance(&mut self, mut sent_bytes: usize, budget: &mut Budget) {
+    fn advance(&mut self, mut sent_bytes: usize, budget: &Budget) {
         if sent_bytes == self.len() {
             self.tail.clear();
         } else if sent_bytes > self.chunk_bytes {
@@ -185,8 +191,8 @@ impl Outbox {
             if !chunk.span.is_empty() {
                 return;
             }
-            if self.held_chunks > 0 {
-                self.held_chunks -= 1;
+            if self.charged_chunks > 0 {
+                self.charged_chunks -= 1;
                 budget.adjust(0, chunk.block.release());
             }
             self.chunks.pop_front();

@@ -20,8 +20,8 @@ use crate::counters::Eviction;
 use crate::ids::ClientId;
 use crate::resp::Protocol;
 
-/// Idle connections hold no buffer. The core keeps this much to lend them.
-const SPARE_BYTES: usize = 4 << 20;
+/// Idle connections have no buffer. The core keeps this much to lend them.
+const POOL_BYTES: usize = 4 << 20;
 
 /// Replies have a queue of their own, so that none waits for a large fan-out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,14 +87,13 @@ pub struct Outboxes {
     /// Covers the outboxes that one write could not empty.
     unfinished_mark: u64,
     notices: Vec<(ClientId, Notice)>,
-    spares: Vec<Vec<u8>>,
-    spare_bytes: usize,
+    pool: Vec<Vec<u8>>,
+    pooled_bytes: usize,
     slow_consumers: SlowConsumers,
-    /// The backlogs of all slow consumers, and the longest since the last tick.
-    pub blocked_bytes: usize,
-    pub largest_backlog_bytes: usize,
-    pub budget: Budget,
-    pub limits: OutputLimits,
+    blocked_bytes: usize,
+    largest_backlog_bytes: usize,
+    budget: Budget,
+    limits: OutputLimits,
 }
 
 impl Outboxes {
@@ -105,14 +104,23 @@ impl Outboxes {
             flushed_pushes: 0,
             unfinished_mark: 0,
             notices: Vec::new(),
-            spares: Vec::new(),
-            spare_bytes: 0,
+            pool: Vec::new(),
+            pooled_bytes: 0,
             slow_consumers: SlowConsumers::default(),
             blocked_bytes: 0,
             largest_backlog_bytes: 0,
             budget,
             limits: OutputLimits::default(),
         }
+    }
+
+    pub fn set_limits(&mut self, limits: OutputLimits) {
+        self.limits = limits;
+    }
+
+    /// The backlogs of all slow consumers, and the longest since the last tick.
+    pub fn blocked_bytes(&self) -> (usize, usize) {
+        (self.blocked_bytes, self.largest_backlog_bytes)
     }
 
     pub fn open(&mut self, client: ClientId) {
@@ -151,7 +159,7 @@ impl Outboxes {
     pub fn abandon(&mut self, client: ClientId) {
         self.catch_up(client);
         let slot = &mut self.slots[client.index()];
-        slot.outbox.vacate(&mut self.budget);
+        slot.outbox.vacate(&self.budget);
         if slot.stage == Stage::Open {
             slot.stage = Stage::Sealed;
         }
@@ -282,7 +290,7 @@ impl Outboxes {
         let len_before = slot.outbox.len();
         match slot
             .outbox
-            .flush(&mut self.budget, |slices| send(client, slices))
+            .flush(&self.budget, |slices| send(client, slices))
         {
             Ok(Flushed::All) => self.settle(client),
             Ok(Flushed::AllButBlocked) => self.enqueue(client, Lane::Pushes),
@@ -319,14 +327,14 @@ impl Outboxes {
     }
 
     pub fn release_buffers(&mut self) {
-        self.spares = Vec::new();
-        self.spare_bytes = 0;
+        self.pool = Vec::new();
+        self.pooled_bytes = 0;
     }
 
     #[inline(never)]
     fn start_filling(&mut self, client: ClientId, lane: Lane) {
-        if let Some(buffer) = self.spares.pop() {
-            self.spare_bytes -= buffer.capacity();
+        if let Some(buffer) = self.pool.pop() {
+            self.pooled_bytes -= buffer.capacity();
             self.slots[client.index()].outbox.lend(buffer);
         }
         self.enqueue(client, lane);
@@ -342,8 +350,8 @@ impl Outboxes {
         let slot = &mut self.slots[client.index()];
         let (len, limit) = slot.backlog(&self.limits);
         let consumer = self.slow_consumers.entry(client).or_insert_with(|| {
-            slot.outbox.compact(&mut self.budget);
-            // What it holds may be charged already, so the budget may have been waiting for it.
+            slot.outbox.compact(&self.budget);
+            // Its backlog may be charged already, so the budget may have been waiting for it.
             self.budget.request_review();
             SlowConsumer::new(now, slot.outbox.listings().next().is_some())
         });
@@ -360,12 +368,12 @@ impl Outboxes {
         }
     }
 
-    /// Only a client that is behind is charged and held to its limit: backlog
+    /// Only a client that is behind is charged and checked against its limit: backlog
     /// of the broker's own making evicts nobody.
     #[inline(never)]
     fn charge(&mut self, client: ClientId) {
         let slot = &mut self.slots[client.index()];
-        slot.outbox.hold(&mut self.budget);
+        slot.outbox.charge(&self.budget);
         let (len, limit) = slot.backlog(&self.limits);
         self.blocked_bytes = self.blocked_bytes + len - mem::replace(&mut slot.counted_bytes, len);
         self.largest_backlog_bytes = self.largest_backlog_bytes.max(len);
@@ -378,10 +386,10 @@ impl Outboxes {
     fn settle(&mut self, client: ClientId) {
         let slot = &mut self.slots[client.index()];
         slot.flow = Flow::Empty;
-        let buffer = slot.outbox.vacate(&mut self.budget);
-        if (1..=2 * TAIL_BYTES).contains(&buffer.capacity()) && self.spare_bytes < SPARE_BYTES {
-            self.spare_bytes += buffer.capacity();
-            self.spares.push(buffer);
+        let buffer = slot.outbox.vacate(&self.budget);
+        if (1..=2 * TAIL_BYTES).contains(&buffer.capacity()) && self.pooled_bytes < POOL_BYTES {
+            self.pooled_bytes += buffer.capacity();
+            self.pool.push(buffer);
         }
         if slot.stage == Stage::Retired {
             self.notices.push((client, Notice::Finished));

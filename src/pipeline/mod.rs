@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 pub use batch::Limits;
 pub(crate) use batch::{
-    Batch, BatchBuilder, Clients, CoreQuery, CoreView, CreditLevel, CreditPermit, Publisher,
-    Requests, Step, survey,
+    Batch, BatchBuilder, Clients, CloseRequest, CoreQuery, CoreView, CreditLevel, CreditPermit,
+    Run, Step, core_query,
 };
 pub(crate) use deliver::Delivery;
 pub(crate) use matching::Shard;

@@ -20,7 +20,7 @@ pub fn relabel(request: &mut [u8], kind: Kind) {
     }
 }
 
-/// Of a frame that [`relabel`] has made.
+/// The kind of a frame that [`relabel`] has made.
 pub fn kind_of(frame: &[u8]) -> Option<Kind> {
     let heads = [
         (MESSAGE_HEAD, Kind::Channel),

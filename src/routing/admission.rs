@@ -25,7 +25,7 @@ pub enum Refusal {
 /// What all cores' subscriptions take.
 #[derive(Default)]
 pub struct SubscriptionUsage {
-    /// Orders nothing.
+    /// Relaxed is enough, since nothing else is ordered by this.
     bytes: AtomicUsize,
     patterns: PatternQuota,
 }
@@ -110,6 +110,17 @@ impl Admission {
         if kind == Kind::Pattern {
             self.usage.patterns.release(name);
         }
+    }
+
+    /// Makes room for new groups of all these names, unless they take more than `most_bytes`.
+    pub fn reserve_groups<'a>(
+        &mut self,
+        names: impl Iterator<Item = (Kind, &'a [u8])>,
+        most_bytes: usize,
+    ) -> bool {
+        let sizes = names.map(|(kind, name)| self.bytes(kind, name, Addition::Group));
+        let bytes = sizes.sum();
+        bytes <= most_bytes && self.reserve(bytes)
     }
 
     /// Lets the other cores have what is free.

@@ -6,6 +6,7 @@
 
 mod admission;
 mod audience;
+mod groups;
 mod name;
 mod name_table;
 mod pattern;
@@ -14,11 +15,13 @@ mod routes;
 mod slots;
 mod split_table;
 
-pub use admission::{Addition, Admission, Refusal, SubscriptionUsage};
+pub use admission::{Refusal, SubscriptionUsage};
 pub use audience::{Target, Traffic};
+pub(crate) use groups::{GroupTable, NamedGroup};
 pub use name::same_name;
 pub use name_table::{NameHash, NameHasher, NameTable};
 pub use pattern::{Glob, PatternIndex};
 pub(crate) use query::{PeerQuery, Query, QueryResult};
 pub use routes::{CACHED_NAMES, Routes};
-pub(crate) use slots::Slots;
+use slots::Slots;
+pub(crate) use slots::page_and_slot;

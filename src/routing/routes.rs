@@ -20,7 +20,7 @@ pub struct Routes {
 #[derive(Default)]
 pub struct Channel {
     audience: Audience,
-    /// Since it last had no subscriber.
+    /// What has been published since the channel last had no subscriber.
     pub traffic: Traffic,
 }
 

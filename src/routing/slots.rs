@@ -1,7 +1,6 @@
 //! Values under small keys, in pages that are allocated and freed one at a time.
 //!
 //! A new value goes to the lowest page with room, so after a burst the others empty out.
-//! Keys depend on nothing but the order of insertions and removals.
 
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
@@ -40,7 +39,7 @@ impl<T> Slots<T> {
     }
 
     pub fn remove(&mut self, key: u32) {
-        let (page, slot) = split(key);
+        let (page, slot) = page_and_slot(key);
         let values = &mut self.pages[page];
         if values.len() == PAGE_SLOTS {
             self.with_room.insert(page);
@@ -53,7 +52,7 @@ impl<T> Slots<T> {
 
     #[inline]
     pub fn get(&self, key: u32) -> Option<&T> {
-        let (page, slot) = split(key);
+        let (page, slot) = page_and_slot(key);
         self.pages.get(page)?.get(slot)
     }
 
@@ -78,13 +77,13 @@ impl<T> Index<u32> for Slots<T> {
 impl<T> IndexMut<u32> for Slots<T> {
     #[inline]
     fn index_mut(&mut self, key: u32) -> &mut T {
-        let (page, slot) = split(key);
+        let (page, slot) = page_and_slot(key);
         &mut self.pages[page][slot]
     }
 }
 
 #[inline]
-fn split(key: u32) -> (usize, usize) {
+pub fn page_and_slot(key: u32) -> (usize, usize) {
     (key as usize / PAGE_SLOTS, key as usize % PAGE_SLOTS)
 }
 

@@ -9,7 +9,7 @@ use std::mem;
 
 use hashbrown::HashTable;
 
-/// On average. A part fits in the cache, and splits in tens of microseconds.
+/// The average length of a part. It fits in the cache, and splits in tens of microseconds.
 const PART_LEN: usize = 4096;
 
 pub trait Hashed {

@@ -21,7 +21,7 @@ use crate::server::Server;
 use crate::session::{Address, Identity};
 use crate::sync::Doorbell;
 
-const ACCEPTS_PER_TURN: usize = 64;
+const ACCEPTS_PER_ITERATION: usize = 64;
 const QUEUED_SOCKETS: usize = 1024;
 /// Refusals that await a TLS handshake use descriptors that `maxclients` does not cover.
 const MAX_WAITING_REFUSALS: usize = 16;
@@ -146,7 +146,7 @@ impl Acceptor {
     fn accept_from(&mut self, listener: usize) -> Option<Duration> {
         let (config, listener) = (self.server.config(), &self.listeners[listener]);
         let handshakes = self.handshakes.as_ref().filter(|_| listener.is_tls);
-        for _ in 0..ACCEPTS_PER_TURN {
+        for _ in 0..ACCEPTS_PER_ITERATION {
             if handshakes.is_some_and(Handshakes::is_full) {
                 return Some(BACK_OFF);
             }

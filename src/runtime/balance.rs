@@ -1,12 +1,13 @@
 //! Moves busy connections: apart when several threads share the work, and together when one does it.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::core::Core;
 use crate::server::Server;
 
-/// Every core stands still meanwhile, so the rest is left for the next time.
+/// Every core stands still during the moves, so what exceeds these is left for the next time.
+const MOVING_TIME: Duration = Duration::from_millis(4);
 const MOST_MOVES: usize = 256;
 /// While one thread drives all cores, it fills them in order up to this many connections each.
 /// Fewer cores in use mean fewer epolls and larger batches. So few can be spread in one go.
@@ -19,35 +20,38 @@ pub fn rebalance(cores: &mut [Core], threads: usize, server: &Server) -> io::Res
     for core in &mut *cores {
         core.poll(Duration::ZERO)?;
     }
-    let mut hands = vec![Vec::new(); threads];
+    let mut by_thread = vec![Vec::new(); threads];
     for (number, core) in cores.iter_mut().enumerate() {
         core.engine.probe();
         let busy = core.engine.busy_connections();
-        hands[number % threads].extend(busy.map(|(load, client)| (load, (number, client))));
+        by_thread[number % threads].extend(busy.map(|(load, client)| (load, (number, client))));
     }
-    if let [busy] = &hands[..] {
+    let deadline = Instant::now() + MOVING_TIME;
+    if let [busy] = &by_thread[..] {
         let from_last = busy.iter().rev().take(MOST_MOVES);
         for &(_, (from, client)) in from_last {
             let has_room = |core: &Core| core.engine.connections() < PACKED_CLIENTS;
-            if let Some(to) = cores[..from].iter().position(has_room) {
+            if let Some(to) = cores[..from].iter().position(has_room)
+                && Instant::now() < deadline
+            {
                 Core::move_connection(cores, from, client, to);
             }
         }
     } else {
-        spread(hands, |(from, client), to| {
-            Core::move_connection(cores, from, client, to)
+        spread(by_thread, |(from, client), to| {
+            Instant::now() < deadline && Core::move_connection(cores, from, client, to)
         });
     }
     Ok(())
 }
 
-/// `hands` has each thread's connections with their loads. `try_move` says whether one has moved.
-fn spread<T: Copy>(mut hands: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, usize) -> bool) {
-    hands
+/// `by_thread` has each thread's connections with their loads. `try_move` says whether one has moved.
+fn spread<T: Copy>(mut by_thread: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, usize) -> bool) {
+    by_thread
         .iter_mut()
-        .for_each(|hand| hand.sort_unstable_by_key(|&(load, _)| load));
-    let total = |hand: &Vec<(u64, T)>| hand.iter().map(|&(load, _)| load).sum::<u64>();
-    let mut loads = Vec::from_iter(hands.iter().map(total));
+        .for_each(|list| list.sort_unstable_by_key(|&(load, _)| load));
+    let total = |list: &Vec<(u64, T)>| list.iter().map(|&(load, _)| load).sum::<u64>();
+    let mut loads = Vec::from_iter(by_thread.iter().map(total));
     for _ in 0..MOST_MOVES {
         let by_load = || (0..loads.len()).map(|thread| (loads[thread], thread));
         let ((most, from), (least, to)) = by_load()
@@ -56,11 +60,11 @@ fn spread<T: Copy>(mut hands: Vec<Vec<(u64, T)>>, mut try_move: impl FnMut(T, us
             .expect("there is a thread");
         let gap = most - least;
         // A connection of half the gap closes it, and one of the whole gap only turns it round.
-        let fitting = hands[from].partition_point(|&(load, _)| load <= gap / 3 * 2);
+        let fitting = by_thread[from].partition_point(|&(load, _)| load <= gap / 3 * 2);
         if gap <= most / 5 || fitting == 0 {
             return;
         }
-        let (load, connection) = hands[from].remove(fitting - 1);
+        let (load, connection) = by_thread[from].remove(fitting - 1);
         if try_move(connection, to) {
             loads[from] -= load;
             loads[to] += load;
@@ -73,12 +77,12 @@ mod tests {
     use super::*;
 
     /// The loads that move, each with its new thread.
-    fn moves(hands: &[&[u64]]) -> Vec<(u64, usize)> {
-        let hands = hands
+    fn moves(by_thread: &[&[u64]]) -> Vec<(u64, usize)> {
+        let by_thread = by_thread
             .iter()
-            .map(|hand| hand.iter().map(|&load| (load, load)).collect());
+            .map(|list| list.iter().map(|&load| (load, load)).collect());
         let mut moves = Vec::new();
-        spread(hands.collect(), |load, to| {
+        spread(by_thread.collect(), |load, to| {
             moves.push((load, to));
             true
         });

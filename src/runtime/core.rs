@@ -54,7 +54,7 @@ impl Core {
     }
 
     /// Takes what other threads have left for it, and new connections.
-    pub fn take_mail(&mut self) {
+    pub fn take_incoming(&mut self) {
         if !self.control_messages.is_empty()
             && let Ok(message) = self.control_messages.try_recv()
         {
@@ -64,9 +64,9 @@ impl Core {
             acceptor.accept_due();
         }
         for _ in 0..self.accepted.len() {
-            if let Ok(arrival) = self.accepted.try_recv() {
-                let has_input = arrival.socket.has_more_input();
-                let client = self.engine.connect(arrival.socket, arrival.identity);
+            if let Ok(accepted) = self.accepted.try_recv() {
+                let has_input = accepted.socket.has_more_input();
+                let client = self.engine.connect(accepted.socket, accepted.identity);
                 if has_input {
                     self.engine.on_readable(client);
                 }

@@ -1,4 +1,4 @@
-//! Drives one or more cores on one thread: polls their sockets, gives each stage its turn, and sleeps.
+//! Drives one or more cores on one thread: polls their sockets, runs each stage, and sleeps.
 
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
@@ -17,8 +17,8 @@ const FLUSH_SLICE: Duration = Duration::from_micros(20);
 /// A thread that has been busy this recently sleeps in epoll itself. Parking in the
 /// executor costs a wake-up several more system calls, and interrupts the other threads.
 const LINGER: Duration = Duration::from_millis(100);
-/// Past this much input in a turn, further cores wait for the next, so that it stays in the cache.
-const TURN_BYTES: u64 = 128 << 10;
+/// Past this much input in an iteration, further cores wait for the next, so that it stays in the cache.
+const ITERATION_BYTES: u64 = 128 << 10;
 
 pub struct EventLoop {
     pub cores: Vec<Core>,
@@ -38,7 +38,7 @@ impl EventLoop {
         }
     }
 
-    /// Since the counters were last reset.
+    /// The bytes read and written since the counters were last reset.
     pub fn bytes_moved(&self) -> u64 {
         self.cores
             .iter()
@@ -50,10 +50,10 @@ impl EventLoop {
         self.cores.iter().any(Core::has_work)
     }
 
-    /// Each stage runs on all cores before the next, so a message gets through in one turn.
-    pub fn turn(&mut self) -> io::Result<()> {
-        self.cores.iter_mut().for_each(Core::take_mail);
-        let room_bytes = self.read(TURN_BYTES);
+    /// Each stage runs on all cores before the next, so a message gets through in one iteration.
+    pub fn run_once(&mut self) -> io::Result<()> {
+        self.cores.iter_mut().for_each(Core::take_incoming);
+        let room_bytes = self.read(ITERATION_BYTES);
         if self.cores.iter().any(|core| core.engine.awaits_poll()) {
             self.poll(Duration::ZERO)?;
             self.read(room_bytes);
@@ -159,8 +159,9 @@ impl EventLoop {
     }
 
     /// Looks for work until `deadline`, and returns whether there is some.
-    pub fn spin(&mut self, deadline: Instant) -> io::Result<bool> {
-        while !(self.poll(Duration::ZERO)? || self.has_work()) {
+    pub fn spin(&mut self, deadline: Instant, must_wake: impl Fn() -> bool) -> io::Result<bool> {
+        let deadline = self.before_accepts(deadline);
+        while !(self.poll(Duration::ZERO)? || self.has_work() || must_wake()) {
             if Instant::now() > deadline {
                 return Ok(false);
             }
@@ -180,8 +181,7 @@ impl EventLoop {
         must_wake: impl Fn() -> bool,
         has_executor: bool,
     ) -> io::Result<()> {
-        let accepts = self.cores.iter().filter_map(Core::accept_due);
-        let deadline = accepts.fold(deadline, Instant::min);
+        let deadline = self.before_accepts(deadline);
         let left = || deadline.saturating_duration_since(Instant::now());
         self.cores.iter_mut().for_each(|core| core.engine.arm());
         self.peek();
@@ -230,6 +230,11 @@ impl EventLoop {
         any.await?;
         self.resume();
         self.poll(Duration::ZERO).map(drop)
+    }
+
+    fn before_accepts(&self, deadline: Instant) -> Instant {
+        let accepts = self.cores.iter().filter_map(Core::accept_due);
+        accepts.fold(deadline, Instant::min)
     }
 
     fn peek(&self) {

@@ -1,7 +1,7 @@
 //! The threads that drive the cores, and the handing over of cores between them.
 //!
 //! The first active worker *leads*: it samples the load, and when the [`Scaler`] says so, it recalls
-//! all cores, evens out their connections, and deals them out again. A core belongs to one thread at
+//! all cores, evens out their connections, and assigns them again. A core belongs to one thread at
 //! a time and travels through channels, so it needs no lock.
 
 use std::convert::Infallible;
@@ -35,16 +35,16 @@ pub struct Assignment {
 }
 
 /// A worker's rank and its cores.
-type Hand = (usize, Vec<Core>);
+type ReturnedCores = (usize, Vec<Core>);
 
 pub struct Workers {
     server: Arc<Server>,
     inboxes: Vec<Sender<Assignment>>,
     /// The worker that drives all cores while one is enough.
-    lone: usize,
+    solo: usize,
     /// The doorbells' fences order this.
     is_recalled: AtomicBool,
-    returned: (Sender<Hand>, Receiver<Hand>),
+    returned: (Sender<ReturnedCores>, Receiver<ReturnedCores>),
     doorbells: Vec<Arc<Doorbell>>,
     /// By rank.
     load_counters: Box<[CachePadded<LoadCounters>]>,
@@ -61,8 +61,8 @@ impl Workers {
     pub fn new(server: Arc<Server>, inboxes: Vec<Sender<Assignment>>, cores: &[Core]) -> Self {
         Self {
             server,
-            // A thread beyond the cores' own is there to be the lone one.
-            lone: if inboxes.len() > cores.len() {
+            // A thread beyond the cores' own is there to be the one that runs alone.
+            solo: if inboxes.len() > cores.len() {
                 cores.len()
             } else {
                 0
@@ -85,7 +85,7 @@ impl Workers {
         };
         let threads = *range.start();
         let scaler = (*range.end() > 1).then(|| Scaler::new(range));
-        self.deal(cores, threads, Instant::now(), scaler);
+        self.assign(cores, threads, Instant::now(), scaler);
     }
 
     /// The life of one worker's thread.
@@ -113,8 +113,9 @@ impl Workers {
         let mut event_loop = EventLoop::new(cores, threads > 1);
         let (mut now, mut bytes) = (Instant::now(), event_loop.bytes_moved());
         let mut sampled_at = now;
-        while !self.is_recalled.load(Relaxed) {
-            event_loop.turn()?;
+        let is_recalled = || self.is_recalled.load(Relaxed);
+        while !is_recalled() {
+            event_loop.run_once()?;
             if now >= next_tick {
                 next_tick = now + TICK;
                 event_loop
@@ -143,17 +144,16 @@ impl Workers {
             {
                 let mut cores = self.recall(event_loop.cores, threads);
                 balance::rebalance(&mut cores, wanted, &self.server)?;
-                self.deal(cores, wanted, next_tick, scaler);
+                self.assign(cores, wanted, next_tick, scaler);
                 return Ok(());
             }
             if !has_work {
-                if busy_poll.is_zero() || !event_loop.spin(now + busy_poll)? {
+                if busy_poll.is_zero() || !event_loop.spin(now + busy_poll, is_recalled)? {
                     let deadline = if scaler.as_ref().is_some_and(Scaler::is_watchful) {
                         sampled_at + SAMPLE_TIME
                     } else {
                         next_tick
                     };
-                    let is_recalled = || self.is_recalled.load(Relaxed);
                     event_loop
                         .sleep(deadline, is_recalled, has_executor)
                         .await?;
@@ -177,21 +177,23 @@ impl Workers {
         sample
     }
 
-    /// Waits for the other workers to finish their turns, and gives all cores in their order.
+    /// Waits for the other workers to finish their iterations, and gives all cores in their order.
     fn recall(&self, own: Vec<Core>, threads: usize) -> Vec<Core> {
         self.is_recalled.store(true, Relaxed);
         self.doorbells[1..threads]
             .iter()
             .for_each(|doorbell| doorbell.ring());
-        let mut hands = Vec::from_iter(self.returned.1.iter().take(threads - 1).chain([(0, own)]));
+        let mut by_thread =
+            Vec::from_iter(self.returned.1.iter().take(threads - 1).chain([(0, own)]));
         self.is_recalled.store(false, Relaxed);
-        hands.sort_unstable_by_key(|&(rank, _)| rank);
-        let mut hands = Vec::from_iter(hands.into_iter().map(|(_, cores)| cores.into_iter()));
-        let cores = (0..self.doorbells.len()).map_while(|core| hands[core % threads].next());
+        by_thread.sort_unstable_by_key(|&(rank, _)| rank);
+        let mut by_thread =
+            Vec::from_iter(by_thread.into_iter().map(|(_, cores)| cores.into_iter()));
+        let cores = (0..self.doorbells.len()).map_while(|core| by_thread[core % threads].next());
         cores.collect()
     }
 
-    fn deal(
+    fn assign(
         &self,
         cores: Vec<Core>,
         threads: usize,
@@ -199,11 +201,11 @@ impl Workers {
         mut scaler: Option<Scaler>,
     ) {
         self.server.active_threads.store(threads, Relaxed);
-        let mut hands = Vec::from_iter((0..threads).map(|_| Vec::new()));
+        let mut by_thread = Vec::from_iter((0..threads).map(|_| Vec::new()));
         for (number, core) in cores.into_iter().enumerate() {
-            hands[number % threads].push(core);
+            by_thread[number % threads].push(core);
         }
-        for (rank, cores) in hands.into_iter().enumerate() {
+        for (rank, cores) in by_thread.into_iter().enumerate() {
             let assignment = Assignment {
                 cores,
                 rank,
@@ -211,7 +213,7 @@ impl Workers {
                 next_tick,
                 scaler: scaler.take(),
             };
-            let worker = if threads == 1 { self.lone } else { rank };
+            let worker = if threads == 1 { self.solo } else { rank };
             self.inboxes[worker]
                 .send(assignment)
                 .expect("a panic ends the process");

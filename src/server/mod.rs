@@ -55,7 +55,7 @@ pub struct Server {
     pub(crate) threading: OnceLock<Threading>,
     /// How many threads drive the cores at present.
     pub(crate) active_threads: Arc<AtomicUsize>,
-    /// Of all cores, those that are closing included.
+    /// The connections of all cores, those that are closing included.
     pub(crate) connections: AtomicUsize,
     link_lock: Mutex<()>,
     /// The memory available to the process.
@@ -88,6 +88,10 @@ impl Server {
             rejected_connections: AtomicU64::new(0),
             has_seen_key_command: AtomicBool::new(false),
         })
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.host.uptime()
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {

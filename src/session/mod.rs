@@ -1,6 +1,6 @@
 //! One connection's state as of its latest parsed command.
 //!
-//! It decides what is legal and what each reply says. The deliver stage follows
+//! It decides what is legal and what each reply says. The delivery stage follows
 //! later with the little that it needs: group membership and the protocol.
 
 mod identity;
@@ -27,7 +27,7 @@ const PLANNED_BYTES: usize = 256;
 pub(crate) struct Session {
     pub identity: Identity,
     pub login: Login,
-    /// Whether it has logged in over subscriptions that no reload has checked since.
+    /// Whether the connection has changed its user since it subscribed, and since the last reload.
     pub has_inherited_subscriptions: bool,
     pub protocol: Protocol,
     pub replies: ReplyMode,
@@ -38,7 +38,7 @@ pub(crate) struct Session {
     pub library_version: Box<str>,
     pub subscriptions: Subscriptions,
     pub transaction: Transaction,
-    /// For the listing that it is about to run, or to finish.
+    /// For the listing that the connection is about to run, or to finish.
     pub permit: Option<Arc<ListingPermit>>,
     pub last_command: &'static str,
     /// In the process's uptime.
@@ -73,13 +73,13 @@ pub(crate) struct Queue {
     pub commands: usize,
     pub reports: usize,
     pub listings: usize,
-    /// These two leave out publishes.
+    /// These two counts leave out publishes.
     pub arguments: usize,
     pub other_bytes: usize,
     /// What its EXEC needs.
     pub clearance: Clearance,
     pub peer_queries: Vec<Arc<PeerQuery>>,
-    /// What those keep that have been answered.
+    /// The memory of the peer queries that have been answered.
     pub peer_query_bytes: usize,
 }
 

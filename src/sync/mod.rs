@@ -11,4 +11,4 @@ pub(crate) use std::sync::{Mutex, MutexGuard, RwLock};
 
 pub(crate) use crossbeam_channel;
 pub use doorbell::Doorbell;
-pub(crate) use pause::{Pause, Pauses};
+pub(crate) use pause::{Pause, Pauses, Resumption};

@@ -1,55 +1,60 @@
-//! Keeps a connection from running further commands until other cores are done with something.
+//! Keeps a connection from running further commands until other threads are done with something.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::doorbell::Doorbell;
+use super::Doorbell;
 use crate::ids::ClientId;
 
-/// Whoever drops the last reference lets the connection go on.
+/// A paused connection goes on when the last reference to this is dropped, on whichever thread.
 pub struct Pause {
     client: ClientId,
     session_id: u64,
     /// The reference count orders all additions before the drop that reads them.
     count: AtomicU64,
-    home: Sender<Resumption>,
-    doorbell: Arc<Doorbell>,
+    home: Pauses,
 }
 
+/// The end of a pause.
 pub struct Resumption {
     pub client: ClientId,
     /// Tells the connection from a later one in the same slot.
     pub session_id: u64,
+    /// What the pause has counted, such as the clients that CLIENT KILL has closed.
     pub count: u64,
 }
 
-/// One core's holds. A connection has at most one, which bounds the queue.
+/// One core's pauses. A connection has at most one, which bounds the queue.
+#[derive(Clone)]
 pub struct Pauses {
-    home: Sender<Resumption>,
-    pub released: Receiver<Resumption>,
+    ended: (Sender<Resumption>, Receiver<Resumption>),
     doorbell: Arc<Doorbell>,
 }
 
 impl Pauses {
     pub fn new(doorbell: Arc<Doorbell>) -> Self {
-        let (home, released) = crossbeam_channel::unbounded();
-        Self {
-            home,
-            released,
-            doorbell,
-        }
+        let ended = crossbeam_channel::unbounded();
+        Self { ended, doorbell }
     }
 
-    pub fn hold(&self, client: ClientId, session_id: u64) -> Arc<Pause> {
+    pub fn begin(&self, client: ClientId, session_id: u64) -> Arc<Pause> {
         Arc::new(Pause {
             client,
             session_id,
             count: AtomicU64::new(0),
-            home: self.home.clone(),
-            doorbell: Arc::clone(&self.doorbell),
+            home: self.clone(),
         })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.ended.1.is_empty()
+    }
+
+    pub fn next_ended(&self) -> Option<Resumption> {
+        // Receiving from an empty channel costs a memory fence.
+        self.has_ended().then(|| self.ended.1.try_recv().ok())?
     }
 }
 
@@ -61,12 +66,11 @@ impl Pause {
 
 impl Drop for Pause {
     fn drop(&mut self) {
-        // This fails only if the core has gone, and the connection with it.
-        _ = self.home.send(Resumption {
+        _ = self.home.ended.0.send(Resumption {
             client: self.client,
             session_id: self.session_id,
             count: *self.count.get_mut(),
         });
-        self.doorbell.ring();
+        self.home.doorbell.ring();
     }
 }

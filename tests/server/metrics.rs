@@ -159,7 +159,11 @@ impl Drop for Frozen {
 
 #[test]
 fn the_figures_are_exact_after_known_traffic() {
-    let watched = Watched::start(&["--maxmemory-clients", "8mb", "--maxclients", "3"]);
+    let watched = Watched::start(&[
+        "--maxmemory-clients=8mb",
+        "--maxclients=3",
+        "--elastic-threads=no",
+    ]);
     let [mut reader, mut matcher, mut publisher] = [(); 3].map(|()| watched.broker.connect());
     let (mut received_bytes, mut sent_bytes) = (0, 0);
     let mut ask = |client: &mut Raw, request: &str| {

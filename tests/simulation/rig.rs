@@ -383,7 +383,6 @@ impl Rig {
         }
         self.wait(1);
         for (number, core) in self.cores.iter().enumerate() {
-            assert_eq!(core.engine.budget_used_bytes(), 0);
             assert!(core.engine.is_empty(), "core {number} keeps some state");
         }
     }

@@ -1,40 +1,24 @@
-//! The origin's stage: turns commands into a batch's plan.
+//! Collects what a core's commands want done, as the plan of its next batch.
 
 use std::mem;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use smallvec::SmallVec;
-
 use super::query::CoreQuery;
-use super::run::Requests;
-use super::{Job, JobId, Part, Plan, Publish, Route, Step, prefetch};
-use crate::ids::{ClientId, CoreId, GroupId, Kind, PerKind};
+use super::run::Run;
+use super::{Job, JobId, Part, Plan, Step, prefetch};
+use crate::ids::{ClientId, CoreId, Kind};
 use crate::resp::{Protocol, Span, Writer, relabel};
-use crate::routing::{
-    Addition, Admission, NameHash, NameHasher, NameTable, Refusal, SubscriptionUsage, Target,
-};
+use crate::routing::{NameHash, NameHasher, NamedGroup, Target};
 use crate::sync::Pause;
 
 const FORESEEN_STEPS: usize = 1024;
 const FORESEEN_TEXT_BYTES: usize = 32 << 10;
 
-/// Who publishes, and how that is to be answered.
-#[derive(Clone, Copy)]
-pub struct Publisher {
-    pub client: ClientId,
-    pub is_answered: bool,
-}
-
 pub struct BatchBuilder {
     core: CoreId,
     endpoint: Option<CoreId>,
     hasher: NameHasher,
-    /// This core's groups, with the number of members that each will have once
-    /// the plan is applied. A key is a [`GroupId`]. It can be reused at once,
-    /// because every later stage sees the leave before the next join.
-    groups: PerKind<NameTable<u32>>,
-    pub admission: Admission,
     plan: Plan,
     /// For each shard, its index among the plan's parts.
     part_of: Box<[Option<u16>]>,
@@ -44,20 +28,12 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
-    pub fn new(
-        core: CoreId,
-        shards: usize,
-        hasher: NameHasher,
-        endpoint: Option<CoreId>,
-        usage: Arc<SubscriptionUsage>,
-    ) -> Self {
+    pub fn new(core: CoreId, shards: usize, hasher: NameHasher, endpoint: Option<CoreId>) -> Self {
         Self {
             core,
             endpoint,
             hasher,
-            groups: PerKind::default(),
-            admission: Admission::new(usage, shards),
-            plan: empty_plan(),
+            plan: Plan::default(),
             part_of: vec![None; shards].into(),
             foreseen_jobs: 0,
             has_published: false,
@@ -81,22 +57,17 @@ impl BatchBuilder {
         self.core
     }
 
-    /// Whether the batch will hold its credit until it is flushed, because of long replies or
+    /// Whether the batch will keep its credit until it is flushed, because of long replies or
     /// of something published since this was last asked.
     pub fn take_is_heavy(&mut self) -> bool {
         mem::take(&mut self.has_published) || self.plan.has_long_replies()
     }
 
-    pub fn has_groups(&self) -> bool {
-        Kind::ALL.iter().any(|&kind| !self.groups[kind].is_empty())
-    }
-
     pub fn take(&mut self, now: Duration) -> Plan {
         self.plan.made_at = now;
         self.plan.is_remote = self.core.index() == self.part_of.len();
-        self.admission.post();
         // The next batch is likely to be about as large, and growing copies.
-        let mut next = empty_plan();
+        let mut next = Plan::default();
         next.steps
             .reserve(self.plan.steps.len().min(FORESEEN_STEPS));
         prefetch::for_writing(&mut next.steps);
@@ -123,101 +94,26 @@ impl BatchBuilder {
         }
     }
 
-    /// Publishes requests, which become the messages.
+    /// Turns a run's first request into its message too, and publishes them all.
     #[inline(always)]
-    pub fn publish(&mut self, publisher: Publisher, input: &mut [u8], requests: Requests) {
-        let Requests {
-            kind,
-            frames,
-            channel,
-            traffic,
-        } = requests;
-        let Publisher {
-            client,
-            is_answered,
-        } = publisher;
-        let hash = self.hasher.hash(channel.of(input));
-        relabel(&mut input[frames.start..], kind);
+    pub fn publish(&mut self, input: &mut [u8], run: Run) {
+        let hash = self.hasher.hash(run.channel.of(input));
+        relabel(&mut input[run.frames.start..], run.kind);
         self.has_published = true;
         self.plan.endpoint = self.endpoint;
-        let route = Route {
-            kind,
-            step: self.plan.steps.len() as u32,
-            hash,
-            channel,
-            traffic,
-        };
-        let job = self.job(self.owner(hash), Job::Route(route));
-        self.step(Step::Publish(Publish {
-            client,
-            is_answered,
-            frames,
-            messages: traffic.messages as u32,
-            job,
-        }));
+        let step = self.plan.steps.len() as u32;
+        let job = self.job(self.owner(hash), Job::Route(step, hash));
+        self.step(Step::Publish(Run { job, ..run }));
     }
 
-    /// Makes room for subscriptions to all of the names, which must then be joined, or to none.
-    pub fn admit<'a>(
-        &mut self,
-        session_id: u64,
-        kind: Kind,
-        names: impl Iterator<Item = &'a [u8]> + Clone,
-        is_member: impl Fn(GroupId) -> bool,
-    ) -> Result<(), Refusal> {
-        let look_up = |name: &[u8]| match self.groups[kind].find(self.hasher.hash(name), name) {
-            Some(group) if is_member(GroupId(group)) => Addition::Nothing,
-            Some(_) => Addition::Member,
-            None => Addition::Group,
-        };
-        self.admission.admit(session_id, kind, names, look_up)
+    pub fn join(&mut self, client: ClientId, group: NamedGroup) {
+        let name = self.change(&group, Job::Join);
+        self.step(Step::Join(client, group.kind, group.id, name));
     }
 
-    /// Subscribes the client, unless `is_new` says that it is in the name's group already.
-    pub fn join(
-        &mut self,
-        client: ClientId,
-        kind: Kind,
-        name: &[u8],
-        is_new: impl FnOnce(GroupId) -> bool,
-    ) {
-        let hash = self.hasher.hash(name);
-        let group = GroupId(self.groups[kind].find_or_insert(hash, name));
-        if !is_new(group) {
-            return self.admission.add(kind, name, Addition::Nothing);
-        }
-        let members = self.groups[kind].value_mut(group.0);
-        *members += 1;
-        self.admission.add(kind, name, addition_of_member(*members));
-        let name = append(&mut self.plan.text, name);
-        self.change(kind, hash, Job::Join(self.target(kind, group), hash, name));
-        self.step(Step::Join(client, kind, group, name));
-    }
-
-    /// Unsubscribes the client from a group that it is in.
-    pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
-        let groups = &mut self.groups[kind];
-        let hash = self.hasher.hash(groups.name(group.0));
-        let name = append(&mut self.plan.text, groups.name(group.0));
-        let members = groups.value_mut(group.0);
-        self.admission
-            .remove(kind, name.of(&self.plan.text), addition_of_member(*members));
-        *members -= 1;
-        if *members == 0 {
-            groups.remove(hash, group.0);
-        }
-        self.change(kind, hash, Job::Leave(self.target(kind, group), hash, name));
-        self.step(Step::Leave(client, kind, group));
-    }
-
-    pub fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId> {
-        self.groups[kind]
-            .find(self.hasher.hash(name), name)
-            .map(GroupId)
-    }
-
-    pub fn group_name(&self, kind: Kind, group: GroupId) -> &[u8] {
-        self.groups[kind].name(group.0)
+    pub fn leave(&mut self, client: ClientId, group: NamedGroup) {
+        self.change(&group, Job::Leave);
+        self.step(Step::Leave(client, group.kind, group.id));
     }
 
     pub fn count_subscribers(&mut self, client: ClientId, kind: Kind, channel: &[u8]) {
@@ -233,48 +129,40 @@ impl BatchBuilder {
     }
 
     /// Asks every core, and sends the answer to a client if one is given.
-    pub fn survey(&mut self, survey: Box<dyn CoreQuery>, reply_to: Option<(ClientId, Protocol)>) {
+    pub fn query(&mut self, query: Box<dyn CoreQuery>, reply_to: Option<(ClientId, Protocol)>) {
         let index = self.plan.queries.len();
-        self.plan.queries.push(survey);
+        self.plan.queries.push(query);
         self.broadcast(Job::CoreQuery(index));
         if let Some((client, protocol)) = reply_to {
             self.step(Step::CoreQuery(client, protocol, index));
         }
     }
 
-    /// Keeps a hold until every core has applied this batch and flushed what that made.
-    pub fn keep(&mut self, hold: Arc<Pause>) {
-        self.plan.pauses.push(hold);
+    /// Keeps a pause going until every core has applied this batch and flushed what that made.
+    pub fn keep(&mut self, pause: Arc<Pause>) {
+        self.plan.pauses.push(pause);
     }
 
-    pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
-        self.step(Step::SetProtocol(client, protocol));
+    /// For a step that needs no job. The methods above plan the others.
+    #[inline]
+    pub fn step(&mut self, step: Step) {
+        self.plan.steps.push(step);
     }
 
-    pub fn begin_exec(&mut self, client: ClientId) {
-        self.step(Step::BeginExec(client));
-    }
-
-    pub fn end_exec(&mut self) {
-        self.step(Step::EndExec);
-    }
-
-    /// Ends the client's output after what is planned so far.
-    pub fn seal(&mut self, client: ClientId) {
-        self.step(Step::Seal(client));
-    }
-
-    /// Frees a sealed client that has left all its groups.
-    pub fn retire(&mut self, client: ClientId) {
-        self.step(Step::Retire(client));
-    }
-
-    fn change(&mut self, kind: Kind, hash: NameHash, job: Job) {
-        if kind == Kind::Pattern {
-            self.broadcast(job);
-        } else {
-            self.job(self.owner(hash), job);
+    /// Tells the shards that know the group's name, and returns where that is in the text.
+    fn change(&mut self, group: &NamedGroup, job: fn(Target, NameHash, Span) -> Job) -> Span {
+        let name = append(&mut self.plan.text, group.name);
+        let target = Target {
+            core: self.core,
+            kind: group.kind,
+            group: group.id,
+        };
+        let job = job(target, group.hash, name);
+        match group.kind {
+            Kind::Pattern => self.broadcast(job),
+            _ => _ = self.job(self.owner(group.hash), job),
         }
+        name
     }
 
     fn broadcast(&mut self, job: Job) {
@@ -307,40 +195,8 @@ impl BatchBuilder {
     }
 
     #[inline]
-    fn step(&mut self, step: Step) {
-        self.plan.steps.push(step);
-    }
-
-    #[inline]
     fn owner(&self, hash: NameHash) -> CoreId {
         hash.owner(self.part_of.len())
-    }
-
-    fn target(&self, kind: Kind, group: GroupId) -> Target {
-        let core = self.core;
-        Target { core, kind, group }
-    }
-}
-
-fn addition_of_member(number: u32) -> Addition {
-    if number == 1 {
-        Addition::Group
-    } else {
-        Addition::Member
-    }
-}
-
-fn empty_plan() -> Plan {
-    Plan {
-        made_at: Duration::ZERO,
-        text: Vec::new(),
-        steps: Vec::new(),
-        queries: Vec::new(),
-        pauses: Vec::new(),
-        endpoint: None,
-        is_remote: false,
-        shards: SmallVec::new(),
-        parts: Vec::new(),
     }
 }
 

@@ -1,50 +1,44 @@
-//! Questions that every core must answer, such as PUBSUB CHANNELS, CLIENT LIST and INFO.
+//! Queries that every core must answer, such as PUBSUB CHANNELS, CLIENT LIST and INFO.
 //!
-//! A survey rides in a batch. Each core adds its part in the match stage, and the
-//! origin writes the reply in its place in the deliver stage.
+//! Such a query rides in a batch. Each core adds its part in the matching stage, and the origin
+//! writes the reply in its place in the delivery stage.
 
 use std::sync::{Arc, Mutex};
 
 use crate::counters::{CoreReport, Counters, Eviction};
-use crate::ids::{ClientId, CoreId, GroupId, Kind};
+use crate::ids::{ClientId, CoreId};
 use crate::resp::Writer;
-use crate::routing::Routes;
+use crate::routing::{GroupTable, Routes};
 use crate::session::ClientView;
 use crate::sync::Pause;
 
-/// One core, as a survey may see it.
+/// One core, as a query may see it.
 pub struct CoreView<'a> {
     pub id: CoreId,
-    /// As of the survey's ticket.
+    /// As of the query's ticket.
     pub routes: &'a Routes,
+    /// These two are as of the latest command that the core has run.
+    pub groups: &'a GroupTable,
+    pub clients: &'a dyn Clients,
     pub counters: &'a mut Counters,
-    pub clients: &'a mut dyn Clients,
+    /// The engine carries these out once the batch is matched.
+    pub close_requests: &'a mut Vec<CloseRequest>,
 }
 
-impl CoreView<'_> {
-    pub fn report(self) -> CoreReport {
-        CoreReport {
-            counters: self.counters.clone(),
-            channels: self.routes.table(Kind::Channel).len() as u64,
-            shard_channels: self.routes.table(Kind::ShardChannel).len() as u64,
-            patterns: self.routes.pattern_count() as u64,
-            ..self.clients.report()
-        }
-    }
+/// A query's way to close connections.
+pub enum CloseRequest {
+    /// Counts the client in the pause, which lasts until the disconnect has a ticket.
+    Kill(ClientId, Arc<Pause>),
+    Evict(ClientId, Eviction),
+    /// The pause lasts until the disconnects that a reload of the users has caused have tickets.
+    AwaitRevoked(Arc<Pause>),
 }
 
-/// A core's open connections, as of the latest command parsed for each.
+/// A core's open connections.
 pub trait Clients {
     fn iter(&self) -> Box<dyn Iterator<Item = (ClientId, ClientView<'_>)> + '_>;
-    fn find_group(&self, kind: Kind, name: &[u8]) -> Option<GroupId>;
-
-    /// The figures that concern connections.
-    fn report(&mut self) -> CoreReport;
-    /// Keeps `hold` until the disconnects that a reload of the users caused have tickets.
-    fn await_revoked(&mut self, hold: Arc<Pause>);
-    /// Disconnects a client, and keeps `hold` until that has a ticket.
-    fn kill(&mut self, client: ClientId, hold: Arc<Pause>);
-    fn evict(&mut self, client: ClientId, reason: Eviction);
+    /// Adds the figures of the connections to those of the shard and the counters.
+    fn report(&self, routes: &Routes, counters: &Counters) -> CoreReport;
 }
 
 pub trait CoreQuery: Send + Sync {
@@ -52,8 +46,8 @@ pub trait CoreQuery: Send + Sync {
     fn answer(&self, out: &mut Writer);
 }
 
-/// A survey made of two functions, which has `answer` see the cores' parts in their order.
-pub fn survey<T: Send + 'static>(
+/// A query made of two functions, which has `answer` see the cores' parts in their order.
+pub fn core_query<T: Send + 'static>(
     ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
     answer: impl Fn(Vec<T>, &mut Writer) + Send + Sync + 'static,
 ) -> Box<dyn CoreQuery> {

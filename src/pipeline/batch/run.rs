@@ -1,26 +1,42 @@
-//! Finds the runs in a pipeline of publishes.
+//! The unit in which publishes are parsed, matched and delivered.
 
-use crate::ids::Kind;
+use super::JobId;
+use crate::ids::{ClientId, Kind};
 use crate::resp::{Span, parse_payload, relabel};
 use crate::routing::{Traffic, same_name};
 
-/// Adjacent requests that publish to one channel, on their way to becoming its messages.
-pub struct Requests {
+/// A *run* is adjacent publishes of one client to one channel. Its spans are in the batch's input.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub client: ClientId,
+    /// False under CLIENT REPLY OFF.
+    pub is_answered: bool,
     pub kind: Kind,
+    /// The requests, which are relabelled in place as the messages.
     pub frames: Span,
     pub channel: Span,
     pub traffic: Traffic,
+    /// Finds the run's subscribers. It is set when the run joins a batch.
+    pub job: JobId,
 }
 
-impl Requests {
+impl Run {
     /// The one request at `start`, which has these two arguments.
     #[inline(always)]
-    pub fn new(kind: Kind, start: usize, [channel, payload]: [Span; 2]) -> Self {
+    pub fn new(
+        (client, is_answered): (ClientId, bool),
+        kind: Kind,
+        start: usize,
+        [channel, payload]: [Span; 2],
+    ) -> Self {
         Self {
+            client,
+            is_answered,
             kind,
             frames: Span::new(start, payload.end + 2),
             channel,
             traffic: Traffic::of_one(payload.len()),
+            job: JobId::default(),
         }
     }
 

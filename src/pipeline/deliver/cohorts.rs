@@ -136,14 +136,14 @@ impl Cohorts {
     /// Each group in turn splits every cohort into those who are in it and those who are not.
     fn refine(&mut self, groups: &GroupMembers, outboxes: &Outboxes) {
         self.cohort_of.resize(outboxes.slots(), 0);
-        // Nobody's, and then the two with which clients start.
+        // Cohort 0 is unused. Clients start in 1 (RESP2) or 2 (RESP3).
         for protocol in [Protocol::Resp2, Protocol::Resp2, Protocol::Resp3] {
             self.cohorts.push(Cohort {
                 protocol,
                 ..Cohort::default()
             });
         }
-        for (turn, &target) in (1..).zip(self.groups.keys()) {
+        for (pass, &target) in (1..).zip(self.groups.keys()) {
             for client in groups.members(target) {
                 let cohort = &mut self.cohort_of[client.index()];
                 if *cohort == 0 {
@@ -152,7 +152,7 @@ impl Cohorts {
                 }
                 let unused = self.cohorts.len() as u32;
                 let old = &mut self.cohorts[*cohort as usize];
-                if std::mem::replace(&mut old.seen_by, turn) == turn {
+                if std::mem::replace(&mut old.seen_by, pass) == pass {
                     *cohort = old.successor;
                 } else {
                     (old.successor, *cohort) = (unused, unused);
@@ -169,11 +169,11 @@ impl Cohorts {
             cohort.size += 1;
             cohort.member = (cohort.size == 1).then_some(client);
         }
-        for (turn, (&target, reach)) in (self.groups.len() + 1..).zip(&mut self.groups) {
+        for (pass, (&target, reach)) in (self.groups.len() + 1..).zip(&mut self.groups) {
             let start = self.lists.len();
             for client in groups.members(target) {
                 let cohort = self.cohort_of[client.index()];
-                if std::mem::replace(&mut self.cohorts[cohort as usize].seen_by, turn) != turn {
+                if std::mem::replace(&mut self.cohorts[cohort as usize].seen_by, pass) != pass {
                     self.lists.push(cohort);
                 }
             }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::cohorts::Cohorts;
-use super::framing::{Framing, Run, Sharing};
+use super::framing::{Framing, Messages, Sharing};
 use super::members::{GroupMembers, Members};
 use crate::output::{Chunk, Lane, Outboxes};
 use crate::pipeline::batch::{Batch, Push};
@@ -11,20 +11,20 @@ use crate::routing::{CACHED_NAMES, Target};
 
 /// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
 const MAX_UNFLUSHED_BYTES: usize = 64 << 20;
-/// Or this part of a small budget, to which it is not charged.
+/// With a small budget, the limit is this part of it. Unflushed bytes are not charged to it.
 const BUDGET_PARTS: usize = 16;
 
 pub struct FanOut {
     pub groups: GroupMembers,
     cohorts: Cohorts,
-    /// Of a run that has had to pause, the pushes that are made already.
+    /// The pushes that are made already, of a run that has run out of room.
     pushes_made: usize,
     room_bytes: usize,
     pub made: PushTotals,
     pub flushed: PushTotals,
 }
 
-/// Since the start.
+/// The pushes that a core has made since its start.
 #[derive(Clone, Copy, Default)]
 pub struct PushTotals {
     pub deliveries: u64,
@@ -89,8 +89,8 @@ impl FanOut {
             && (first.step as usize) < end
             && self.has_room()
         {
-            let publish = batch.publish_of(*first);
-            let run = Run::new(&batch.input, publish.frames, publish.messages as usize);
+            let run = batch.run_at(first.step);
+            let run = Messages::new(&batch.input, run.frames, run.traffic.messages as usize);
             if others.first().is_none_or(|next| next.step != first.step) {
                 self.push(&run, first.target, outboxes);
                 rest = others;
@@ -101,11 +101,11 @@ impl FanOut {
         pushes.len() - rest.len()
     }
 
-    /// Makes the pushes of the first step. Returns the rest, or all if it has had to pause.
+    /// Makes the pushes of the first step. Returns the rest, or all if it has run out of room.
     #[inline(never)]
     fn push_to_several<'a>(
         &mut self,
-        run: &Run,
+        run: &Messages,
         pushes: &'a [Push],
         outboxes: &mut Outboxes,
     ) -> &'a [Push] {
@@ -115,7 +115,7 @@ impl FanOut {
         // Whoever gets a message twice must get both before the next message.
         let must_split = run.messages() > 1 && self.overlap(targets.clone());
         let mut index = 0;
-        let mut push_to_each = |run: &Run| {
+        let mut push_to_each = |run: &Messages| {
             for target in targets.clone() {
                 if index == self.pushes_made {
                     if !self.has_room() {
@@ -140,7 +140,7 @@ impl FanOut {
     }
 
     #[inline(always)]
-    fn push(&mut self, run: &Run, target: Target, outboxes: &mut Outboxes) {
+    fn push(&mut self, run: &Messages, target: Target, outboxes: &mut Outboxes) {
         let framing = Framing::new(run, self.groups.pmessage_head(target));
         let members = self.groups.members(target);
         self.made.deliveries += (run.messages() * members.len()) as u64;

@@ -14,8 +14,8 @@ pub const SHARE_BODY_BYTES: usize = 8 << 10;
 
 const ARRAY_HEADER: &[u8] = b"*3\r\n";
 
-/// Adjacent RESP2 messages to one channel.
-pub struct Run<'a> {
+/// The bytes of a run: adjacent RESP2 messages to one channel.
+pub struct Messages<'a> {
     input: &'a Arc<Block>,
     frames: Span,
     messages: usize,
@@ -23,7 +23,7 @@ pub struct Run<'a> {
     compact: OnceCell<Arc<Block>>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Messages<'a> {
     #[inline]
     pub fn new(input: &'a Arc<Block>, frames: Span, messages: usize) -> Self {
         Self {
@@ -39,10 +39,10 @@ impl<'a> Run<'a> {
     }
 
     /// Each message as a run of its own.
-    pub fn split(&self) -> impl Iterator<Item = Run<'a>> {
+    pub fn split(&self) -> impl Iterator<Item = Messages<'a>> {
         let base = self.frames.start;
         let (input, frames) = (self.input, self.frames());
-        frames.map(move |f| Run::new(input, Span::new(base + f.start, base + f.end), 1))
+        frames.map(move |f| Messages::new(input, Span::new(base + f.start, base + f.end), 1))
     }
 
     #[inline]
@@ -86,13 +86,13 @@ impl<'a> Run<'a> {
 /// A run as one group's members receive it.
 #[derive(Clone, Copy)]
 pub struct Framing<'a> {
-    run: &'a Run<'a>,
+    run: &'a Messages<'a>,
     pmessage_head: Option<&'a [u8]>,
 }
 
 impl<'a> Framing<'a> {
     #[inline]
-    pub fn new(run: &'a Run<'a>, pmessage_head: Option<&'a [u8]>) -> Self {
+    pub fn new(run: &'a Messages<'a>, pmessage_head: Option<&'a [u8]>) -> Self {
         Self { run, pmessage_head }
     }
 

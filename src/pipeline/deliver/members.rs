@@ -1,4 +1,4 @@
-//! A core's groups as the deliver stage sees them: who is in each, as of the last applied step.
+//! The members of each of a core's groups, as of the last step that was applied.
 
 use std::hint::black_box;
 
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::ids::{ClientId, GroupId, Kind, PerKind};
 use crate::resp::write_pmessage_head;
-use crate::routing::{Slots, Target};
+use crate::routing::{Target, page_and_slot};
 
 /// Enough for a pattern of 23 bytes.
 const INLINE_HEAD_BYTES: usize = 48;
@@ -72,50 +72,46 @@ impl Iterator for Members<'_> {
     }
 }
 
-/// The builder's table saw the same groups come and go in the same order, so the keys here
-/// are its [`GroupId`]s.
 #[derive(Default)]
 pub struct GroupMembers {
-    members: PerKind<Slots<Group>>,
+    members: PerKind<ByGroup<Group>>,
     /// For each pattern's group, the bytes with which its messages start.
-    pmessage_heads: Slots<SmallVec<[u8; INLINE_HEAD_BYTES]>>,
+    pmessage_heads: ByGroup<SmallVec<[u8; INLINE_HEAD_BYTES]>>,
     scratch: Vec<u8>,
     len: usize,
 }
 
 impl GroupMembers {
-    pub fn join(&mut self, client: ClientId, kind: Kind, group: GroupId, name: &[u8]) {
-        let groups = &mut self.members[kind];
-        if groups.get(group.0).is_some() {
-            return groups[group.0].insert(client);
+    pub fn join(&mut self, client: ClientId, kind: Kind, id: GroupId, name: &[u8]) {
+        if let Some(group) = self.members[kind].get_mut(id) {
+            return group.insert(client);
         }
-        assert_eq!(GroupId(groups.insert(Group::One(client))), group);
+        self.members[kind].insert(id, Group::One(client));
         self.len += 1;
         if kind == Kind::Pattern {
             self.scratch.clear();
             write_pmessage_head(&mut self.scratch, name);
-            self.pmessage_heads
-                .insert(SmallVec::from_slice(&self.scratch));
+            self.pmessage_heads.insert(id, self.scratch[..].into());
         }
     }
 
-    pub fn leave(&mut self, client: ClientId, kind: Kind, group: GroupId) {
-        if !self.members[kind][group.0].remove(client) {
-            self.members[kind].remove(group.0);
+    pub fn leave(&mut self, client: ClientId, kind: Kind, id: GroupId) {
+        let group = self.members[kind].get_mut(id);
+        if !group.expect("a leave follows its join").remove(client) {
+            self.members[kind].remove(id);
             self.len -= 1;
             if kind == Kind::Pattern {
-                self.pmessage_heads.remove(group.0);
+                self.pmessage_heads.remove(id);
             }
         }
     }
 
     #[inline]
     pub fn warm(&self, target: Target) {
-        if target.kind == Kind::Pattern {
-            let head = self.pmessage_heads.get(target.group.0);
-            black_box(head.map(SmallVec::spilled));
-        }
-        black_box(self.members[target.kind].get(target.group.0).is_some());
+        black_box((
+            self.pmessage_head(target),
+            self.members[target.kind].get(target.group).is_some(),
+        ));
     }
 
     pub fn len(&self) -> usize {
@@ -124,18 +120,55 @@ impl GroupMembers {
 
     #[inline]
     pub fn members(&self, target: Target) -> Members<'_> {
-        match &self.members[target.kind][target.group.0] {
-            Group::One(client) => Members::Few(Some(*client)),
-            Group::Many(clients) => Members::Many(clients.iter()),
+        match self.members[target.kind].get(target.group) {
+            Some(Group::One(client)) => Members::Few(Some(*client)),
+            Some(Group::Many(clients)) => Members::Many(clients.iter()),
+            None => unreachable!("a push follows its group's join"),
         }
     }
 
     #[inline]
     pub fn pmessage_head(&self, target: Target) -> Option<&[u8]> {
-        (target.kind == Kind::Pattern).then(|| &*self.pmessage_heads[target.group.0])
+        let head = (target.kind == Kind::Pattern).then(|| self.pmessage_heads.get(target.group));
+        head.flatten().map(SmallVec::as_slice)
+    }
+}
+
+/// A value for each group, in pages that are freed as they empty. Each page has its number of values.
+struct ByGroup<T>(Vec<(Vec<Option<T>>, usize)>);
+
+impl<T> Default for ByGroup<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> ByGroup<T> {
+    #[inline]
+    fn get(&self, id: GroupId) -> Option<&T> {
+        let (page, slot) = page_and_slot(id.0);
+        self.0.get(page)?.0.get(slot)?.as_ref()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.pmessage_heads.is_empty() && Kind::ALL.iter().all(|&k| self.members[k].is_empty())
+    fn get_mut(&mut self, id: GroupId) -> Option<&mut T> {
+        let (page, slot) = page_and_slot(id.0);
+        self.0.get_mut(page)?.0.get_mut(slot)?.as_mut()
+    }
+
+    fn insert(&mut self, id: GroupId, value: T) {
+        let (page, slot) = page_and_slot(id.0);
+        self.0
+            .resize_with(self.0.len().max(page + 1), Default::default);
+        let (values, len) = &mut self.0[page];
+        values.resize_with(values.len().max(slot + 1), || None);
+        (values[slot], *len) = (Some(value), *len + 1);
+    }
+
+    fn remove(&mut self, id: GroupId) {
+        let (page, slot) = page_and_slot(id.0);
+        match &mut self.0[page] {
+            page @ (_, 1) => *page = Default::default(),
+            (values, len) => (values[slot], *len) = (None, *len - 1),
+        }
     }
 }

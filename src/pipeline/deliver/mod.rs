@@ -1,37 +1,52 @@
-//! The deliver stage: applies released batches, in ticket order, to one core's connections.
+//! The delivery stage: applies matched batches, in ticket order, to one core's outboxes.
+//!
+//! It owns the members of that core's groups, and touches no socket.
 
 mod cohorts;
 mod fan_out;
 mod framing;
 mod members;
 mod replies;
-mod unflushed;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{Batch, Publish, Push, Step, prefetch};
+use super::batch::{Batch, Step, prefetch};
 use crate::ids::CoreId;
-use crate::output::{Budget, Lane, Outboxes};
+use crate::output::{Lane, Outboxes};
+use crate::pipeline::batch::{CreditPermit, Push, Run};
+use crate::sync::Pause;
 use fan_out::FanOut;
+use fan_out::PushTotals;
 use framing::SHARE_BODY_BYTES;
 use replies::Replies;
-use unflushed::Unflushed;
 
 /// A shorter stretch cannot repay its cohorts.
 const LEAST_STRETCH_STEPS: usize = 4;
-/// About one read. A pause ends a stretch, and the next must not look through all of a huge EXEC.
+/// About one read. Lack of room ends a stretch, and the next must not look through all of a huge EXEC.
 const MOST_STRETCH_STEPS: usize = 8192;
 
 pub struct Delivery {
     core: CoreId,
     fan_out: FanOut,
-    pub outboxes: Outboxes,
     /// A batch that is applied in part. No later one may come between its slices.
-    paused: Option<Cursor>,
+    unfinished: Option<Cursor>,
     /// The lane for the current batch's replies.
     reply_lane: Lane,
-    pub unflushed: Unflushed,
+    unflushed: VecDeque<AppliedBatch>,
+}
+
+/// What is kept of a batch until its pushes have been offered to the sockets. That keeps its
+/// credit, so when this core is the bottleneck the publishers slow down and no backlog builds up.
+/// Its buffers are not kept: the next batch gets them while they are still in the cache.
+struct AppliedBatch {
+    _credit: Arc<CreditPermit>,
+    _pauses: Vec<Arc<Pause>>,
+    made_at: Duration,
+    mark: u64,
+    /// These include the batch's own pushes.
+    totals: PushTotals,
 }
 
 struct Cursor {
@@ -73,45 +88,49 @@ impl Cursor {
 }
 
 impl Delivery {
-    pub fn new(core: CoreId, budget: Budget) -> Self {
+    pub fn new(core: CoreId) -> Self {
         Self {
             core,
             fan_out: FanOut::new(),
-            outboxes: Outboxes::new(budget),
-            paused: None,
+            unfinished: None,
             reply_lane: Lane::Replies,
-            unflushed: Unflushed::default(),
+            unflushed: VecDeque::new(),
         }
     }
 
-    pub fn set_budget(&mut self, bytes: usize) {
-        self.outboxes.budget.set_limit(bytes);
-        self.fan_out.fit_to_budget(bytes);
+    pub fn fit_to_budget(&mut self, budget_bytes: usize) {
+        self.fan_out.fit_to_budget(budget_bytes);
     }
 
     pub fn has_groups(&self) -> bool {
-        !self.fan_out.groups.is_empty()
+        self.fan_out.groups.len() > 0
     }
 
-    pub fn is_paused(&self) -> bool {
-        self.paused.is_some()
+    pub fn is_in_mid_batch(&self) -> bool {
+        self.unfinished.is_some()
     }
 
     pub fn wants_batch(&self) -> bool {
-        self.fan_out.has_room() && !self.is_paused()
+        self.fan_out.has_room() && !self.is_in_mid_batch()
     }
 
-    /// Applies as much as there is room for of a batch that it wanted, or of the paused one.
+    /// When the oldest batch was made whose pushes have yet to be flushed.
+    pub fn unflushed_since(&self) -> Option<Duration> {
+        self.unflushed.front().map(|oldest| oldest.made_at)
+    }
+
+    /// Applies as much as there is room for of a batch that it wanted, or of the unfinished one.
     /// Returns whether it did anything.
-    pub fn apply(&mut self, next_batch: Option<Arc<Batch>>) -> bool {
+    pub fn apply(&mut self, next_batch: Option<Arc<Batch>>, outboxes: &mut Outboxes) -> bool {
         let fresh = next_batch
             .map(|batch| Cursor::new(batch, self.core))
             .inspect(|cursor| self.warm(cursor));
-        let Some(mut cursor) = fresh.or_else(|| self.paused.take_if(|_| self.fan_out.has_room()))
+        let Some(mut cursor) =
+            fresh.or_else(|| self.unfinished.take_if(|_| self.fan_out.has_room()))
         else {
             return false;
         };
-        // Long replies queue and hold credit like pushes, or they could outrun their socket.
+        // Long replies queue and keep credit like pushes, or they could outrun their socket.
         let has_long_replies =
             cursor.batch.origin == self.core && cursor.batch.plan.has_long_replies();
         self.reply_lane = if has_long_replies {
@@ -122,29 +141,40 @@ impl Delivery {
         let (before, steps) = (self.fan_out.made, cursor.batch.plan.steps.len());
         while cursor.next_step < steps && self.fan_out.has_room() {
             let end = if cursor.is_wide {
-                self.begin_stretch(&cursor)
+                self.begin_stretch(&cursor, outboxes)
             } else {
                 steps
             };
             if cursor.batch.origin == self.core {
-                self.apply_own_steps(&mut cursor, end);
+                self.apply_own_steps(&mut cursor, end, outboxes);
             } else {
-                self.publish_until(&mut cursor, end);
+                self.publish_until(&mut cursor, end, outboxes);
             }
-            self.fan_out.end_stretch(&mut self.outboxes);
+            self.fan_out.end_stretch(outboxes);
         }
         let totals = self.fan_out.made;
         if has_long_replies || totals.deliveries > before.deliveries {
-            self.unflushed.push(&cursor.batch, totals, &self.outboxes);
+            self.unflushed.push_back(AppliedBatch {
+                _credit: Arc::clone(&cursor.batch.credit),
+                _pauses: cursor.batch.plan.pauses.clone(),
+                made_at: cursor.batch.plan.made_at,
+                mark: outboxes.mark(),
+                totals,
+            });
         }
-        self.paused = (cursor.next_step < steps).then_some(cursor);
+        self.unfinished = (cursor.next_step < steps).then_some(cursor);
         true
     }
 
     /// Lets go of the oldest batch if it is flushed, and gives its time and its deliveries.
     #[inline]
-    pub fn pop_flushed(&mut self) -> Option<(Duration, u64)> {
-        let (made_at, totals) = self.unflushed.pop(&self.outboxes)?;
+    pub fn pop_flushed(&mut self, outboxes: &Outboxes) -> Option<(Duration, u64)> {
+        if !outboxes.has_flushed(self.unflushed.front()?.mark) {
+            return None;
+        }
+        let AppliedBatch {
+            made_at, totals, ..
+        } = self.unflushed.pop_front()?;
         let before = std::mem::replace(&mut self.fan_out.flushed, totals);
         Some((made_at, totals.deliveries - before.deliveries))
     }
@@ -152,7 +182,7 @@ impl Delivery {
     fn warm(&self, cursor: &Cursor) {
         let (batch, pushes) = (&cursor.batch, cursor.pushes(self.core));
         if batch.origin != self.core {
-            let frames = pushes.iter().map(|&push| batch.publish_of(push).frames);
+            let frames = pushes.iter().map(|push| batch.run_at(push.step).frames);
             prefetch::for_reading(&batch.input, frames);
         }
         self.fan_out.warm(pushes);
@@ -160,14 +190,14 @@ impl Delivery {
 
     /// A *stretch* is steps that give subscribers nothing but short runs. Returns where the one
     /// at the cursor ends, or the next step if there is none.
-    fn begin_stretch(&mut self, cursor: &Cursor) -> usize {
+    fn begin_stretch(&mut self, cursor: &Cursor, outboxes: &Outboxes) -> usize {
         let (batch, start) = (&*cursor.batch, cursor.next_step);
         let pushes = cursor.pushes(self.core);
         let before = |end| &pushes[..pushes.partition_point(|push| (push.step as usize) < end)];
-        let is_short = |run: &Publish| run.frames.len() < SHARE_BODY_BYTES;
+        let is_short = |run: &Run| run.frames.len() < SHARE_BODY_BYTES;
         let limit = batch.plan.steps.len().min(start + MOST_STRETCH_STEPS);
         let end = if batch.origin == self.core {
-            let is_bystander = |client| !self.outboxes.is_subscribed(client);
+            let is_bystander = |client| !outboxes.is_subscribed(client);
             let fits = |step: &&Step| match **step {
                 Step::Publish(run) => is_short(&run) && is_bystander(run.client),
                 Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
@@ -179,24 +209,24 @@ impl Delivery {
             let steps = &batch.plan.steps[start..limit];
             start + steps.iter().take_while(fits).count()
         } else {
-            let is_long = |push: &&Push| !is_short(batch.publish_of(**push));
+            let is_long = |push: &&Push| !is_short(batch.run_at(push.step));
             let first_long = before(limit).iter().find(is_long);
             first_long.map_or(limit, |push| push.step as usize)
         };
         if end - start >= LEAST_STRETCH_STEPS {
-            self.fan_out.begin_stretch(before(end), &self.outboxes);
+            self.fan_out.begin_stretch(before(end), outboxes);
         }
         end.max(start + 1)
     }
 
     /// A command's reply precedes the messages that it causes.
-    fn apply_own_steps(&mut self, cursor: &mut Cursor, end: usize) {
+    fn apply_own_steps(&mut self, cursor: &mut Cursor, end: usize, outboxes: &mut Outboxes) {
         while cursor.next_step < end && self.fan_out.has_room() {
             let (batch, index) = (&*cursor.batch, cursor.next_step);
             let steps = &*batch.plan.steps;
             if index >= cursor.next_unanswered {
                 let replies = Replies {
-                    outboxes: &mut self.outboxes,
+                    outboxes,
                     lane: self.reply_lane,
                     batch,
                 };
@@ -205,39 +235,39 @@ impl Delivery {
             if let Step::Publish(_) = steps[index] {
                 let limit = end.min(index + MOST_STRETCH_STEPS);
                 let answered = &steps[index..limit.min(cursor.next_unanswered)];
-                let publishes = answered.iter().map_while(Step::as_publish).count();
-                self.publish_until(cursor, index + publishes);
+                let publishes = answered.iter().map_while(Step::as_run).count();
+                self.publish_until(cursor, index + publishes, outboxes);
             } else {
-                self.change_connection(batch, &steps[index]);
+                self.change_connection(batch, &steps[index], outboxes);
                 cursor.next_step += 1;
             }
         }
     }
 
     /// Looks only at the steps that reach this core, and stops before `end` if room runs out.
-    fn publish_until(&mut self, cursor: &mut Cursor, end: usize) {
+    fn publish_until(&mut self, cursor: &mut Cursor, end: usize, outboxes: &mut Outboxes) {
         let (batch, pushes) = (&*cursor.batch, cursor.pushes(self.core));
-        let finished = (self.fan_out).publish_each(batch, pushes, end, &mut self.outboxes);
+        let finished = (self.fan_out).publish_each(batch, pushes, end, outboxes);
         let next = pushes.get(finished);
         cursor.next_step = next.map_or(end, |push| end.min(push.step as usize));
         cursor.next_push += finished;
     }
 
-    fn change_connection(&mut self, batch: &Batch, step: &Step) {
+    fn change_connection(&mut self, batch: &Batch, step: &Step, outboxes: &mut Outboxes) {
         match *step {
             Step::Join(client, kind, group, name) => {
                 self.fan_out
                     .groups
                     .join(client, kind, group, name.of(&batch.plan.text));
-                self.outboxes.count_subscription(client, 1);
+                outboxes.count_subscription(client, 1);
             }
             Step::Leave(client, kind, group) => {
                 self.fan_out.groups.leave(client, kind, group);
-                self.outboxes.count_subscription(client, -1);
+                outboxes.count_subscription(client, -1);
             }
-            Step::SetProtocol(client, protocol) => self.outboxes.set_protocol(client, protocol),
-            Step::Seal(client) => self.outboxes.seal(client),
-            Step::Retire(client) => self.outboxes.retire(client),
+            Step::SetProtocol(client, protocol) => outboxes.set_protocol(client, protocol),
+            Step::Seal(client) => outboxes.seal(client),
+            Step::Retire(client) => outboxes.retire(client),
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use crate::resp::{Protocol, Writer};
 
 /// An outbox's limits are checked between appends.
 const RUNS_AT_ONCE: usize = 1024;
-/// A survey's reply of this size keeps a buffer of its own, and counts as a listing until it is read.
+/// A query's reply of this size keeps a buffer of its own, and counts as a listing until it is read.
 const LISTING_BYTES: usize = 32 << 10;
 
 pub struct Replies<'a> {
@@ -65,10 +65,10 @@ impl Replies<'_> {
 
     fn answer_publishes(&mut self, client: ClientId, steps: &[Step]) -> usize {
         let (batch, mut answered) = (self.batch, 0);
-        let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_publish);
+        let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_run);
         self.reply(client, |out| {
             for run in runs.take_while(|run| run.client == client && run.is_answered) {
-                write_counts(out, batch.count(run.job), run.messages);
+                write_counts(out, batch.count(run.job), run.traffic.messages);
                 answered += 1;
             }
         });
@@ -84,7 +84,7 @@ impl Replies<'_> {
 }
 
 #[inline(always)]
-fn write_counts(out: &mut Vec<u8>, count: u64, times: u32) {
+fn write_counts(out: &mut Vec<u8>, count: u64, times: u64) {
     let start = out.len();
     Writer::new(out, Protocol::Resp2).integer(count);
     if times > 1 {

@@ -1,15 +1,19 @@
-//! The match stage: runs one shard's jobs against tables that no other thread touches.
+//! The matching stage: runs one shard's jobs against tables that no other core touches.
+//!
+//! It changes only the shard's routes, and adds its [`Matches`] to the batch.
 
-use super::batch::{Batch, Job, Matches, Push, Route, prefetch};
+use super::batch::{Batch, CoreQuery, Job, Matches, Push, prefetch};
 use crate::counters::Counters;
 use crate::ids::CoreId;
-use crate::pipeline::batch::{Clients, CoreView};
 use crate::resp::Span;
 use crate::routing::Routes;
 
+/// Has a query look at the whole core, of which the shard knows only these two parts.
+pub type AskCore<'a> = &'a mut dyn FnMut(&dyn CoreQuery, &Routes, &mut Counters);
+
 pub struct Shard {
     id: CoreId,
-    pub routes: Routes,
+    routes: Routes,
 }
 
 impl Shard {
@@ -18,48 +22,45 @@ impl Shard {
         Self { id, routes }
     }
 
-    pub fn answer(&mut self, batch: &Batch, counters: &mut Counters, clients: &mut dyn Clients) {
-        let part = batch.part_of(self.id);
-        let input: &[u8] = &batch.input;
+    pub fn routes(&self) -> &Routes {
+        &self.routes
+    }
+
+    pub fn run_jobs(&mut self, batch: &Batch, counters: &mut Counters, ask: AskCore) {
+        let (part, input): (_, &[u8]) = (batch.part_of(self.id), &batch.input);
         let mut counts = Vec::with_capacity(part.jobs.len());
         let mut pushes = Vec::with_capacity(part.jobs.len());
         let mut subscribers = 0;
-        let routes = part.jobs.iter().filter_map(|job| match job {
-            Job::Route(route) => Some(route),
+        let runs = part.jobs.iter().filter_map(|job| match *job {
+            Job::Route(step, hash) => Some((batch.run_at(step), hash)),
             _ => None,
         });
         if batch.origin != self.id {
             // A name may be empty, but a CRLF follows it.
-            let name = |route: &Route| Span::new(route.channel.start, route.channel.end + 1);
-            prefetch::for_reading(input, routes.clone().map(name));
+            let names = runs.clone().map(|(run, _)| run.channel);
+            prefetch::for_reading(input, names.map(|name| Span::new(name.start, name.end + 1)));
             prefetch::for_writing(&mut counts);
             prefetch::for_writing(&mut pushes);
         }
-        self.routes
-            .warm(routes.map(|route| (route.kind, route.hash, route.channel.of(input))));
+        let channels = runs.map(|(run, hash)| (run.kind, hash, run.channel.of(input)));
+        self.routes.warm(channels);
         for job in &part.jobs {
-            let count = match *job {
-                Job::Route(route) => {
-                    let (channel, traffic) = (route.channel.of(input), route.traffic);
-                    let step = route.step;
-                    let add = |target| pushes.push(Push { step, target });
-                    let count = self
-                        .routes
-                        .route(route.kind, route.hash, channel, traffic, add);
-                    counters.publishes += traffic.messages;
-                    counters.deliveries += traffic.messages * count;
-                    subscribers += count;
-                    count
-                }
-                _ => self.run_other(job, batch, counters, clients),
+            let Job::Route(step, hash) = *job else {
+                counts.push(self.run_other(job, batch, counters, ask));
+                continue;
             };
+            let run = batch.run_at(step);
+            let (channel, add) = (run.channel.of(input), |target| {
+                pushes.push(Push { step, target })
+            });
+            let count = self.routes.route(run.kind, hash, channel, run.traffic, add);
+            counters.publishes += run.traffic.messages;
+            counters.deliveries += run.traffic.messages * count;
+            subscribers += count;
             counts.push(count);
         }
-        let matches = Matches::new(counts, pushes, subscribers);
-        assert!(
-            part.matches.set(matches).is_ok(),
-            "a shard sees a batch once"
-        );
+        let stored = part.matches.set(Matches::new(counts, pushes, subscribers));
+        stored.expect("a shard sees a batch once");
     }
 
     /// Kept out of the loop over publishes, which then fits its registers.
@@ -69,7 +70,7 @@ impl Shard {
         job: &Job,
         batch: &Batch,
         counters: &mut Counters,
-        clients: &mut dyn Clients,
+        ask: AskCore,
     ) -> u64 {
         let (routes, text) = (&mut self.routes, &*batch.plan.text);
         match *job {
@@ -80,12 +81,7 @@ impl Shard {
                 return routes.subscribers(kind, hash, channel.of(text));
             }
             Job::CountPatterns => return routes.pattern_count() as u64,
-            Job::CoreQuery(index) => batch.plan.queries[index].ask(CoreView {
-                id: self.id,
-                routes,
-                counters,
-                clients,
-            }),
+            Job::CoreQuery(index) => ask(&*batch.plan.queries[index], routes, counters),
         }
         0
     }

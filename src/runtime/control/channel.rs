@@ -1,4 +1,6 @@
 //! How threads off the data path have something done on every core.
+//!
+//! Unlike a query in a batch, a control message is answered even if another core is stuck.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,12 +10,12 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::runtime::core::Core;
 use crate::sync::Doorbell;
 
-/// A core that takes longer than this over one turn counts as stuck.
+/// A core that takes longer than this over one iteration of its loop counts as stuck.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// More than there are threads that ask, so only a stuck core's queue fills.
 const WAITING_MESSAGES: usize = 4;
 
-/// Run between two turns.
+/// Runs on a core between two iterations of its loop.
 pub type ControlMessage = Box<dyn FnOnce(&mut Core) + Send>;
 
 #[derive(Clone, Default)]

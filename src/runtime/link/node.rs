@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, mpsc};
 use super::Bell;
 use crate::catalog::Clearance;
 use crate::cluster::{Backlog, ClusterEndpoint, NodeId, Note, Peers, Status};
-use crate::pipeline::{CoreView, CreditPermit, survey};
+use crate::pipeline::{CoreView, CreditPermit, core_query};
 use crate::routing::QueryResult;
 use crate::server::Server;
 
@@ -126,7 +126,7 @@ impl Node {
         self.until(|| self.gate.borrow().has_credit(Clearance::Queries))
             .await;
         let (answer, mut answered) = mpsc::channel(1);
-        let survey = survey(ask, move |cores, _| _ = answer.try_send(cores));
+        let survey = core_query(ask, move |cores, _| _ = answer.try_send(cores));
         {
             let _no_moves = self.server.lock_out_link();
             self.gate.borrow_mut().survey(survey, self.now());

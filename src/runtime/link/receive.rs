@@ -11,7 +11,7 @@ use super::stream::{self, Event, Reader, Start, Stop, Stored};
 use crate::catalog::Clearance;
 use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
 use crate::counters::Eviction;
-use crate::pipeline::CoreView;
+use crate::pipeline::{CloseRequest, CoreView};
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 const AUDIT_INTERVAL: Duration = Duration::from_millis(400);
@@ -64,9 +64,10 @@ fn evict_subscribers(core: CoreView) -> usize {
         .iter()
         .filter(|(_, client)| !client.session.subscriptions.is_empty());
     let subscribers: Vec<_> = subscribers.map(|(client, _)| client).collect();
-    subscribers
-        .iter()
-        .for_each(|&client| core.clients.evict(client, Eviction::Gap));
+    subscribers.iter().for_each(|&client| {
+        core.close_requests
+            .push(CloseRequest::Evict(client, Eviction::Gap))
+    });
     subscribers.len()
 }
 

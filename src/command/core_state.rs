@@ -1,0 +1,78 @@
+//! What the commands of all connections on one core work with.
+
+use std::sync::Arc;
+
+use crate::access::Users;
+use crate::config::Config;
+use crate::counters::Counters;
+use crate::ids::{ClientId, CoreId, GroupId, Kind};
+use crate::output::Budget;
+use crate::pipeline::{BatchBuilder, Wiring};
+use crate::resp::{SizeLimits, Span};
+use crate::routing::GroupTable;
+use crate::server::Server;
+use crate::session::Subscriptions;
+use crate::sync::Pauses;
+
+/// The engine uses the public parts too. It lends the whole to one connection at a time.
+pub struct CoreState {
+    pub server: Arc<Server>,
+    pub batch: BatchBuilder,
+    pub groups: GroupTable,
+    pub counters: Counters,
+    /// The version that this core's sessions have.
+    pub(super) users: Arc<Users>,
+    pub(super) limits: SizeLimits,
+    /// The parser's scratch space.
+    pub(super) words: Vec<Span>,
+    pub(super) pauses: Pauses,
+    pub(super) budget: Budget,
+}
+
+impl CoreState {
+    pub fn new(wiring: &Wiring, server: Arc<Server>) -> Self {
+        let (rings, hasher) = (&wiring.rings, || wiring.hasher.clone());
+        let shards = wiring.endpoint.map_or(rings.cores(), CoreId::index);
+        Self {
+            batch: BatchBuilder::new(rings.core, shards, hasher(), wiring.endpoint),
+            groups: GroupTable::new(hasher(), Arc::clone(&server.subscriptions), shards),
+            counters: Counters::default(),
+            users: Arc::clone(&server.config().access.users),
+            limits: SizeLimits::NONE,
+            words: Vec::new(),
+            pauses: wiring.pauses.clone(),
+            budget: wiring.budget.clone(),
+            server,
+        }
+    }
+
+    /// Returns whether the users have changed.
+    pub fn follow_config(&mut self, config: &Config) -> bool {
+        self.groups.admission.limit_bytes = self.server.subscription_limit_bytes();
+        self.limits.bulk_bytes = config.proto_max_bulk_len;
+        self.limits.request_bytes = config.client_query_buffer_limit;
+        let before = std::mem::replace(&mut self.users, Arc::clone(&config.access.users));
+        !Arc::ptr_eq(&before, &self.users)
+    }
+
+    pub fn users(&self) -> &Arc<Users> {
+        &self.users
+    }
+
+    pub fn limits(&self) -> SizeLimits {
+        self.limits
+    }
+
+    /// Subscribes a client to a name that has been [admitted](GroupTable::admit).
+    pub fn join(&mut self, client: ClientId, own: &mut Subscriptions, kind: Kind, name: &[u8]) {
+        if let Some(group) = self.groups.join(kind, name, |id| own.insert(kind, id)) {
+            self.batch.join(client, group);
+        }
+    }
+
+    /// Unsubscribes a client from a group that its session has just given up.
+    pub fn leave(&mut self, client: ClientId, kind: Kind, id: GroupId) {
+        self.groups
+            .leave(kind, id, |group| self.batch.leave(client, group));
+    }
+}
