@@ -3,10 +3,8 @@
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io};
+use std::{fs, io, mem};
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use rustix::process::{Resource, Signal, getpid, getrlimit, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -55,12 +53,7 @@ impl Host for Linux {
                 .unwrap_or(0)
                 << 10
         };
-        let times =
-            getrusage(UsageWho::RUSAGE_SELF).map(|used| [used.user_time(), used.system_time()]);
-        let times = times.map(|times| {
-            times.map(|time| Duration::from_micros(time.num_microseconds().cast_unsigned()))
-        });
-        let [user_time, system_time] = times.unwrap_or_default();
+        let [user_time, system_time] = cpu_times();
         Usage {
             anonymous_bytes: bytes("RssAnon:"),
             resident_bytes: bytes("VmRSS:"),
@@ -76,6 +69,16 @@ impl Host for Linux {
             .map(|part| part.to_string_lossy())
             .join(" ")
     }
+}
+
+/// The process's user and system time. rustix has no `getrusage`.
+#[allow(unsafe_code)]
+fn cpu_times() -> [Duration; 2] {
+    // SAFETY: the structure is all integers.
+    let mut used: libc::rusage = unsafe { mem::zeroed() };
+    // SAFETY: the call writes one such structure, which outlives it.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut used) };
+    [used.ru_utime, used.ru_stime].map(|t| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000))
 }
 
 /// Honours `taskset` and cpusets, which glommio's own placements do not.

@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use std::mem;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
+use std::{io, mem};
 
 use socket2::Socket;
 
@@ -65,7 +65,7 @@ pub fn unacknowledged_bytes(stream: &Socket) -> usize {
     bytes as usize
 }
 
-pub fn set_low_water_mark(stream: &Socket, bytes: libc::c_int) -> nix::Result<()> {
+pub fn set_low_water_mark(stream: &Socket, bytes: libc::c_int) -> io::Result<()> {
     let (value, length) = (
         (&raw const bytes).cast(),
         size_of_val(&bytes) as libc::socklen_t,
@@ -80,5 +80,7 @@ pub fn set_low_water_mark(stream: &Socket, bytes: libc::c_int) -> nix::Result<()
             length,
         )
     };
-    nix::Error::result(status).map(drop)
+    (status == 0)
+        .then_some(())
+        .ok_or_else(io::Error::last_os_error)
 }
