@@ -1,44 +1,42 @@
 //! Says in the log why handshakes fail, at a bounded rate.
 
+use std::io;
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 use rustls::{CertificateError, Error, InvalidMessage, PeerIncompatible};
 
+use crate::log::RateLimiter;
 use crate::session::Address;
 
 const PERIOD: Duration = Duration::from_secs(5);
 const LINES_PER_PERIOD: usize = 10;
 
-#[derive(Default)]
-pub struct Failures {
-    /// A period starts with its first failure.
-    period_end: Option<Instant>,
-    count: usize,
+pub struct FailureLog {
+    limiter: RateLimiter,
+    started: Instant,
 }
 
-impl Failures {
+impl FailureLog {
+    pub fn new() -> Self {
+        Self {
+            limiter: RateLimiter::new(LINES_PER_PERIOD, PERIOD),
+            started: Instant::now(),
+        }
+    }
+
     pub fn log(&mut self, peer: &Address, error: &io::Error) {
-        self.period_end
-            .get_or_insert_with(|| Instant::now() + PERIOD);
-        self.count += 1;
-        if self.count <= LINES_PER_PERIOD {
+        if self.limiter.allows(self.started.elapsed()) {
             tracing::warn!(address = %peer, "a TLS handshake failed: {}", explain(error));
         }
     }
 
     /// Whether [`tick`](Self::tick) has nothing left to do.
-    pub fn is_quiet(&self) -> bool {
-        self.period_end.is_none()
+    pub fn is_idle(&self) -> bool {
+        self.limiter.is_idle()
     }
 
     pub fn tick(&mut self) {
-        if self
-            .period_end
-            .take_if(|end| *end <= Instant::now())
-            .is_some()
-            && let unlogged @ 1.. = mem::take(&mut self.count).saturating_sub(LINES_PER_PERIOD)
-        {
+        if let unlogged @ 1.. = self.limiter.tick(self.started.elapsed()) {
             tracing::warn!("{unlogged} more TLS handshakes failed");
         }
     }

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token, Waker};
 
-use super::failures::Failures;
+use super::failures::FailureLog;
 use super::{Credentials, TlsStream};
 use crate::runtime::socket::ClientSocket;
 use crate::session::Address;
@@ -51,7 +51,7 @@ impl Handshakes {
             under_way: BTreeMap::new(),
             last_token: WAKE,
             idle_time: Duration::ZERO,
-            failures: Failures::default(),
+            failures: FailureLog::new(),
         };
         let thread = thread::Builder::new().name("handshakes".into());
         thread.spawn(|| worker.run())?;
@@ -87,7 +87,7 @@ struct Worker {
     last_token: Token,
     /// The deadlines' clock. It stands still while we work, so that a storm times nobody out.
     idle_time: Duration,
-    failures: Failures,
+    failures: FailureLog,
 }
 
 struct Handshake {
@@ -115,7 +115,7 @@ impl Worker {
     }
 
     fn wait(&mut self, events: &mut Events) {
-        let has_deadlines = !self.under_way.is_empty() || !self.failures.is_quiet();
+        let has_deadlines = !self.under_way.is_empty() || !self.failures.is_idle();
         let started = Instant::now();
         if let Err(error) = self.poll.poll(events, has_deadlines.then_some(TICK)) {
             assert_eq!(
