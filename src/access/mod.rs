@@ -5,6 +5,7 @@
 
 mod channels;
 mod commands;
+mod error;
 mod foreign;
 mod password;
 mod rules;
@@ -12,8 +13,8 @@ mod user;
 mod users;
 
 pub use channels::{ChannelRules, Channels, DefaultChannels};
+pub use error::{BadRule, BadUser};
 pub use password::Password;
-pub use rules::{BadRule, BadUser};
 pub use user::User;
 pub use users::{DEFAULT_USER, Users};
 

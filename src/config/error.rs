@@ -7,13 +7,17 @@ use std::fmt::{self, Display, Formatter};
 use std::io;
 use std::path::PathBuf;
 
-use super::loader::{MAX_FILES, MAX_INCLUDE_DEPTH, MAX_TOTAL_BYTES};
 use super::value::BadValue;
 use crate::access::BadUser;
 
+pub const MAX_INCLUDE_DEPTH: usize = 16;
+/// These two limits count every reading of a file, so repeated includes cannot multiply the work.
+pub const MAX_FILES: usize = 1024;
+pub const MAX_TOTAL_BYTES: usize = 16 << 20;
+
 #[derive(Debug)]
 pub struct ConfigError {
-    place: Location,
+    location: Location,
     problem: Problem,
 }
 
@@ -81,14 +85,14 @@ pub enum Problem {
 }
 
 impl ConfigError {
-    pub(super) fn new(place: Location, problem: Problem) -> Self {
-        Self { place, problem }
+    pub(super) fn new(location: Location, problem: Problem) -> Self {
+        Self { location, problem }
     }
 
-    /// Keeps a place that is already known, which is inside an included file.
-    pub(super) fn at(mut self, place: &Location) -> Self {
-        if let Location::CommandLine = self.place {
-            self.place = place.clone();
+    /// Keeps a location that is already known, which is inside an included file.
+    pub(super) fn at(mut self, location: &Location) -> Self {
+        if let Location::CommandLine = self.location {
+            self.location = location.clone();
         }
         self
     }
@@ -102,7 +106,7 @@ impl From<Problem> for ConfigError {
 
 impl Display for ConfigError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.place {
+        match &self.location {
             Location::Line(file, number) => write!(f, "{file:?}, line {number}: {}", self.problem),
             Location::CommandLine => write!(f, "command line: {}", self.problem),
             Location::Whole => self.problem.fmt(f),

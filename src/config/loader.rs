@@ -11,16 +11,11 @@ use std::path::{Path, PathBuf};
 use glob::Pattern;
 
 use super::Config;
-use super::error::{ConfigError, Location, Problem};
+use super::error::{ConfigError, Location, MAX_FILES, MAX_INCLUDE_DEPTH, MAX_TOTAL_BYTES, Problem};
 use super::foreign::{self, Verdict};
 use super::settings::Setting;
-use super::users::UserLine;
 use crate::resp::split_words;
 
-pub const MAX_INCLUDE_DEPTH: usize = 16;
-/// This and the size count every reading of a file, so repeated includes cannot multiply the work.
-pub const MAX_FILES: usize = 1024;
-pub const MAX_TOTAL_BYTES: usize = 16 << 20;
 /// Longer than any known name.
 const MAX_NAME_CHARS: usize = 64;
 
@@ -31,13 +26,11 @@ pub struct Loaded {
     pub ignored: BTreeSet<String>,
 }
 
-/// Reads the contents of a file, which errors call `name`. Only `include` opens anything.
-pub fn parse(contents: &[u8], name: &Path) -> Result<Loaded, ConfigError> {
-    let mut loader = Loader::default();
-    loader.apply_contents(contents, name)?;
-    let (mut loaded, lines) = loader.finish()?;
-    loaded.config.access.declare_users(&lines)?;
-    Ok(loaded)
+/// A `user` line. It is parsed last, because an `acl-pubsub-default` below it applies to it too.
+pub struct UserLine {
+    pub location: Location,
+    /// The name, and then the rules.
+    pub words: Vec<String>,
 }
 
 #[derive(Default)]
@@ -45,7 +38,7 @@ pub struct Loader {
     loaded: Loaded,
     user_lines: Vec<UserLine>,
     /// Of the directive being applied.
-    place: Location,
+    location: Location,
     /// A pipe would now be empty, or would never end.
     is_rereading: bool,
     /// The device and inode of each file being read, outermost first.
@@ -91,8 +84,8 @@ impl Loader {
             return self.include(only_value("include", values)?);
         }
         if name.eq_ignore_ascii_case("user") {
-            let (place, words) = (self.place.clone(), values.into());
-            self.user_lines.push(UserLine { place, words });
+            let (location, words) = (self.location.clone(), values.into());
+            self.user_lines.push(UserLine { location, words });
             return Ok(());
         }
         match Setting::named(name) {
@@ -107,7 +100,7 @@ impl Loader {
         let config = &mut self.loaded.config;
         if let (Some(_), Some(line)) = (&config.access.aclfile, self.user_lines.first()) {
             return Err(ConfigError::new(
-                line.place.clone(),
+                line.location.clone(),
                 Problem::UsersInTwoPlaces,
             ));
         }
@@ -137,7 +130,7 @@ impl Loader {
         Ok(())
     }
 
-    fn apply_contents(&mut self, contents: &[u8], path: &Path) -> Result<(), ConfigError> {
+    pub fn apply_contents(&mut self, contents: &[u8], path: &Path) -> Result<(), ConfigError> {
         self.for_each_line(contents, path, Self::apply_line)
     }
 
@@ -154,14 +147,14 @@ impl Loader {
             .lines()
             .flat_map(|line| line.split('\r'))
             .map(str::trim);
-        let outer = self.place.clone();
+        let outer = self.location.clone();
         for (number, line) in (1..).zip(lines) {
             if !line.is_empty() && !line.starts_with('#') {
-                self.place = Location::Line(path.into(), number);
-                apply(self, line).map_err(|error| error.at(&self.place))?;
+                self.location = Location::Line(path.into(), number);
+                apply(self, line).map_err(|error| error.at(&self.location))?;
             }
         }
-        self.place = outer;
+        self.location = outer;
         Ok(())
     }
 

@@ -1,19 +1,19 @@
 //! What the operator has asked for, in redis.conf's names, syntax and units.
 //!
 //! ```text
-//!  flags, files --> loader --+--> settings <-- live (CONFIG), reference (--help, docs)
-//!                            +--> foreign: the rest of Redis's directives, ignored or refused
+//!  sources --> users --> loader --+--> settings <-- live (CONFIG), reference (--help, docs)
+//!                                 +--> foreign: Redis's other directives, ignored or refused
 //! ```
 //!
-//! Nothing here acts on a setting.
+//! Only the loader reads files, and nothing here acts on a setting.
 
 mod error;
-mod flags;
 mod foreign;
 mod live;
 mod loader;
 mod reference;
 mod settings;
+mod sources;
 mod types;
 mod users;
 mod value;
@@ -23,13 +23,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use error::ConfigError;
-pub use flags::Invocation;
 pub use live::SetError;
-pub use loader::{Loaded, parse};
+pub use loader::Loaded;
 pub use reference::help;
 pub use settings::access::AccessConfig;
 pub use settings::cluster::ClusterConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
+pub use sources::{Invocation, parse};
 pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
 /// Each field but `file` is the setting of the same name, which docs/configuration.md describes.

@@ -1,49 +1,13 @@
 //! Turns `user` lines, from the configuration or from the ACL file, into users.
 
-use std::ffi::OsString;
 use std::sync::Arc;
 
 use super::AccessConfig;
-use super::error::{ConfigError, Location, Problem};
-use super::flags;
-use super::loader::Loader;
+use super::error::{ConfigError, Problem};
+use super::loader::{Loader, UserLine};
 use crate::access::{BadUser, DEFAULT_USER, User, Users};
 
-/// Kept until all settings are known, because `acl-pubsub-default` holds wherever it stands.
-pub struct UserLine {
-    pub place: Location,
-    /// The name, and then the rules.
-    pub words: Vec<String>,
-}
-
 impl AccessConfig {
-    /// These settings, with the users that the ACL file has now.
-    pub fn reread_acl_file(&self) -> Result<Self, ConfigError> {
-        self.succeed_with(self.clone(), Vec::new())
-    }
-
-    /// The settings and users that the process's `arguments` and their files give now.
-    pub fn reread_configuration(
-        &self,
-        arguments: impl IntoIterator<Item = OsString>,
-    ) -> Result<Self, ConfigError> {
-        let (loaded, lines) = flags::load(Loader::for_rereading(), &Vec::from_iter(arguments))?;
-        self.succeed_with(loaded.config.access, lines)
-    }
-
-    /// A file that is caught half written must not let strangers in, or lift their restrictions.
-    fn succeed_with(&self, mut next: Self, lines: Vec<UserLine>) -> Result<Self, ConfigError> {
-        let declares_default = next.load_users(Loader::for_rereading(), lines)?;
-        let passwordless_user = next.users.passwordless_user();
-        if !declares_default
-            && passwordless_user.is_some()
-            && passwordless_user != self.users.passwordless_user()
-        {
-            return Err(ConfigError::new(Location::Whole, Problem::LeftOpen));
-        }
-        Ok(next)
-    }
-
     /// Like [`declare_users`](Self::declare_users), with the ACL file's lines if there is one.
     pub(super) fn load_users(
         &mut self,
@@ -65,7 +29,7 @@ impl AccessConfig {
                 .with_password(self.requirepass.as_ref()),
         );
         for line in lines {
-            let fail = |problem| ConfigError::new(line.place.clone(), problem);
+            let fail = |problem| ConfigError::new(line.location.clone(), problem);
             let user = self.parse_user(&line.words).map_err(fail)?;
             let is_default = user.name() == DEFAULT_USER;
             let earlier = users.get(user.name().as_bytes());
