@@ -43,7 +43,7 @@ impl Config {
         let facts = FACTS
             .iter()
             .filter(|(name, _)| glob.matches(name.as_bytes()));
-        let settings = settings.map(|s| (s.name, (s.get)(self)));
+        let settings = settings.map(|s| (s.name, (s.value.get)(self)));
         settings
             .chain(facts.map(|&(name, value)| (name, value.into())))
             .collect()
@@ -70,7 +70,7 @@ impl Config {
         }
         let mut changed = self.clone();
         for (setting, value) in changes {
-            (setting.set)(&mut changed, &String::from_utf8_lossy(value))
+            (setting.value.set)(&mut changed, &String::from_utf8_lossy(value))
                 .map_err(|reason| SetError::failed(setting.name, reason))?;
         }
         *self = changed;
@@ -83,7 +83,7 @@ fn live_setting(name: &str) -> Result<&'static Setting, SetError> {
         .iter()
         .any(|(fact, _)| fact.eq_ignore_ascii_case(name));
     match Setting::named(name) {
-        Some(setting) if setting.live => Ok(setting),
+        Some(setting) if setting.is_live() => Ok(setting),
         None if !is_fact => Err(SetError::Unknown(name.into())),
         _ => Err(SetError::failed(name, "can't set immutable config")),
     }

@@ -181,7 +181,7 @@ impl Loader {
             [_, _, ..] if setting.takes_a_list() => values.join(" "),
             _ => only_value(name, values)?.into(),
         };
-        (setting.set)(&mut self.loaded.config, &value).map_err(|cause| {
+        (setting.value.set)(&mut self.loaded.config, &value).map_err(|cause| {
             if setting.is_secret() {
                 Problem::SecretValue(name, cause)
             } else {

@@ -28,7 +28,7 @@ pub fn help() -> String {
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
     let mut text = format!("{}\n\n{USAGE}\n", env!("CARGO_PKG_DESCRIPTION"));
     for setting in Setting::all() {
-        let help = match (setting.get)(&defaults).as_str() {
+        let help = match (setting.value.get)(&defaults).as_str() {
             "" => setting.help.into(),
             default => format!("{} Default: {default}", setting.help),
         };
@@ -69,8 +69,8 @@ mod tests {
         assert_page_has_table(Setting::all().map(|setting| {
             [
                 format!("`{} {}`", setting.name, setting.shape),
-                code([(setting.get)(&Config::default()).as_str()]),
-                if setting.live { "yes" } else { "no" }.into(),
+                code([(setting.value.get)(&Config::default()).as_str()]),
+                if setting.is_live() { "yes" } else { "no" }.into(),
                 setting.help.into(),
             ]
         }));

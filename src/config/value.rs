@@ -1,4 +1,4 @@
-//! Reads the plain kinds of value: numbers, sizes, switches and names.
+//! Reads and spells the plain kinds of value: numbers, sizes, switches and names.
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
@@ -82,6 +82,10 @@ where
     within(number.try_into().ok(), range)
 }
 
+pub fn port(text: &str) -> Result<u16, BadValue> {
+    integer(text, 0..=u16::MAX)
+}
+
 pub fn seconds(text: &str) -> Result<Duration, BadValue> {
     Ok(Duration::from_secs(integer(text, 0..=MAX_INT)?.into()))
 }
@@ -99,6 +103,10 @@ pub fn bytes(text: &str) -> Option<usize> {
 
 pub fn switch(text: &str) -> Result<bool, BadValue> {
     keyword(text, &[("yes", true), ("no", false)]).ok_or(BadValue::Switch)
+}
+
+pub fn yes_or_no(is_on: &bool) -> &'static str {
+    if *is_on { "yes" } else { "no" }
 }
 
 pub fn auto_or_switch(text: &str) -> Result<Option<bool>, BadValue> {
@@ -130,6 +138,10 @@ pub fn path(text: &str) -> Result<Option<PathBuf>, BadValue> {
         return Err(BadValue::Path);
     }
     Ok((!text.is_empty()).then(|| text.into()))
+}
+
+pub fn path_or_empty(path: &Option<PathBuf>) -> String {
+    path.clone().unwrap_or_default().display().to_string()
 }
 
 /// An IP address or a host name.

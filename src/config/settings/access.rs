@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{SECRET_SHAPE, Setting, path_or_empty};
+use super::{Accessors, SECRET_SHAPE, Setting};
 use crate::access::{DefaultChannels, Password, Users};
-use crate::config::value::{BadValue, keyword, path, seconds};
+use crate::config::value::{BadValue, keyword, path, path_or_empty, seconds};
 
 const DEFAULT_CHANNELS: [(&str, DefaultChannels); 2] = [
     ("resetchannels", DefaultChannels::None),
@@ -49,52 +49,28 @@ impl AccessConfig {
     }
 }
 
-pub static SETTINGS: &[Setting] = &[
-    Setting {
-        name: "requirepass",
-        shape: SECRET_SHAPE,
-        live: true,
-        help: "The default user's password. Empty stands for none.",
+pub static SETTINGS: &[Setting] = table! {
+    /// The default user's password. Empty stands for none.
+    Live("requirepass", SECRET_SHAPE) => Accessors {
         set: |config, text| config.access.set_requirepass(text),
-        get: |config| {
-            config
-                .access
-                .requirepass
-                .as_ref()
-                .map_or("", Password::reveal)
-                .into()
-        },
+        get: |config| config.access.requirepass.as_ref().map_or("", Password::reveal).into(),
     },
-    Setting {
-        name: "aclfile",
-        shape: "PATH",
-        live: false,
-        help: "A file of `user` lines, which ACL LOAD and SIGHUP read again.",
-        set: |config, text| path(text).map(|v| config.access.aclfile = v),
-        get: |config| path_or_empty(config.access.aclfile.as_deref()),
-    },
-    Setting {
-        name: "acl-pubsub-default",
-        shape: "RULE",
-        live: false,
-        help: "The channels that a user starts with: `resetchannels` or `allchannels`.",
-        set: |config, text| {
-            let channels = keyword(text, &DEFAULT_CHANNELS).ok_or(BadValue::DefaultChannels);
-            channels.map(|v| config.access.acl_pubsub_default = v)
-        },
-        get: |config| {
-            DEFAULT_CHANNELS[config.access.acl_pubsub_default as usize]
-                .0
-                .into()
-        },
-    },
-    Setting {
-        name: "auth-timeout",
-        shape: "SECONDS",
-        live: true,
-        help: "Closes a connection that must log in and has not after this long. 0 stands for \
-               never.",
-        set: |config, text| seconds(text).map(|v| config.access.auth_timeout = v),
-        get: |config| config.access.auth_timeout.as_secs().to_string(),
-    },
-];
+
+    /// A file of `user` lines, which ACL LOAD and SIGHUP read again.
+    Fixed("aclfile", "PATH") => field!(access.aclfile, path, path_or_empty),
+
+    /// The channels that a user starts with: `resetchannels` or `allchannels`.
+    Fixed("acl-pubsub-default", "RULE") =>
+        field!(access.acl_pubsub_default, default_channels, default_channels_name),
+
+    /// Closes a connection that must log in and has not after this long. 0 stands for never.
+    Live("auth-timeout", "SECONDS") => field!(access.auth_timeout, seconds, Duration::as_secs),
+};
+
+fn default_channels(text: &str) -> Result<DefaultChannels, BadValue> {
+    keyword(text, &DEFAULT_CHANNELS).ok_or(BadValue::DefaultChannels)
+}
+
+fn default_channels_name(channels: &DefaultChannels) -> &'static str {
+    DEFAULT_CHANNELS[*channels as usize].0
+}

@@ -6,15 +6,17 @@ use std::path::PathBuf;
 use async_nats::ServerAddr;
 use itertools::Itertools;
 
-use super::{Setting, URLS_SHAPE, path_or_empty, yes_or_no};
-use crate::config::value::{BadValue, host, integer, memory, path, switch};
+use super::{Setting, URLS_SHAPE};
+use crate::config::value::{
+    BadValue, host, integer, memory, path, path_or_empty, port, switch, yes_or_no,
+};
 
 const MB: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterConfig {
-    /// None stands for a node on its own.
+    /// Empty stands for a node on its own.
     pub urls: Vec<ServerAddr>,
     pub name: String,
     pub credentials_file: Option<PathBuf>,
@@ -43,111 +45,50 @@ impl Default for ClusterConfig {
     }
 }
 
-pub static SETTINGS: &[Setting] = &[
-    Setting {
-        name: "nats-url",
-        shape: URLS_SHAPE,
-        live: false,
-        help: "Joins other nodes through these NATS servers. A URL starts with `nats://` or \
-               `tls://`, and may hold `user:password@` or `token@`, which CONFIG GET leaves out.",
-        set: |config, text| urls(text).map(|v| config.cluster.urls = v),
-        get: |config| config.cluster.urls.iter().map(without_login).join(","),
-    },
-    Setting {
-        name: "cluster-name",
-        shape: "NAME",
-        live: false,
-        help: "Keeps clusters apart on one NATS: up to 64 letters, digits, `-` and `_`.",
-        set: |config, text| name(text).map(|v| config.cluster.name = v),
-        get: |config| config.cluster.name.clone(),
-    },
-    Setting {
-        name: "nats-credentials-file",
-        shape: "PATH",
-        live: false,
-        help: "A `.creds` file with the JWT and the key to log in to NATS with.",
-        set: |config, text| path(text).map(|v| config.cluster.credentials_file = v),
-        get: |config| path_or_empty(config.cluster.credentials_file.as_deref()),
-    },
-    Setting {
-        name: "nats-ca-cert-file",
-        shape: "PATH",
-        live: false,
-        help: "Requires TLS towards NATS, and trusts these authorities instead of the system's.",
-        set: |config, text| path(text).map(|v| config.cluster.ca_cert_file = v),
-        get: |config| path_or_empty(config.cluster.ca_cert_file.as_deref()),
-    },
-    Setting {
-        name: "nats-cert-file",
-        shape: "PATH",
-        live: false,
-        help: "Requires TLS towards NATS, and shows it this certificate.",
-        set: |config, text| path(text).map(|v| config.cluster.cert_file = v),
-        get: |config| path_or_empty(config.cluster.cert_file.as_deref()),
-    },
-    Setting {
-        name: "nats-key-file",
-        shape: "PATH",
-        live: false,
-        help: "The key of `nats-cert-file`.",
-        set: |config, text| path(text).map(|v| config.cluster.key_file = v),
-        get: |config| path_or_empty(config.cluster.key_file.as_deref()),
-    },
-    Setting {
-        name: "nats-replicas",
-        shape: "COUNT",
-        live: false,
-        help: "Copies of the stream, if this node makes it. 0 stands for 3 on a NATS cluster, \
-               and 1 on a single server.",
-        set: |config, text| integer(text, 0..=5).map(|v| config.cluster.replicas = NonZero::new(v)),
-        get: |config| config.cluster.replicas.map_or(0, usize::from).to_string(),
-    },
-    Setting {
-        name: "nats-retention",
-        shape: "SIZE",
-        live: false,
-        help: "How much the stream keeps for nodes that are behind, if this node makes it.",
-        set: |config, text| {
-            memory(text, 4 * MB..=usize::MAX / 2).map(|v| config.cluster.retention_bytes = v)
-        },
-        get: |config| config.cluster.retention_bytes.to_string(),
-    },
-    Setting {
-        name: "nats-buffer",
-        shape: "SIZE",
-        live: false,
-        help: "How much this node keeps for the others while the link is down.",
-        set: |config, text| {
-            memory(text, 8 * MB..=usize::MAX / 2).map(|v| config.cluster.buffer_bytes = v)
-        },
-        get: |config| config.cluster.buffer_bytes.to_string(),
-    },
-    Setting {
-        name: "cluster-enabled",
-        shape: "yes/no",
-        live: false,
-        help: "Matches cluster clients, with the slots split over the live nodes.",
-        set: |config, text| switch(text).map(|v| config.cluster_enabled = v),
-        get: |config| yes_or_no(config.cluster_enabled),
-    },
-    Setting {
-        name: "cluster-announce-ip",
-        shape: "HOST",
-        live: true,
-        help: "The address that cluster clients are told to use. Empty stands for the one that \
-               they connected to, and on other nodes for the one from which this one reaches NATS.",
-        set: |config, text| host(text).map(|v| config.cluster_announce_ip = v),
-        get: |config| config.cluster_announce_ip.clone().unwrap_or_default(),
-    },
-    Setting {
-        name: "cluster-announce-port",
-        shape: "PORT",
-        live: true,
-        help: "The port that cluster clients are told to use. 0 stands for `port`.",
-        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.cluster_announce_port = v),
-        get: |config| config.cluster_announce_port.to_string(),
-    },
-];
+pub static SETTINGS: &[Setting] = table! {
+    /// Joins other nodes through these NATS servers. A URL starts with `nats://` or `tls://`, and
+    /// may hold `user:password@` or `token@`, which CONFIG GET leaves out.
+    Fixed("nats-url", URLS_SHAPE) => field!(cluster.urls, urls, without_logins),
+
+    /// Keeps clusters apart on one NATS: up to 64 letters, digits, `-` and `_`.
+    Fixed("cluster-name", "NAME") => field!(cluster.name, name),
+
+    /// A `.creds` file with the JWT and the key to log in to NATS with.
+    Fixed("nats-credentials-file", "PATH") => field!(cluster.credentials_file, path, path_or_empty),
+
+    /// Requires TLS towards NATS, and trusts these authorities instead of the system's.
+    Fixed("nats-ca-cert-file", "PATH") => field!(cluster.ca_cert_file, path, path_or_empty),
+
+    /// Requires TLS towards NATS, and shows it this certificate.
+    Fixed("nats-cert-file", "PATH") => field!(cluster.cert_file, path, path_or_empty),
+
+    /// The key of `nats-cert-file`.
+    Fixed("nats-key-file", "PATH") => field!(cluster.key_file, path, path_or_empty),
+
+    /// Copies of the stream, if this node makes it. 0 stands for 3 on a NATS cluster, and 1 on a
+    /// single server.
+    Fixed("nats-replicas", "COUNT") =>
+        field!(cluster.replicas, replicas, |count: &Option<_>| count.map_or(0, usize::from)),
+
+    /// How much the stream keeps for nodes that are behind, if this node makes it.
+    Fixed("nats-retention", "SIZE") =>
+        field!(cluster.retention_bytes, |text| memory(text, 4 * MB..=usize::MAX / 2)),
+
+    /// How much this node keeps for the others while the link is down.
+    Fixed("nats-buffer", "SIZE") =>
+        field!(cluster.buffer_bytes, |text| memory(text, 8 * MB..=usize::MAX / 2)),
+
+    /// Matches cluster clients, with the slots split over the live nodes.
+    Fixed("cluster-enabled", "yes/no") => field!(cluster_enabled, switch, yes_or_no),
+
+    /// The address that cluster clients are told to use. Empty stands for the one that they
+    /// connected to, and on other nodes for the one from which this one reaches NATS.
+    Live("cluster-announce-ip", "HOST") =>
+        field!(cluster_announce_ip, host, |host: &Option<String>| host.clone().unwrap_or_default()),
+
+    /// The port that cluster clients are told to use. 0 stands for `port`.
+    Live("cluster-announce-port", "PORT") => field!(cluster_announce_port, port),
+};
 
 fn urls(text: &str) -> Result<Vec<ServerAddr>, BadValue> {
     let is_usable = |url: &ServerAddr| !url.is_websocket() && !url.host().is_empty();
@@ -156,13 +97,21 @@ fn urls(text: &str) -> Result<Vec<ServerAddr>, BadValue> {
         .collect()
 }
 
+fn without_logins(urls: &[ServerAddr]) -> String {
+    urls.iter().map(without_login).join(",")
+}
+
 fn without_login(url: &ServerAddr) -> String {
     let mut url = url.clone().into_inner();
     _ = (url.set_username(""), url.set_password(None));
     url.into()
 }
 
-/// It becomes part of a subject and of a stream's name.
+fn replicas(text: &str) -> Result<Option<NonZero<usize>>, BadValue> {
+    integer(text, 0..=5).map(NonZero::new)
+}
+
+/// The cluster's name becomes part of a subject and of a stream's name.
 fn name(text: &str) -> Result<String, BadValue> {
     let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
     let is_valid = (1..=MAX_NAME_BYTES).contains(&text.len()) && text.bytes().all(fits);

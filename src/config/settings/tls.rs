@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::{Setting, path_or_empty};
-use crate::config::value::{BadValue, integer, keyword, path};
+use super::Setting;
+use crate::config::value::{BadValue, keyword, path, path_or_empty, port};
 
 /// Each field is the setting of the same name, after `tls-`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum AuthClients {
     #[default]
     Yes,
     No,
-    /// It need not, but one that it shows must be valid.
+    /// A client may show none, but one that it shows must be valid.
     Optional,
 }
 
@@ -36,6 +36,14 @@ impl AuthClients {
         ("no", Self::No),
         ("optional", Self::Optional),
     ];
+
+    fn parse(text: &str) -> Result<Self, BadValue> {
+        keyword(text, &Self::NAMES).ok_or(BadValue::AuthClients)
+    }
+
+    fn name(&self) -> &'static str {
+        Self::NAMES[*self as usize].0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,70 +56,35 @@ impl TlsVersion {
     const NAMES: [(&str, Self); 2] = [("TLSv1.2", Self::V1_2), ("TLSv1.3", Self::V1_3)];
 }
 
-pub static SETTINGS: &[Setting] = &[
-    Setting {
-        name: "tls-port",
-        shape: "PORT",
-        live: false,
-        help: "The port for TLS, on each `bind` address. 0 turns TLS off.",
-        set: |config, text| integer(text, 0..=u16::MAX).map(|v| config.tls.port = v),
-        get: |config| config.tls.port.to_string(),
-    },
-    Setting {
-        name: "tls-cert-file",
-        shape: "PATH",
-        live: false,
-        help: "The broker's certificate and then any intermediate ones, in PEM. SIGHUP reads \
-               this file and the next two again.",
-        set: |config, text| path(text).map(|v| config.tls.cert_file = v),
-        get: |config| path_or_empty(config.tls.cert_file.as_deref()),
-    },
-    Setting {
-        name: "tls-key-file",
-        shape: "PATH",
-        live: false,
-        help: "The certificate's private key, in PEM and not encrypted.",
-        set: |config, text| path(text).map(|v| config.tls.key_file = v),
-        get: |config| path_or_empty(config.tls.key_file.as_deref()),
-    },
-    Setting {
-        name: "tls-ca-cert-file",
-        shape: "PATH",
-        live: false,
-        help: "The authorities that sign clients' certificates, in PEM.",
-        set: |config, text| path(text).map(|v| config.tls.ca_cert_file = v),
-        get: |config| path_or_empty(config.tls.ca_cert_file.as_deref()),
-    },
-    Setting {
-        name: "tls-auth-clients",
-        shape: "yes/no/optional",
-        live: false,
-        help: "Whether a TLS client must show a certificate. With `optional`, one that it shows \
-               must be valid.",
-        set: |config, text| {
-            let choice = keyword(text, &AuthClients::NAMES).ok_or(BadValue::AuthClients);
-            choice.map(|v| config.tls.auth_clients = v)
-        },
-        get: |config| {
-            AuthClients::NAMES[config.tls.auth_clients as usize]
-                .0
-                .into()
-        },
-    },
-    Setting {
-        name: "tls-protocols",
-        shape: "VERSION...",
-        live: false,
-        help: "`TLSv1.2`, `TLSv1.3` or both. Empty stands for both.",
-        set: |config, text| versions(text).map(|v| config.tls.protocols = v),
-        get: |config| {
-            let versions = config.tls.protocols.iter();
-            versions.map(|&v| TlsVersion::NAMES[v as usize].0).join(" ")
-        },
-    },
-];
+pub static SETTINGS: &[Setting] = table! {
+    /// The port for TLS, on each `bind` address. 0 turns TLS off.
+    Fixed("tls-port", "PORT") => field!(tls.port, port),
+
+    /// The broker's certificate and then any intermediate ones, in PEM. SIGHUP reads this file and
+    /// the next two again.
+    Fixed("tls-cert-file", "PATH") => field!(tls.cert_file, path, path_or_empty),
+
+    /// The certificate's private key, in PEM and not encrypted.
+    Fixed("tls-key-file", "PATH") => field!(tls.key_file, path, path_or_empty),
+
+    /// The authorities that sign clients' certificates, in PEM.
+    Fixed("tls-ca-cert-file", "PATH") => field!(tls.ca_cert_file, path, path_or_empty),
+
+    /// Whether a TLS client must show a certificate. With `optional`, one that it shows must be
+    /// valid.
+    Fixed("tls-auth-clients", "yes/no/optional") =>
+        field!(tls.auth_clients, AuthClients::parse, AuthClients::name),
+
+    /// `TLSv1.2`, `TLSv1.3` or both. Empty stands for both.
+    Fixed("tls-protocols", "VERSION...") => field!(tls.protocols, versions, version_names),
+};
 
 fn versions(text: &str) -> Result<Vec<TlsVersion>, BadValue> {
     let version = |word| keyword(word, &TlsVersion::NAMES).ok_or(BadValue::TlsVersion);
     text.split_whitespace().map(version).collect()
+}
+
+fn version_names(versions: &[TlsVersion]) -> String {
+    let name = |&version: &TlsVersion| TlsVersion::NAMES[version as usize].0;
+    versions.iter().map(name).join(" ")
 }
