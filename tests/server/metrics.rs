@@ -134,7 +134,7 @@ fn threads_named(broker: &Broker, prefix: &str) -> Vec<Pid> {
     ids.map(Pid::from_raw).collect()
 }
 
-/// Pauses a core still, as a debugger would, with its executor's helper, which has the same name.
+/// Stops a core, as a debugger would, with its executor's helper, which has the same name.
 struct Frozen(Vec<Pid>);
 
 impl Frozen {

@@ -78,7 +78,7 @@ pub static SETTINGS: &[Setting] = table! {
     Fixed("nats-buffer", "SIZE") =>
         field!(cluster.buffer_bytes, |text| memory(text, 8 * MB..=usize::MAX / 2)),
 
-    /// Matches cluster clients, with the slots split over the live nodes.
+    /// Answers cluster clients, with the slots split over the live nodes.
     Fixed("cluster-enabled", "yes/no") => field!(cluster_enabled, switch, yes_or_no),
 
     /// The address that cluster clients are told to use. Empty stands for the one that they

@@ -48,7 +48,7 @@ pub(super) struct TrieNode<V> {
 
 enum Content<V> {
     Unused,
-    /// Paused inline, so that finding the node also brings its pattern and value into the cache.
+    /// Stored inline, so that finding the node also brings its pattern and value into the cache.
     Leaf(Entry<V>),
     Branch(Box<Branch<V>>),
 }

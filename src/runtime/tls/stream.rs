@@ -165,7 +165,7 @@ impl TlsStream {
             {
                 self.input = Input::MayHaveMore;
             }
-            // Matches of TLS's own. If this fails, so will the next read or write.
+            // Sends TLS's own replies. If this fails, so will the next read or write.
             _ = self.outgoing.flush(stream);
             decrypted
         })
