@@ -88,32 +88,27 @@ impl User {
 impl Display for User {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let state = if self.is_enabled { "on" } else { "off" };
-        let nopass = if self.takes_any_password() {
-            " nopass"
-        } else {
-            ""
-        };
+        write!(f, "user {} {state}", self.name)?;
         let skip = if self.sanitizes_payload { "" } else { "skip-" };
-        write!(
-            f,
-            "user {} {state}{nopass} {skip}sanitize-payload",
-            self.name
-        )?;
-        if let Passwords::OneOf(hashes) = &self.passwords {
-            hashes
-                .iter()
-                .try_for_each(|hash| write!(f, " #{}", hash.to_hex()))?;
+        match &self.passwords {
+            Passwords::Any => write!(f, " nopass {skip}sanitize-payload")?,
+            Passwords::OneOf(hashes) => {
+                write!(f, " {skip}sanitize-payload")?;
+                for hash in hashes {
+                    write!(f, " #{}", hash.to_hex())?;
+                }
+            }
         }
-        self.key_rules
-            .iter()
-            .try_for_each(|rule| write!(f, " {rule}"))?;
+        for rule in &self.key_rules {
+            write!(f, " {rule}")?;
+        }
         match self.channels() {
             Channels::All => f.write_str(" &*")?,
             Channels::Only(rules) => {
                 f.write_str(" resetchannels")?;
-                rules
-                    .patterns()
-                    .try_for_each(|pattern| write!(f, " &{pattern}"))?;
+                for pattern in rules.patterns() {
+                    write!(f, " &{pattern}")?;
+                }
             }
         }
         self.commands.fmt(f)

@@ -43,17 +43,11 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     if config.port != 0 && config.port == config.tls.port {
         return Err(StartError::SamePort(config.port));
     }
-    let mut listeners = bind_tcp(&config.bind, config.port, backlog, ["--bind", "--port"])?;
-    for listener in bind_tcp(
-        &config.bind,
-        config.tls.port,
-        backlog,
-        ["--bind", "--tls-port"],
-    )? {
-        listeners.push(Listener {
-            is_tls: true,
-            ..listener
-        });
+    let bind = |port, flag| bind_tcp(&config.bind, port, backlog, ["--bind", flag]);
+    let mut listeners = bind(config.port, "--port")?;
+    for mut listener in bind(config.tls.port, "--tls-port")? {
+        listener.is_tls = true;
+        listeners.push(listener);
     }
     if let Some(path) = &config.unixsocket {
         let listener = listen_unix(path, config.unixsocketperm, backlog);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{REDIS_VERSION, Server, Usage};
 use crate::cluster::Member;
-use crate::counters::{CoreReport, Eviction};
+use crate::counters::{CoreReport, Counters, Eviction};
 
 type Section = fn(&mut Info);
 
@@ -71,6 +71,10 @@ impl Info<'_> {
 
     fn sum(&mut self, name: &str, figure: impl Fn(&CoreReport) -> u64) {
         self.field(name, self.cores.iter().map(figure).sum::<u64>());
+    }
+
+    fn count(&mut self, name: &str, counter: impl Fn(&Counters) -> u64) {
+        self.sum(name, |core| counter(&core.counters));
     }
 
     fn max(&mut self, name: &str, figure: impl Fn(&CoreReport) -> u64) {
@@ -149,18 +153,11 @@ fn persistence(info: &mut Info) {
 }
 
 fn stats(info: &mut Info) {
-    let evictions = |reason| move |core: &CoreReport| core.counters.evictions[reason as usize];
-    info.sum("total_connections_received", |core| {
-        core.counters.connections
-    });
-    info.sum("total_commands_processed", |core| {
-        core.counters.total_commands()
-    });
-    info.sum("instantaneous_ops_per_sec", |core| {
-        core.counters.per_second[0]
-    });
-    info.sum("total_net_input_bytes", |core| core.counters.input_bytes);
-    info.sum("total_net_output_bytes", |core| core.counters.output_bytes);
+    info.count("total_connections_received", |c| c.connections);
+    info.count("total_commands_processed", |c| c.total_commands());
+    info.count("instantaneous_ops_per_sec", |c| c.per_second[0]);
+    info.count("total_net_input_bytes", |c| c.input_bytes);
+    info.count("total_net_output_bytes", |c| c.output_bytes);
     for (name, index) in [
         ("instantaneous_input_kbps", 1),
         ("instantaneous_output_kbps", 2),
@@ -173,35 +170,28 @@ fn stats(info: &mut Info) {
         info.field(name, format_args!("{:.2}", bytes as f64 / 1024.0));
     }
     info.field("rejected_connections", info.server.rejected_connections());
-    info.sum("acl_access_denied_auth", |core| core.counters.denied_logins);
-    info.sum("acl_access_denied_cmd", |core| {
-        core.counters.denied_commands
-    });
+    info.count("acl_access_denied_auth", |c| c.denied_logins);
+    info.count("acl_access_denied_cmd", |c| c.denied_commands);
     info.field("acl_access_denied_key", 0);
-    info.sum("acl_access_denied_channel", |core| {
-        core.counters.denied_channels
-    });
-    info.sum("evicted_clients", |core| {
-        core.counters.evictions.iter().sum()
-    });
+    info.count("acl_access_denied_channel", |c| c.denied_channels);
+    info.count("evicted_clients", |c| c.evictions.iter().sum());
     info.sum("pubsub_channels", |core| core.channels);
     info.max("pubsub_patterns", |core| core.patterns);
     info.sum("pubsubshard_channels", |core| core.shard_channels);
-    info.sum("total_error_replies", |core| core.counters.error_replies);
-    info.sum("client_query_buffer_limit_disconnections", |core| {
-        core.counters.oversized_requests
+    info.count("total_error_replies", |c| c.error_replies);
+    info.count("client_query_buffer_limit_disconnections", |c| {
+        c.oversized_requests
     });
-    info.sum(
-        "client_output_buffer_limit_disconnections",
-        evictions(Eviction::OutputLimit),
-    );
-    info.sum("client_budget_disconnections", evictions(Eviction::Budget));
-    info.sum("client_stall_disconnections", evictions(Eviction::Stalled));
-    info.sum(
-        "client_unreachable_disconnections",
-        evictions(Eviction::Unreachable),
-    );
-    info.sum("client_gap_disconnections", evictions(Eviction::Gap));
+    for (cause, reason) in [
+        ("output_buffer_limit", Eviction::OutputLimit),
+        ("budget", Eviction::Budget),
+        ("stall", Eviction::Stalled),
+        ("unreachable", Eviction::Unreachable),
+        ("gap", Eviction::Gap),
+    ] {
+        let name = format!("client_{cause}_disconnections");
+        info.count(&name, |c| c.evictions[reason as usize]);
+    }
 }
 
 fn replication(info: &mut Info) {
@@ -211,12 +201,8 @@ fn replication(info: &mut Info) {
 }
 
 fn cpu(info: &mut Info) {
-    let Usage {
-        system_time,
-        user_time,
-        ..
-    } = info.usage;
-    for (name, time) in [("used_cpu_sys", system_time), ("used_cpu_user", user_time)] {
+    let (system, user) = (info.usage.system_time, info.usage.user_time);
+    for (name, time) in [("used_cpu_sys", system), ("used_cpu_user", user)] {
         info.field(name, format_args!("{:.6}", time.as_secs_f64()));
     }
 }
@@ -261,7 +247,7 @@ fn corecast(info: &mut Info) {
     let threading = info.server.threading.get().copied().unwrap_or_default();
     info.field("shards", info.cores.len());
     info.field("active_threads", info.server.active_threads.load(Relaxed));
-    info.sum("moved_connections", |core| core.counters.moved_connections);
+    info.count("moved_connections", |c| c.moved_connections);
     info.field("shards_pinned", u8::from(threading.is_pinned));
     let executor = if threading.uses_executor {
         "glommio"
