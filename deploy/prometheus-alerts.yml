@@ -17,7 +17,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} has stopped turning"
+          summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} has stopped responding"
           description: One stuck shard holds up the messages of all. Restart the broker.
 
       - alert: CorecastRestarted

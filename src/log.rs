@@ -31,7 +31,7 @@ const MAX_USER_DATA_BYTES: usize = 256;
 
 static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 static DROPPED_LINES: OnceLock<ErrorCounter> = OnceLock::new();
-/// Set before any core starts. It orders nothing else.
+/// Relaxed is enough: the flag is set before any core starts.
 static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
 
 /// Starts the process's one log.
@@ -144,7 +144,7 @@ fn filter(level: LogLevel) -> LevelFilter {
     }
 }
 
-/// Either way an event is one line, whatever its text holds.
+/// In both formats an event is one line, whatever its text holds.
 enum LineFormat {
     /// Begins with the time and the level.
     Plain,
@@ -153,7 +153,7 @@ enum LineFormat {
 }
 
 impl LineFormat {
-    /// The variable alone proves nothing: it is inherited when the output is redirected.
+    /// `JOURNAL_STREAM` alone proves nothing: it is inherited when the output is redirected.
     fn for_stdout() -> Self {
         let stdout = io::stdout().as_fd().try_clone_to_owned();
         let stdout = stdout.and_then(|stdout| File::from(stdout).metadata());
@@ -224,7 +224,7 @@ impl Drop for FlushOnDrop {
     }
 }
 
-/// Opened anew for each line, as Redis's is, so that rotating it takes no signal.
+/// The file is opened anew for each line, as Redis's is, so that rotating it takes no signal.
 struct LogFile {
     path: PathBuf,
     /// Serves while the path cannot be opened, as when descriptors have run out.

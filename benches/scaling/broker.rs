@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use corecast::config::Config;
 use corecast::pipeline::{Limits, Wiring};
 use corecast::routing::NameHasher;
-use corecast::server::{Host, Server, Usage};
+use corecast::server::{Host, ProcessUsage, Server};
 use corecast::sync::Doorbell;
 
 use crate::driver::Driver;
@@ -32,8 +32,8 @@ impl Host for Clock {
         self.uptime()
     }
 
-    fn usage(&self) -> Usage {
-        Usage::default()
+    fn usage(&self) -> ProcessUsage {
+        ProcessUsage::default()
     }
 
     fn operating_system(&self) -> String {

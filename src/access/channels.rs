@@ -45,10 +45,10 @@ impl Channels {
 #[derive(Clone, Debug)]
 pub struct ChannelRules {
     patterns: IndexSet<String>,
-    /// Each under the hash of its key.
+    /// Each rule is stored under the hash of its affix.
     rules: HashTable<(u64, Rule)>,
-    /// Every key that some rule has.
-    keys: Vec<Key>,
+    /// Every affix that some rule has.
+    affixes: Vec<Affix>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,9 +57,9 @@ enum Rule {
     Glob(Glob),
 }
 
-/// The part that a rule and all of its channels have in common.
+/// The literal part, with its length, that a rule and all of its channels have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Key {
+enum Affix {
     Whole,
     Start(usize),
     End(usize),
@@ -67,26 +67,26 @@ enum Key {
 
 impl ChannelRules {
     pub(super) fn new(patterns: IndexSet<String>) -> Self {
-        let (mut rules, mut keys) = (HashTable::new(), IndexSet::new());
-        let mut crowds = FxHashMap::<u64, usize>::default();
+        let (mut rules, mut affixes) = (HashTable::new(), IndexSet::new());
+        let mut rules_per_hash = FxHashMap::<u64, usize>::default();
         for pattern in patterns.iter().map(String::as_bytes) {
-            let candidates = Key::all_of(pattern).into_iter();
-            let (key, hash) = candidates
-                .filter_map(|key| Some((key, key.hash_in(pattern)?)))
-                .min_by_key(|(_, hash)| crowds.get(hash))
-                .expect("every pattern has a key");
-            let rule = match key {
-                Key::Whole => Rule::Literal(pattern.into()),
-                Key::Start(_) | Key::End(_) => Rule::Glob(Glob::new(pattern)),
+            let candidates = Affix::all_of(pattern).into_iter();
+            let (affix, hash) = candidates
+                .filter_map(|affix| Some((affix, affix.hash_in(pattern)?)))
+                .min_by_key(|(_, hash)| rules_per_hash.get(hash))
+                .expect("every pattern has an affix");
+            let rule = match affix {
+                Affix::Whole => Rule::Literal(pattern.into()),
+                Affix::Start(_) | Affix::End(_) => Rule::Glob(Glob::new(pattern)),
             };
             rules.insert_unique(hash, (hash, rule), |&(hash, _)| hash);
-            keys.insert(key);
-            *crowds.entry(hash).or_default() += 1;
+            affixes.insert(affix);
+            *rules_per_hash.entry(hash).or_default() += 1;
         }
         Self {
             patterns,
             rules,
-            keys: keys.into_iter().collect(),
+            affixes: affixes.into_iter().collect(),
         }
     }
 
@@ -113,8 +113,8 @@ impl ChannelRules {
 
     #[inline]
     fn find(&self, channel: &[u8]) -> Option<&Rule> {
-        self.keys.iter().find_map(|key| {
-            let hash = key.hash_in(channel)?;
+        self.affixes.iter().find_map(|affix| {
+            let hash = affix.hash_in(channel)?;
             let allows = |(filed, rule): &(u64, Rule)| *filed == hash && rule.matches(channel);
             self.rules.find(hash, allows).map(|(_, rule)| rule)
         })
@@ -139,7 +139,7 @@ impl Rule {
     }
 }
 
-impl Key {
+impl Affix {
     fn all_of(pattern: &[u8]) -> Vec<Self> {
         let is_special = |byte: &u8| b"*?[\\".contains(byte);
         let Some(start) = pattern.iter().position(is_special) else {

@@ -12,7 +12,7 @@ const _: () = assert!(COMMANDS.len() <= u128::BITS as usize);
 pub(super) struct Commands {
     /// A bit for each row.
     allowed: u128,
-    /// Whether it is allowed, and what, since the last rule about `@all`.
+    /// The rules since the last one about `@all`, for ACL LIST: whether each allows, and its name.
     rules: Vec<(bool, String)>,
 }
 

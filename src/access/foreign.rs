@@ -1,6 +1,6 @@
 //! The commands of Redis 8 and Valkey 9 that do not exist here. A rule may name them, to no effect.
 
-/// Those that need keys or scripts.
+/// The commands that need keys or scripts.
 pub const KEY_COMMANDS: &str = "\
     append bitcount bitfield bitfield_ro bitop bitpos blmove blmpop blpop brpop brpoplpush \
     bzmpop bzpopmax bzpopmin copy dbsize decr decrby del delex digest dump eval eval_ro evalsha \

@@ -27,15 +27,15 @@ impl Password {
         &self.0
     }
 
-    pub(super) fn hash(&self) -> Hash {
-        Hash::of(self.0.as_bytes())
+    pub(super) fn hash(&self) -> PasswordHash {
+        PasswordHash::of(self.0.as_bytes())
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Hash([u8; SHA256_OUTPUT_LEN]);
+pub(super) struct PasswordHash([u8; SHA256_OUTPUT_LEN]);
 
-impl Hash {
+impl PasswordHash {
     /// Gives `None` for what is too long to be a password, rather than spend time on it.
     pub fn of_attempt(attempt: &[u8]) -> Option<Self> {
         (attempt.len() <= MAX_PASSWORD_BYTES).then(|| Self::of(attempt))
@@ -70,7 +70,7 @@ impl Debug for Password {
     }
 }
 
-impl Debug for Hash {
+impl Debug for PasswordHash {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str("(hidden)")
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::commands::Commands;
-use super::password::Hash;
+use super::password::PasswordHash;
 use super::user::Passwords;
 use super::{BadRule, BadUser, ChannelRules, Channels, DefaultChannels, Password, User};
 
@@ -40,7 +40,7 @@ impl User {
 struct Draft {
     is_enabled: bool,
     /// `None` stands for any password.
-    hashes: Option<IndexSet<Hash>>,
+    hashes: Option<IndexSet<PasswordHash>>,
     commands: Commands,
     /// `None` stands for all channels.
     patterns: Option<IndexSet<String>>,
@@ -84,9 +84,9 @@ impl Draft {
     fn apply_marked(&mut self, rule: &str) -> Result<(), BadRule> {
         match rule.split_at_checked(1).ok_or(BadRule::Unknown)? {
             (">", password) => self.add_password(Password::new(password)?.hash()),
-            ("#", hash) => self.add_password(Hash::from_hex(hash)?),
+            ("#", hash) => self.add_password(PasswordHash::from_hex(hash)?),
             ("<", password) => self.remove_password(Password::new(password)?.hash())?,
-            ("!", hash) => self.remove_password(Hash::from_hex(hash)?)?,
+            ("!", hash) => self.remove_password(PasswordHash::from_hex(hash)?)?,
             (sign @ ("+" | "-"), name) => {
                 self.commands.set(&name.to_ascii_lowercase(), sign == "+")?
             }
@@ -102,11 +102,11 @@ impl Draft {
         Ok(())
     }
 
-    fn add_password(&mut self, hash: Hash) {
+    fn add_password(&mut self, hash: PasswordHash) {
         self.hashes.get_or_insert_default().insert(hash);
     }
 
-    fn remove_password(&mut self, hash: Hash) -> Result<(), BadRule> {
+    fn remove_password(&mut self, hash: PasswordHash) -> Result<(), BadRule> {
         let removed = self
             .hashes
             .as_mut()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::commands::Commands;
-use super::password::Hash;
+use super::password::PasswordHash;
 use super::{Channels, Password};
 use crate::catalog::Command;
 
@@ -26,7 +26,7 @@ pub struct User {
 pub(super) enum Passwords {
     /// Redis's `nopass`.
     Any,
-    OneOf(IndexSet<Hash>),
+    OneOf(IndexSet<PasswordHash>),
 }
 
 impl User {
@@ -75,7 +75,7 @@ impl User {
         }
     }
 
-    pub(super) fn admits(&self, attempt: Hash) -> bool {
+    pub(super) fn admits(&self, attempt: PasswordHash) -> bool {
         let is_right = match &self.passwords {
             Passwords::Any => true,
             Passwords::OneOf(hashes) => attempt.is_among(hashes),

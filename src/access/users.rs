@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::password::Hash;
+use super::password::PasswordHash;
 use super::{DefaultChannels, User};
 
 /// The user of a client that names none. It always exists.
@@ -12,7 +12,7 @@ pub const DEFAULT_USER: &str = "default";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Users(BTreeMap<String, Arc<User>>);
 
-/// Lets anybody do anything.
+/// Has only the default user, with no password and every right.
 impl Default for Users {
     fn default() -> Self {
         let rules = ["on", "nopass", "allkeys", "allchannels", "allcommands"];
@@ -37,7 +37,7 @@ impl Users {
         &self.0[DEFAULT_USER]
     }
 
-    /// The user that a client is without logging in, if it need not.
+    /// The default user, if clients may be that user without logging in.
     pub fn passwordless_user(&self) -> Option<&Arc<User>> {
         Some(self.default_user()).filter(|user| user.is_open())
     }
@@ -49,7 +49,7 @@ impl Users {
 
     pub fn authenticate(&self, name: &[u8], password: &[u8]) -> Option<&Arc<User>> {
         // Hashing comes first, so that an unknown name is refused no sooner than a wrong password.
-        let attempt = Hash::of_attempt(password)?;
+        let attempt = PasswordHash::of_attempt(password)?;
         self.get(name).filter(|user| user.admits(attempt))
     }
 

@@ -89,7 +89,7 @@ impl ConfigError {
         Self { location, problem }
     }
 
-    /// Keeps a location that is already known, which is inside an included file.
+    /// Sets the location, unless the error already has one inside an included file.
     pub(super) fn at(mut self, location: &Location) -> Self {
         if let Location::CommandLine = self.location {
             self.location = location.clone();

@@ -55,7 +55,7 @@ impl Config {
         let mut changes: Vec<(&Setting, &[u8])> = Vec::new();
         for &(name, value) in pairs {
             let name = echo(name);
-            // Frameworks switch off what they do not want, such as notifications. That is so already.
+            // Frameworks switch off what they do not want, such as notifications, which are off.
             if FACTS
                 .iter()
                 .any(|(fact, is)| fact.eq_ignore_ascii_case(&name) && is.as_bytes() == value)

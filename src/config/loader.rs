@@ -16,7 +16,7 @@ use super::foreign::{self, Verdict};
 use super::settings::Setting;
 use crate::resp::split_words;
 
-/// Longer than any known name.
+/// No known directive has a longer name.
 const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -37,9 +37,9 @@ pub struct UserLine {
 pub struct Loader {
     loaded: Loaded,
     user_lines: Vec<UserLine>,
-    /// Of the directive being applied.
+    /// Where the directive being applied stands.
     location: Location,
-    /// A pipe would now be empty, or would never end.
+    /// Only regular files can be read again: a pipe would be empty, or would never end.
     is_rereading: bool,
     /// The device and inode of each file being read, outermost first.
     open_files: Vec<(u64, u64)>,
@@ -95,7 +95,7 @@ impl Loader {
         Ok(())
     }
 
-    /// As in Redis, the last `dir` holds for all of these paths, wherever they were set.
+    /// As in Redis, the last `dir` applies to all of these paths, wherever they were set.
     pub fn finish(mut self) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
         let config = &mut self.loaded.config;
         if let (Some(_), Some(line)) = (&config.access.aclfile, self.user_lines.first()) {

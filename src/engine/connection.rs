@@ -12,7 +12,7 @@ use crate::catalog::Clearance;
 use crate::command::{Context, CoreState, Stop, Wait, run_requests};
 use crate::ids::{ClientId, GroupId, Kind};
 use crate::pipeline::BatchBuilder;
-use crate::resp::{Progress, SizeLimits, Span, starts_with_publish};
+use crate::resp::{ParseCursor, SizeLimits, Span, starts_with_publish};
 use crate::session::{Session, Transaction};
 use crate::sync::Pause;
 
@@ -43,7 +43,7 @@ enum State {
     /// Pauses the start of a request, if one is incomplete.
     Reading(Vec<u8>),
     /// A request too long to be carried from read to read grows in a buffer of its own.
-    ReadingLarge(Box<(Vec<u8>, Progress)>),
+    ReadingLarge(Box<(Vec<u8>, ParseCursor)>),
     /// This many bytes of its requests wait at the fence.
     Fenced(usize),
     Paused(Box<Paused>),
@@ -324,7 +324,7 @@ impl<S: Socket> Connection<S> {
             (Stop::Paused(_), Some(wait)) => {
                 self.state = State::Paused(Box::new(Paused {
                     is_hidden: matches!(wait, Wait::Batch)
-                        && !Progress::default().is_decided(rest, core.limits),
+                        && !ParseCursor::default().is_decided(rest, core.limits),
                     rest: rest.to_vec(),
                     wait,
                     count: None,
@@ -342,7 +342,7 @@ impl<S: Socket> Connection<S> {
             self.state = State::Reading(start.to_vec());
             return;
         }
-        let mut progress = Progress::default();
+        let mut progress = ParseCursor::default();
         progress.is_decided(start, limits);
         if self.session.login.user().is_some() {
             self.socket.expect_long_requests();

@@ -20,7 +20,7 @@ pub fn relabel(request: &mut [u8], kind: Kind) {
     }
 }
 
-/// Of a frame that [`relabel`] has made.
+/// The kind of subscription that receives a frame made by [`relabel`].
 pub fn kind_of(frame: &[u8]) -> Option<Kind> {
     let heads = [
         (MESSAGE_HEAD, Kind::Channel),

@@ -11,13 +11,13 @@ pub use inline::{split_words, transcode_inline};
 pub use message::{MESSAGE_HEAD, kind_of, relabel, write_pmessage_head};
 pub use reply::{Protocol, Writer};
 pub use request::{
-    PUBLISH_HEAD, Parsed, Progress, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,
+    PUBLISH_HEAD, ParseCursor, Parsed, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,
     parse_bulk, parse_payload, parse_publish, starts_with_publish,
 };
 
 /// The longest inline request, and the longest line that holds a length.
 pub const MAX_LINE_BYTES: usize = 64 << 10;
-/// No setting may be lower, so a smaller request needs no check.
+/// No size limit may be set lower, so a smaller request needs no check.
 const LEAST_LIMIT_BYTES: usize = 1 << 20;
 /// What Redis allowed until version 7.
 const MAX_WORDS: usize = 1 << 20;
@@ -35,7 +35,7 @@ impl SizeLimits {
         bulk_bytes: usize::MAX / 2,
         request_bytes: usize::MAX,
     };
-    /// Before a client has logged in. The request's is never reached by one that is allowed.
+    /// The limits before a client logs in. No request allowed then reaches `request_bytes`.
     pub const UNAUTHENTICATED: Self = Self {
         bulk_bytes: 16 << 10,
         request_bytes: (UNAUTHENTICATED_WORDS + 1) * (16 << 10),

@@ -60,7 +60,7 @@ pub fn parse(
     arguments: &mut Vec<Span>,
 ) -> Result<Parsed, ProtocolError> {
     arguments.clear();
-    Progress::at(start).advance(input, limits, |argument| arguments.push(argument))
+    ParseCursor::at(start).advance(input, limits, |argument| arguments.push(argument))
 }
 
 /// Refuses the request at `input[start..]` as soon as it declares more than logging in takes.
@@ -72,10 +72,10 @@ pub fn check_unauthenticated(input: &[u8], start: usize) -> Result<(), ProtocolE
     if parse_count(input, start)?.is_some_and(|(count, _)| count > UNAUTHENTICATED_WORDS) {
         return Err(ProtocolError::UnauthenticatedCount);
     }
-    let mut progress = Progress::at(start);
-    match progress.advance(input, SizeLimits::UNAUTHENTICATED, |_| ()) {
+    let mut cursor = ParseCursor::at(start);
+    match cursor.advance(input, SizeLimits::UNAUTHENTICATED, |_| ()) {
         Err(ProtocolError::InvalidLength) => {
-            parse_length(input, progress.next, SizeLimits::NONE.bulk_bytes)?;
+            parse_length(input, cursor.next, SizeLimits::NONE.bulk_bytes)?;
             Err(ProtocolError::UnauthenticatedLength)
         }
         verdict => verdict.map(drop),
@@ -94,7 +94,7 @@ pub fn starts_with_publish(input: &[u8]) -> bool {
     starts_with(PUBLISH_HEAD) || starts_with(SPUBLISH_HEAD)
 }
 
-/// A short cut. Gives the channel and the payload, if `input[start..]` starts with a whole,
+/// The fast path. Gives the channel and the payload, if `input[start..]` starts with a whole,
 /// valid request that has this head and is too small for any size limit to refuse.
 #[inline(always)]
 pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<[Span; 2]> {
@@ -112,7 +112,7 @@ pub fn parse_publish(head: &'static [u8], input: &[u8], start: usize) -> Option<
     Some([channel, parse_payload(input, channel.end + 2)?])
 }
 
-/// The last argument of a request that takes the short cut.
+/// The last argument of a request that takes the fast path.
 #[inline(always)]
 pub fn parse_payload(input: &[u8], start: usize) -> Option<Span> {
     parse_bulk(input, start, LEAST_LIMIT_BYTES / 2).ok()?
@@ -121,7 +121,7 @@ pub fn parse_payload(input: &[u8], start: usize) -> Option<Span> {
 /// How much of a request has been checked, so that a long one is not
 /// scanned from its start after every read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
+pub struct ParseCursor {
     start: usize,
     next: usize,
     /// Unknown until the array's header has arrived.
@@ -129,7 +129,7 @@ pub struct Progress {
     found_arguments: usize,
 }
 
-impl Progress {
+impl ParseCursor {
     #[inline]
     fn at(start: usize) -> Self {
         Self {

@@ -13,7 +13,7 @@ const OPTIONS: [(libc::c_int, libc::c_int); 3] = [
     // then merges the free space into that heap's top, which it never trims.
     (libc::M_MXFAST, 0),
     (libc::M_TRIM_THRESHOLD, 16 << 20),
-    // The largest that it accepts.
+    // The largest threshold that glibc accepts.
     (libc::M_MMAP_THRESHOLD, 32 << 20),
 ];
 

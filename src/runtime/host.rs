@@ -1,4 +1,4 @@
-//! The real machine: clocks, memory and CPUs.
+//! The real machine's clocks, memory and CPUs, from system calls, /proc and the cgroup files.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -8,7 +8,7 @@ use std::{fs, io, mem};
 use rustix::process::{Resource, Signal, getpid, getrlimit, kill_process};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::server::{Host, Usage};
+use crate::server::{Host, ProcessUsage};
 
 /// Reading /proc takes a core as long as thousands of messages do, so a reading is kept this long.
 const MEMORY_READING_LIFE: Duration = Duration::from_millis(100);
@@ -40,7 +40,7 @@ impl Host for Linux {
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
     }
 
-    fn usage(&self) -> Usage {
+    fn usage(&self) -> ProcessUsage {
         let mut reading = self.status.lock().expect("a panic ends the process");
         reading.take_if(|(read_at, _)| read_at.elapsed() > MEMORY_READING_LIFE);
         let read = || fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -54,7 +54,7 @@ impl Host for Linux {
                 << 10
         };
         let [user_time, system_time] = cpu_times();
-        Usage {
+        ProcessUsage {
             anonymous_bytes: bytes("RssAnon:"),
             resident_bytes: bytes("VmRSS:"),
             peak_resident_bytes: bytes("VmHWM:"),

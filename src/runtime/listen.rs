@@ -1,4 +1,4 @@
-//! Opens the listening sockets.
+//! Opens the listening sockets, and replaces a stale Unix socket file. It accepts nothing.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -87,7 +87,7 @@ pub fn bind_tcp(
     Ok(listeners)
 }
 
-/// Without SO_REUSEPORT, which would let a second broker silently take half the clients.
+/// Does not set SO_REUSEPORT, which would let a second broker silently take half the clients.
 fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
     let socket = Socket::new(
         Domain::for_address(address),
@@ -106,7 +106,7 @@ fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
 }
 
 fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
-    // Only a socket that nobody listens on is a leftover; anything else is somebody's.
+    // Only a socket that nothing listens on is stale. Any other file is not ours to remove.
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket
         && UnixStream::connect(path).is_err_and(|e| e.kind() == ErrorKind::ConnectionRefused)

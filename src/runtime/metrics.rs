@@ -1,12 +1,12 @@
-//! Serves `/metrics` and `/healthz`, off the data path.
+//! Serves `/metrics` and `/healthz`, off the data path. It only asks the cores for reports.
 //!
 //! ```text
-//!  metrics-http: a task per connection -- wish --> metrics-survey -- message --> each core
-//!                                      <- pages --                <- report --
+//!  metrics-http -- refresh request --> metrics-refresh -- control message --> each core
+//!               <----- snapshot -----                  <------ report ------
 //! ```
 //!
-//! A request is answered from a survey begun after it arrived, so it never sees stale figures.
-//! All that wait share that survey, so their number makes no difference to the cores.
+//! A request is answered from a snapshot begun after it arrived, so it never sees stale figures.
+//! All waiting requests share that snapshot, so their number makes no difference to the cores.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -33,32 +33,32 @@ use crate::config::Config;
 use crate::server::Server;
 use crate::server::metrics::{self, Figures};
 
-/// Per address. Further ones wait in the kernel's queue, where they hold no descriptor.
+/// The limit per address. Further connections wait in the kernel's queue, and hold no descriptor.
 const MAX_CONNECTIONS: usize = 16;
 const LISTEN_BACKLOG: i32 = 128;
 /// Tokio's epoll and wakers, and a file of /proc.
 const RUNTIME_FILES: usize = 8;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
-/// Long enough to wait out two surveys of a stuck core.
+/// Long enough to wait out two refreshes with a stuck core.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps a storm of connections, or a failing `accept`, from taking a CPU from the cores.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(5);
-/// A report walks all of a core's connections.
-const SURVEY_PAUSE: Duration = Duration::from_millis(250);
+/// The least time between refreshes, since a report walks all of a core's connections.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
 type Response = hyper::Response<Full<Bytes>>;
 
 pub struct Endpoint {
-    /// Pauses one wish for a survey, which stands for any number.
-    wishes: Sender<()>,
-    surveys: watch::Receiver<Survey>,
-    /// Orders nothing else.
+    /// Has room for one request, which stands for any number.
+    refresh_requests: Sender<()>,
+    snapshots: watch::Receiver<Snapshot>,
+    /// Relaxed is enough: no other data depends on this flag.
     is_stopping: AtomicBool,
 }
 
 #[derive(Clone, Default)]
-struct Survey {
+struct Snapshot {
     begun: Option<Instant>,
     metrics: Bytes,
     stuck_shards: Vec<usize>,
@@ -93,15 +93,15 @@ impl Endpoint {
             return Err(StartError::NoMetricsAddress);
         }
 
-        let (wishes, wished) = crossbeam_channel::bounded(1);
-        let (results, surveys) = watch::channel(Survey::default());
+        let (refresh_requests, requests) = crossbeam_channel::bounded(1);
+        let (results, snapshots) = watch::channel(Snapshot::default());
         let (figures, cores) = (Figures::new(Arc::clone(server)), cores.clone());
         thread::Builder::new()
-            .name("metrics-survey".into())
-            .spawn(move || survey_on_demand(&cores, figures, &wished, &results))?;
+            .name("metrics-refresh".into())
+            .spawn(move || refresh_on_demand(&cores, figures, &requests, &results))?;
         let endpoint = Arc::new(Self {
-            wishes,
-            surveys,
+            refresh_requests,
+            snapshots,
             is_stopping: AtomicBool::new(false),
         });
         endpoint.spawn_http(listeners)?;
@@ -129,14 +129,14 @@ impl Endpoint {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let endpoint = Arc::clone(&self);
                     tokio::spawn(async move {
-                        endpoint.converse(stream).await;
-                        drop(place);
+                        endpoint.serve(stream).await;
+                        drop(permit);
                     });
                 }
                 Err(error) => tracing::debug!("cannot accept on the metrics port: {error}"),
@@ -145,8 +145,8 @@ impl Endpoint {
         }
     }
 
-    /// One request a connection, so that nobody keeps a place between scrapes.
-    async fn converse(&self, stream: TcpStream) {
+    /// One request a connection, so that no client holds a permit between scrapes.
+    async fn serve(&self, stream: TcpStream) {
         let service =
             service_fn(|request| async move { Ok::<_, Infallible>(self.answer(request).await) });
         let connection = http1::Builder::new()
@@ -163,7 +163,7 @@ impl Endpoint {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         match (request.method(), request.uri().path()) {
             (&Method::GET | &Method::HEAD, "/metrics") => {
-                let mut response = text(StatusCode::OK, self.next_survey().await.metrics);
+                let mut response = text(StatusCode::OK, self.next_snapshot().await.metrics);
                 let format = HeaderValue::from_static(metrics::CONTENT_TYPE);
                 response.headers_mut().insert(CONTENT_TYPE, format);
                 response
@@ -181,9 +181,9 @@ impl Endpoint {
     }
 
     async fn health(&self) -> Response {
-        let stuck_shards = self.next_survey().await.stuck_shards.into_iter();
+        let stuck_shards = self.next_snapshot().await.stuck_shards.into_iter();
         let mut faults: String = stuck_shards
-            .map(|shard| format!("shard {shard} has stopped turning\n"))
+            .map(|shard| format!("shard {shard} has stopped responding\n"))
             .collect();
         if self.is_stopping.load(Ordering::Relaxed) {
             faults += "shutting down\n";
@@ -195,29 +195,29 @@ impl Endpoint {
         }
     }
 
-    async fn next_survey(&self) -> Survey {
-        let (asked, mut surveys) = (Some(Instant::now()), self.surveys.clone());
-        _ = self.wishes.try_send(());
-        let survey = surveys.wait_for(|survey| survey.begun >= asked).await;
-        survey.expect("surveys go on while anyone can wish").clone()
+    async fn next_snapshot(&self) -> Snapshot {
+        let (asked, mut snapshots) = (Some(Instant::now()), self.snapshots.clone());
+        _ = self.refresh_requests.try_send(());
+        let snapshot = snapshots.wait_for(|snapshot| snapshot.begun >= asked).await;
+        snapshot.expect("the refresh thread never ends").clone()
     }
 }
 
-fn survey_on_demand(
+fn refresh_on_demand(
     cores: &ControlChannel,
     mut figures: Figures,
-    wishes: &Receiver<()>,
-    results: &watch::Sender<Survey>,
+    requests: &Receiver<()>,
+    results: &watch::Sender<Snapshot>,
 ) {
-    for () in wishes {
+    for () in requests {
         let begun = Some(Instant::now());
         figures.update(cores.ask(|core| core.engine.report()));
-        results.send_replace(Survey {
+        results.send_replace(Snapshot {
             begun,
             metrics: figures.render().into(),
             stuck_shards: figures.stuck_shards().collect(),
         });
-        thread::sleep(SURVEY_PAUSE);
+        thread::sleep(REFRESH_INTERVAL);
     }
 }
 

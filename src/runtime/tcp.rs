@@ -1,4 +1,4 @@
-//! What the kernel knows of a connection, and the standard library does not ask.
+//! The socket options that neither socket2 nor rustix offers. It touches only the given socket.
 
 #![allow(unsafe_code)]
 
@@ -18,17 +18,17 @@ impl TcpInfo {
     pub fn of(stream: &Socket) -> Option<Self> {
         // SAFETY: the structure is all integers.
         let mut info: libc::tcp_info = unsafe { mem::zeroed() };
-        let (place, mut length) = (
+        let (pointer, mut length) = (
             (&raw mut info).cast(),
             size_of_val(&info) as libc::socklen_t,
         );
-        // SAFETY: the call writes at most `length` bytes, to a place that outlives it.
+        // SAFETY: the call writes at most `length` bytes, to a variable that outlives it.
         let status = unsafe {
             libc::getsockopt(
                 stream.as_raw_fd(),
                 libc::IPPROTO_TCP,
                 libc::TCP_INFO,
-                place,
+                pointer,
                 &mut length,
             )
         };
@@ -60,7 +60,7 @@ impl TcpInfo {
 
 pub fn unacknowledged_bytes(stream: &Socket) -> usize {
     let mut bytes: libc::c_int = 0;
-    // SAFETY: TIOCOUTQ writes one int, to a place that outlives the call.
+    // SAFETY: TIOCOUTQ writes one int, to a variable that outlives the call.
     unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
     bytes as usize
 }
@@ -70,7 +70,7 @@ pub fn set_low_water_mark(stream: &Socket, bytes: libc::c_int) -> io::Result<()>
         (&raw const bytes).cast(),
         size_of_val(&bytes) as libc::socklen_t,
     );
-    // SAFETY: the call reads one int, from a place that outlives it.
+    // SAFETY: the call reads one int, from a variable that outlives it.
     let status = unsafe {
         libc::setsockopt(
             stream.as_raw_fd(),

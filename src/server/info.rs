@@ -1,15 +1,15 @@
-//! The text of INFO: Redis's sections and field names, and a section of our own.
+//! The text of INFO: Redis's sections and field names, and a section of our own. It only reads.
 
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{REDIS_VERSION, Server, Usage};
+use super::{ProcessUsage, REDIS_VERSION, Server};
 use crate::cluster::Member;
 use crate::counters::{CoreReport, Counters, Eviction};
 
 type Section = fn(&mut Info);
 
-/// Each with whether INFO shows it unasked.
+/// Each section's name, whether INFO shows it by default, and its writer.
 const SECTIONS: &[(&str, bool, Section)] = &[
     ("Server", true, server),
     ("Clients", true, clients),
@@ -29,14 +29,14 @@ struct Info<'a> {
     server: &'a Server,
     cores: &'a [CoreReport],
     command_names: &'a [&'a str],
-    usage: Usage,
+    usage: ProcessUsage,
     text: String,
 }
 
 /// `wanted` holds INFO's arguments in lower case.
 pub fn render(
     server: &Server,
-    usage: Usage,
+    usage: ProcessUsage,
     cores: &[CoreReport],
     command_names: &[&str],
     wanted: &[Vec<u8>],
@@ -182,15 +182,17 @@ fn stats(info: &mut Info) {
     info.count("client_query_buffer_limit_disconnections", |c| {
         c.oversized_requests
     });
-    for (cause, reason) in [
-        ("output_buffer_limit", Eviction::OutputLimit),
-        ("budget", Eviction::Budget),
-        ("stall", Eviction::Stalled),
-        ("unreachable", Eviction::Unreachable),
-        ("gap", Eviction::Gap),
+    for (name, reason) in [
+        (
+            "client_output_buffer_limit_disconnections",
+            Eviction::OutputLimit,
+        ),
+        ("client_budget_disconnections", Eviction::Budget),
+        ("client_stall_disconnections", Eviction::Stalled),
+        ("client_unreachable_disconnections", Eviction::Unreachable),
+        ("client_gap_disconnections", Eviction::Gap),
     ] {
-        let name = format!("client_{cause}_disconnections");
-        info.count(&name, |c| c.evictions[reason as usize]);
+        info.count(name, |c| c.evictions[reason as usize]);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::exposition::Metric::{self, Counter, Gauge, Histogram};
 use super::exposition::{self, Series};
-use super::{REDIS_VERSION, Server, Usage};
+use super::{ProcessUsage, REDIS_VERSION, Server};
 use crate::cluster::Status;
 use crate::counters::{CoreReport, Counters, Eviction, Transit};
 
@@ -108,7 +108,7 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
 pub struct Figures {
     server: Arc<Server>,
     shards: Vec<ShardFigures>,
-    usage: Usage,
+    usage: ProcessUsage,
 }
 
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Figures {
         Self {
             server,
             shards: Vec::new(),
-            usage: Usage::default(),
+            usage: ProcessUsage::default(),
         }
     }
 

@@ -24,14 +24,14 @@ pub trait Host: Send + Sync {
     /// Never goes back.
     fn uptime(&self) -> Duration;
     fn unix_time(&self) -> Duration;
-    fn usage(&self) -> Usage;
+    fn usage(&self) -> ProcessUsage;
     fn operating_system(&self) -> String;
     /// Does what SIGTERM does.
     fn request_stop(&self);
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub struct ProcessUsage {
     pub anonymous_bytes: u64,
     pub resident_bytes: u64,
     pub peak_resident_bytes: u64,

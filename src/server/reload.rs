@@ -12,7 +12,7 @@ use crate::sync::Pause;
 
 const WAITING_LOADS: usize = 1024;
 
-/// Why an ACL LOAD failed, if it did. It is known once the caller's hold is released.
+/// Why an ACL LOAD failed, if it did. It is known once the caller's pause ends.
 pub(crate) type LoadFailure = Arc<OnceLock<String>>;
 type LoadRequest = (LoadFailure, Arc<Pause>);
 
@@ -34,7 +34,7 @@ impl Reloads {
 
 impl Server {
     /// Reads the ACL file if there is one, and else the configuration that the process's
-    /// `arguments` give. Each core follows in its next turn.
+    /// `arguments` give. Each core follows in its next loop iteration.
     pub fn reload_users(&self, arguments: impl IntoIterator<Item = OsString>) {
         _ = self.reload(|declared| match declared.aclfile {
             Some(_) => declared.reread_acl_file(),
@@ -55,11 +55,11 @@ impl Server {
         }
     }
 
-    /// Keeps `hold` until the file has been read.
-    pub(crate) fn request_acl_load(&self, hold: Arc<Pause>) -> LoadFailure {
+    /// Keeps the caller paused until the file has been read.
+    pub(crate) fn request_acl_load(&self, pause: Arc<Pause>) -> LoadFailure {
         let (requests, _) = &self.reloads.requests;
         let failure = LoadFailure::default();
-        if requests.try_send((Arc::clone(&failure), hold)).is_err() {
+        if requests.try_send((Arc::clone(&failure), pause)).is_err() {
             failure.get_or_init(|| "too many loads are waiting".into());
         }
         failure
@@ -77,7 +77,7 @@ impl Server {
         let mut fresh = read(&declared)
             .inspect_err(|error| tracing::warn!("keeping the old users: {error}"))?;
         Arc::make_mut(&mut fresh.users).share_unchanged(&declared.users);
-        // This is the copy that may have to change, and it is made before the cores are locked out.
+        // The users are copied here, so that changing one below is quick while the lock is held.
         let mut next = AccessConfig {
             users: Arc::new((*fresh.users).clone()),
             ..fresh.clone()
@@ -86,7 +86,7 @@ impl Server {
         let has_same_passwords = default_user.has_passwords_of(declared.users.default_user());
         self.change_config(|config| {
             let live = &mut config.access;
-            // A password from CONFIG SET holds until the files name another.
+            // A password from CONFIG SET stays until the files name another.
             if has_same_passwords {
                 next.requirepass.clone_from(&live.requirepass);
                 if !default_user.has_passwords_of(live.users.default_user()) {

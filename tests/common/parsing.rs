@@ -2,8 +2,8 @@
 //! points agree with each other.
 
 use corecast::resp::{
-    PUBLISH_HEAD, Parsed, Progress, ProtocolError, SPUBLISH_HEAD, SizeLimits, parse, parse_publish,
-    split_words, transcode_inline,
+    PUBLISH_HEAD, ParseCursor, Parsed, ProtocolError, SPUBLISH_HEAD, SizeLimits, parse,
+    parse_publish, split_words, transcode_inline,
 };
 
 use crate::common::array;
@@ -27,7 +27,7 @@ pub fn read_in_pieces(
     cuts: impl IntoIterator<Item = usize>,
     limits: SizeLimits,
 ) -> Outcome {
-    let (mut outcome, mut progress) = (Outcome::default(), Progress::default());
+    let (mut outcome, mut progress) = (Outcome::default(), ParseCursor::default());
     let mut foreseen_bytes = None;
     for arrived in cuts.into_iter().chain([input.len()]) {
         loop {
@@ -44,7 +44,7 @@ pub fn read_in_pieces(
                     let length = end - outcome.consumed_bytes;
                     assert_eq!(foreseen_bytes.take().unwrap_or(length), length);
                     outcome.requests.push(words);
-                    (outcome.consumed_bytes, progress) = (end, Progress::default());
+                    (outcome.consumed_bytes, progress) = (end, ParseCursor::default());
                 }
                 Err(error) => {
                     outcome.error = Some(error);

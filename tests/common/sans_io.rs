@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use corecast::server::{Host, Usage};
+use corecast::server::{Host, ProcessUsage};
 use corecast::session::{Address, Identity};
 
 /// Its clock stands still until somebody adds to `microseconds`, or sets a step.
@@ -30,8 +30,8 @@ impl Host for FakeHost {
         unreachable!("no simulated client sends SHUTDOWN");
     }
 
-    fn usage(&self) -> Usage {
-        Usage::default()
+    fn usage(&self) -> ProcessUsage {
+        ProcessUsage::default()
     }
 
     fn operating_system(&self) -> String {

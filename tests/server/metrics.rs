@@ -293,7 +293,7 @@ fn a_stuck_shard_is_named_and_its_counters_hold() {
     for _ in 0..6 {
         assert_eq!(
             watched.health(),
-            (503, "shard 0 has stopped turning\n".into())
+            (503, "shard 0 has stopped responding\n".into())
         );
     }
     let during = watched.scrape();
@@ -361,20 +361,24 @@ fn silent_connections_are_closed_and_take_no_clients_descriptor() {
 }
 
 #[test]
-fn a_flood_of_scrapes_shares_four_surveys_a_second() {
+fn a_flood_of_scrapes_shares_four_snapshots_a_second() {
     let watched = Watched::start(&[]);
     let started = Instant::now();
     let waiting: Vec<_> = (0..48).map(|_| watched.send(SCRAPE)).collect();
-    // The uptime tells one survey from another.
+    // The uptime tells one snapshot from another.
     let uptime = |scraper| {
         Samples::read(scraper)
             .sum("process_uptime_seconds")
             .to_bits()
     };
-    let surveys: BTreeSet<_> = waiting.into_iter().map(uptime).collect();
+    let snapshots: BTreeSet<_> = waiting.into_iter().map(uptime).collect();
     // A slow machine only raises the allowance.
     let allowance = 1 + started.elapsed().as_millis() as usize / 250;
-    assert!(surveys.len() <= allowance, "{} surveys", surveys.len());
+    assert!(
+        snapshots.len() <= allowance,
+        "{} snapshots",
+        snapshots.len()
+    );
 }
 
 #[test]

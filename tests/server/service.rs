@@ -128,8 +128,8 @@ fn a_broker_that_cannot_listen_is_never_ready() {
 }
 
 #[test]
-fn the_watchdog_is_fed_only_while_every_shard_turns() {
-    const STUCK: &str = "a shard has stopped turning";
+fn the_watchdog_is_fed_only_while_every_shard_responds() {
+    const STUCK: &str = "a shard has stopped responding";
     let manager = Manager::new();
     let broker = manager.start(|command| with_watchdog(command.arg("--elastic-threads=no")));
     assert_eq!([manager.next(), manager.next()], [ALIVE; 2]);

@@ -1,11 +1,11 @@
 //! Matches a channel name against one pattern in Redis's glob language.
 //!
-//! The segments between stars have fixed widths, so the leftmost match of each leaves the most
+//! The subpatterns between stars have fixed widths, so the leftmost match of each leaves the most
 //! room for the rest. Matching is therefore one pass from left to right that never backtracks.
 
 use std::sync::Arc;
 
-use super::glob_syntax::{Placement, is_special, segments};
+use super::glob_syntax::{Placement, is_special, subpatterns};
 use crate::routing::same_name;
 
 /// What fits in a glob of 24 bytes. An inline pattern saves a lookup one cache miss.
@@ -93,15 +93,15 @@ fn matches_segments(pattern: &[u8], mut text: &[u8]) -> bool {
     if text.is_empty() {
         return pattern.is_empty();
     }
-    for segment in segments(pattern) {
-        let start = match segment.place {
-            Placement::Whole => return segment.width == text.len() && segment.begins(text),
-            Placement::Head => segment.begins(text).then_some(0),
-            Placement::Inner => segment.find(text),
-            Placement::Tail => return segment.ends(text),
+    for subpattern in subpatterns(pattern) {
+        let start = match subpattern.place {
+            Placement::Whole => return subpattern.width == text.len() && subpattern.begins(text),
+            Placement::Head => subpattern.begins(text).then_some(0),
+            Placement::Inner => subpattern.find(text),
+            Placement::Tail => return subpattern.ends(text),
         };
         let Some(start) = start else { break };
-        text = &text[start + segment.width..];
+        text = &text[start + subpattern.width..];
     }
     false
 }

@@ -1,11 +1,11 @@
-//! Compares one segment of a glob with a text: at a given place, or wherever it first fits.
+//! Compares one subpattern of a glob with a text: at a given place, or wherever it first fits.
 //!
-//! A literal segment is found in linear time. One with `?`, classes or escapes takes one pass over
-//! the text per 64 atoms. Nothing here allocates.
+//! A literal subpattern is found in linear time. One with `?`, classes or escapes takes one pass
+//! over the text per 64 atoms. Nothing here allocates.
 
 use memchr::memmem;
 
-use super::glob_syntax::{Atom, Segment};
+use super::glob_syntax::{Atom, Subpattern};
 
 /// Up to this length, a plain loop finds a literal before `memmem` has prepared its search.
 const SHORT_TEXT_LEN: usize = 64;
@@ -14,12 +14,12 @@ const SHORT_TEXT_LEN: usize = 64;
 /// length are settled within this, sooner than a [`TextWindow`] could be built.
 const DIRECT_SEARCH_BUDGET: usize = 2048;
 
-/// How many starts the bit-parallel search settles at a time: enough to repay building the blocks,
+/// How many starts the bit-parallel search settles at a time: enough to repay building the windows,
 /// and few enough to waste little beyond an early match.
 const STARTS_PER_ROUND: usize = 2048;
 
-impl Segment<'_> {
-    /// Whether the segment matches the first bytes of `text`.
+impl Subpattern<'_> {
+    /// Whether the subpattern matches the first bytes of `text`.
     #[inline]
     pub fn begins(self, text: &[u8]) -> bool {
         if self.is_literal {
@@ -32,14 +32,14 @@ impl Segment<'_> {
             })
     }
 
-    /// Whether the segment matches the last bytes of `text`.
+    /// Whether the subpattern matches the last bytes of `text`.
     #[inline]
     pub fn ends(self, text: &[u8]) -> bool {
         let start = text.len().checked_sub(self.width);
         start.is_some_and(|start| self.begins(&text[start..]))
     }
 
-    /// The offset of the segment's leftmost match in `text`.
+    /// The offset of the subpattern's leftmost match in `text`.
     #[inline]
     pub fn find(self, text: &[u8]) -> Option<usize> {
         match self.source {
@@ -65,15 +65,15 @@ impl Segment<'_> {
         })
     }
 
-    /// The leftmost match among the first `count` starts, all of which leave room for the segment.
+    /// The leftmost match among the first `count` starts, which all leave room for the subpattern.
     fn find_among_starts(self, mut text: &[u8], count: usize) -> Option<usize> {
         let viable = &mut [true; STARTS_PER_ROUND][..count];
         let mut leftmost = 0;
         let mut atoms = self.atoms();
-        while let Some(block) = TextWindow::take_from(&mut atoms) {
-            block.strike_mismatches(&text[leftmost..], &mut viable[leftmost..]);
+        while let Some(window) = TextWindow::take_from(&mut atoms) {
+            window.strike_mismatches(&text[leftmost..], &mut viable[leftmost..]);
             leftmost += viable[leftmost..].iter().position(|&viable| viable)?;
-            text = &text[block.width..];
+            text = &text[window.width..];
         }
         Some(leftmost)
     }
@@ -113,9 +113,9 @@ impl TextWindow {
         })
     }
 
-    /// Clears `viable[start]` wherever the block does not match `text` at `start`.
+    /// Clears `viable[start]` wherever the window does not match `text` at `start`.
     fn strike_mismatches(&self, text: &[u8], viable: &mut [bool]) {
-        // Bit `n` says that the block's first `n + 1` atoms match the bytes just read.
+        // Bit `n` says that the window's first `n + 1` atoms match the bytes just read.
         let advance = |state: u64, &byte: &u8| (state << 1 | 1) & self.accepting[usize::from(byte)];
         let last_atom = self.width - 1;
         let (lead_in, match_ends) = text.split_at(last_atom);

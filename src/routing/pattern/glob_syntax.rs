@@ -1,5 +1,5 @@
-//! Reads Redis's glob language: a pattern is segments between stars, and a segment is atoms that
-//! each match one byte.
+//! Reads Redis's glob language: a pattern is subpatterns between stars, and a subpattern is atoms
+//! that each match one byte.
 //!
 //! Every byte string is a valid pattern. Reading borrows the source and never allocates, so the
 //! source is all that a glob has to store.
@@ -15,7 +15,7 @@ pub(super) enum Atom {
     OneOf(ByteSet),
 }
 
-/// Where in a text a segment must match.
+/// Where in a text a subpattern must match.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Placement {
     /// The pattern has no star.
@@ -30,7 +30,7 @@ pub(super) enum Placement {
 
 /// A stretch of a pattern without a star, which therefore matches a fixed number of bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Segment<'a> {
+pub(super) struct Subpattern<'a> {
     pub source: &'a [u8],
     pub place: Placement,
     /// How many bytes of text it matches.
@@ -39,7 +39,7 @@ pub(super) struct Segment<'a> {
     pub is_literal: bool,
 }
 
-impl<'a> Segment<'a> {
+impl<'a> Subpattern<'a> {
     #[inline]
     pub fn atoms(self) -> impl Iterator<Item = Atom> + use<'a> {
         let mut source = self.source;
@@ -53,9 +53,9 @@ pub(super) fn is_special(byte: u8) -> bool {
     matches!(byte, b'*' | b'?' | b'[' | b'\\')
 }
 
-/// The segments of `pattern` from left to right, empty ones included.
+/// The subpatterns of `pattern` from left to right, empty ones included.
 #[inline]
-pub(super) fn segments(pattern: &[u8]) -> impl Iterator<Item = Segment<'_>> {
+pub(super) fn subpatterns(pattern: &[u8]) -> impl Iterator<Item = Subpattern<'_>> {
     let mut unread = Some(pattern);
     iter::from_fn(move || {
         let source = unread?;
@@ -67,7 +67,7 @@ pub(super) fn segments(pattern: &[u8]) -> impl Iterator<Item = Segment<'_>> {
         }
         unread = rest.strip_prefix(b"*");
         let follows_star = source.len() < pattern.len();
-        Some(Segment {
+        Some(Subpattern {
             source: &source[..source.len() - rest.len()],
             place: match (follows_star, unread.is_some()) {
                 (false, false) => Placement::Whole,

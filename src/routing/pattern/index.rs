@@ -54,8 +54,8 @@ pub struct PatternIndex<V> {
     len: usize,
 }
 
-/// The way to the node where a pattern lives, or would.
-struct Trail<'a> {
+/// The path to the node that stores a pattern, or would store it.
+struct TriePath<'a> {
     /// The nodes on the way, each with the key that leads on.
     edges: SmallVec<[(Path, Key<'a>); 2]>,
     end: Path,
@@ -85,18 +85,18 @@ impl<V> PatternIndex<V> {
 
     /// The value of `pattern`, which is added with the value `make()` if it is new.
     pub fn get_or_insert_with(&mut self, pattern: &[u8], make: impl FnOnce() -> V) -> &mut V {
-        let trail = self.follow(pattern);
-        if trail.has_pattern {
-            let value = self.node_mut(trail.end).get_mut(pattern);
+        let trie_path = self.follow(pattern);
+        if trie_path.has_pattern {
+            let value = self.node_mut(trie_path.end).get_mut(pattern);
             return value.expect("it was just found");
         }
-        for (path, key) in &trail.edges {
+        for (path, key) in &trie_path.edges {
             self.node_mut(*path).add_key(key);
         }
         self.len += 1;
-        let node = match self.node(trail.end) {
-            Some(_) => self.node_mut(trail.end),
-            None => self.nodes.insert(TrieNode::new(trail.end)),
+        let node = match self.node(trie_path.end) {
+            Some(_) => self.node_mut(trie_path.end),
+            None => self.nodes.insert(TrieNode::new(trie_path.end)),
         };
         node.insert(pattern, make())
     }
@@ -107,17 +107,23 @@ impl<V> PatternIndex<V> {
         pattern: &[u8],
         is_spent: impl FnOnce(&mut V) -> bool,
     ) -> Option<V> {
-        let trail = self.follow(pattern);
-        let node = trail.has_pattern.then(|| self.node_mut(trail.end))?;
+        let trie_path = self.follow(pattern);
+        let node = trie_path
+            .has_pattern
+            .then(|| self.node_mut(trie_path.end))?;
         if !is_spent(node.get_mut(pattern)?) {
             return None;
         }
         let value = node.remove(pattern);
         self.len -= 1;
-        for (path, key) in &trail.edges {
+        for (path, key) in &trie_path.edges {
             self.node_mut(*path).remove_key(key);
         }
-        let paths = trail.edges.iter().map(|(path, _)| *path).chain([trail.end]);
+        let paths = trie_path
+            .edges
+            .iter()
+            .map(|(path, _)| *path)
+            .chain([trie_path.end]);
         for path in paths.skip(1) {
             self.nodes
                 .remove(path.0, |node| node.path == path && node.is_unused());
@@ -211,23 +217,25 @@ impl<V> PatternIndex<V> {
 
     /// Follows the keys of `pattern` until it turns up, they run out, or there is no node.
     #[inline(always)]
-    fn follow<'a>(&self, pattern: &'a [u8]) -> Trail<'a> {
-        let mut trail = Trail {
+    fn follow<'a>(&self, pattern: &'a [u8]) -> TriePath<'a> {
+        let mut trie_path = TriePath {
             edges: SmallVec::new(),
             end: Path::ROOT,
             has_pattern: self.root.contains(pattern),
         };
-        if !trail.has_pattern {
+        if !trie_path.has_pattern {
             // `any` drives the nested iterators from inside, which is much faster than `for`.
             keys(pattern).any(|key| {
-                let child = trail.end.child(&self.seed, key.anchor, &key.bytes);
-                trail.edges.push((mem::replace(&mut trail.end, child), key));
+                let child = trie_path.end.child(&self.seed, key.anchor, &key.bytes);
+                trie_path
+                    .edges
+                    .push((mem::replace(&mut trie_path.end, child), key));
                 let node = self.node(child);
-                trail.has_pattern = node.is_some_and(|node| node.contains(pattern));
-                trail.has_pattern || node.is_none()
+                trie_path.has_pattern = node.is_some_and(|node| node.contains(pattern));
+                trie_path.has_pattern || node.is_none()
             });
         }
-        trail
+        trie_path
     }
 
     fn node(&self, path: Path) -> Option<&TrieNode<V>> {

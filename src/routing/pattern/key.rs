@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::iter;
 
-use super::glob_syntax::{Atom, Placement, Segment, segments};
+use super::glob_syntax::{Atom, Placement, Subpattern, subpatterns};
 
 /// Longer runs become several keys. This bounds the bytes hashed by one probe, and the number of
 /// lengths to try at one place in a channel.
@@ -44,8 +44,8 @@ pub(super) struct Key<'a> {
 
 /// The keys of `pattern`. Its ends come first, because they are mostly found without a scan.
 pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key<'_>> {
-    let ends = segments(pattern).filter(|segment| segment.place != Placement::Inner);
-    let inner = segments(pattern).filter(|segment| segment.place == Placement::Inner);
+    let ends = subpatterns(pattern).filter(|subpattern| subpattern.place != Placement::Inner);
+    let inner = subpatterns(pattern).filter(|subpattern| subpattern.place == Placement::Inner);
     let mut floating_keys = 0;
     ends.chain(inner).flat_map(segment_keys).filter(move |key| {
         floating_keys += usize::from(key.anchor == Anchor::Floating);
@@ -53,14 +53,14 @@ pub(super) fn keys(pattern: &[u8]) -> impl Iterator<Item = Key<'_>> {
     })
 }
 
-fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
-    let mut chunks = segment.source.chunks(MAX_KEY_LEN).enumerate();
-    let mut literals = segment.atoms().map(literal).enumerate();
+fn segment_keys(subpattern: Subpattern<'_>) -> impl Iterator<Item = Key<'_>> {
+    let mut chunks = subpattern.source.chunks(MAX_KEY_LEN).enumerate();
+    let mut literals = subpattern.atoms().map(literal).enumerate();
     let (mut run_start, mut run_end) = (0, 0);
     iter::from_fn(
         #[inline(always)]
         move || {
-            let (offset, bytes) = if segment.is_literal {
+            let (offset, bytes) = if subpattern.is_literal {
                 let (index, chunk) = chunks.next()?;
                 (index * MAX_KEY_LEN, Cow::Borrowed(chunk))
             } else {
@@ -72,12 +72,15 @@ fn segment_keys(segment: Segment<'_>) -> impl Iterator<Item = Key<'_>> {
                 run_start = offset;
             }
             run_end = offset + bytes.len();
-            let (anchor, distance) = match segment.place {
+            let (anchor, distance) = match subpattern.place {
                 Placement::Whole | Placement::Head => (Anchor::Start(offset), run_start),
                 Placement::Inner => (Anchor::Floating, usize::MAX),
-                Placement::Tail => (Anchor::End(segment.width - offset), segment.width - run_end),
+                Placement::Tail => (
+                    Anchor::End(subpattern.width - offset),
+                    subpattern.width - run_end,
+                ),
             };
-            let is_near = segment.is_literal || distance <= MAX_ANCHOR_DISTANCE;
+            let is_near = subpattern.is_literal || distance <= MAX_ANCHOR_DISTANCE;
             Some(Key {
                 anchor: if is_near { anchor } else { Anchor::Floating },
                 bytes,

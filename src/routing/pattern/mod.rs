@@ -1,4 +1,5 @@
 //! Redis's glob language, and an index that finds the patterns matching a channel.
+//! It knows nothing of sockets or of messages.
 
 mod byte_set;
 mod glob;

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use ahash::RandomState;
 
-use super::glob_syntax::{Placement, segments};
+use super::glob_syntax::{Placement, subpatterns};
 use super::key::{Anchor, keys};
 
 /// These three are weights. A pattern weighs 1, and 1 more for each `WEIGHT_BYTES` outside its keys.
@@ -48,13 +48,13 @@ struct Admitted {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Account {
     Family(u64),
-    /// The one that subscribed first.
+    /// The connection that first subscribed to the pattern.
     Connection(u64),
     AllConnections,
 }
 
 impl PatternQuota {
-    /// Counts one subscription. A pattern that somebody has already costs nothing more.
+    /// Counts one subscription. A pattern that is already admitted costs nothing more.
     pub fn acquire(&self, pattern: &[u8], connection: u64) -> Result<(), TooCostly> {
         if is_plain(pattern) {
             return Ok(());
@@ -69,7 +69,7 @@ impl PatternQuota {
                     accounts.all(|it| weights.get(&it).unwrap_or(&0) + weight <= it.limit())
                 };
                 let is_searched =
-                    segments(pattern).any(|it| it.place == Placement::Inner && !it.is_literal);
+                    subpatterns(pattern).any(|it| it.place == Placement::Inner && !it.is_literal);
                 let costly_weight = weight + u32::from(is_searched) * SEARCH_WEIGHT;
                 let choices = [
                     (family, weight),
@@ -120,7 +120,7 @@ impl PatternQuota {
         let (mut texts, mut other_bytes) = (BTreeSet::new(), pattern.len());
         for key in keys(pattern).filter(|key| key.is_selective) {
             other_bytes -= key.bytes.len();
-            // The index minds neither order nor repetition.
+            // The order and the repetition of keys make no difference to the index.
             texts.insert((key.anchor == Anchor::Start(0), key.bytes));
         }
         let weight = 1 + other_bytes / WEIGHT_BYTES;

@@ -36,7 +36,7 @@ impl Systemd {
         }
     }
 
-    /// Vouches for the broker only while every core turns.
+    /// Resets systemd's watchdog timer only while every core responds.
     pub fn start_watchdog(&self, cores: ControlChannel) -> io::Result<()> {
         let Some(period) = sd_notify::watchdog_enabled() else {
             return Ok(());
@@ -47,7 +47,7 @@ impl Systemd {
                 if cores.all(|_| true) {
                     systemd.notify(&[NotifyState::Watchdog]);
                 } else {
-                    tracing::warn!("a shard has stopped turning");
+                    tracing::warn!("a shard has stopped responding");
                 }
                 thread::sleep(period / 4);
             }

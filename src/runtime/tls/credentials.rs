@@ -22,11 +22,11 @@ pub enum CredentialsError {
     )]
     NoAuthority,
     #[error("{0} {1:?} {2}")]
-    File(&'static str, PathBuf, Flaw),
+    File(&'static str, PathBuf, BadFile),
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum BadFile {
     #[error(transparent)]
     Pem(#[from] PemError),
     #[error("holds a certificate that cannot be used: {0}")]
@@ -98,7 +98,7 @@ fn server_config(settings: &TlsConfig) -> Result<Arc<ServerConfig>, CredentialsE
 
 fn provider() -> CryptoProvider {
     let preferred = [
-        // A message is encrypted once per subscriber, so the cheapest.
+        // A message is encrypted once per subscriber, so the cheapest cipher is preferred.
         if has_aes_instructions() {
             CipherSuite::TLS13_AES_128_GCM_SHA256
         } else {
@@ -131,7 +131,7 @@ fn certified_key(
         let chain = pem::certificates(path)?;
         match ParsedCertificate::try_from(&chain[0]) {
             // Redis's own recipe makes version 1, and it is for clients to accept it or not.
-            Err(error) if !is_version_1(&error) => Err(Flaw::Certificate(error)),
+            Err(error) if !is_version_1(&error) => Err(BadFile::Certificate(error)),
             _ => Ok(chain),
         }
     })?;
@@ -139,11 +139,11 @@ fn certified_key(
         let key = provider
             .key_provider
             .load_private_key(pem::private_key(path)?);
-        let key = key.map_err(|_| Flaw::Key)?;
+        let key = key.map_err(|_| BadFile::Key)?;
         // `CertifiedKey::keys_match` cannot read version 1.
-        let public_key = key.public_key().ok_or(Flaw::Key)?;
+        let public_key = key.public_key().ok_or(BadFile::Key)?;
         if memchr::memmem::find(&chain[0], &public_key).is_none() {
-            return Err(Flaw::Mismatch(
+            return Err(BadFile::Mismatch(
                 settings.cert_file.clone().unwrap_or_default(),
             ));
         }
@@ -164,7 +164,7 @@ fn client_verifier(
     let authorities = read("tls-ca-cert-file", &settings.ca_cert_file, |path| {
         let mut authorities = RootCertStore::empty();
         for certificate in pem::certificates(path)? {
-            authorities.add(certificate).map_err(Flaw::Certificate)?;
+            authorities.add(certificate).map_err(BadFile::Certificate)?;
         }
         Ok(authorities)
     })?;
@@ -178,12 +178,12 @@ fn client_verifier(
     Ok(verifier.build().expect("there is an authority"))
 }
 
-/// Blames a failure on the setting and its file.
+/// Names the setting and its file in any error.
 fn read<T>(
     setting: &'static str,
     path: &Option<PathBuf>,
-    reader: impl FnOnce(&Path) -> Result<T, Flaw>,
+    reader: impl FnOnce(&Path) -> Result<T, BadFile>,
 ) -> Result<T, CredentialsError> {
     let path = path.as_ref().ok_or(CredentialsError::Unset(setting))?;
-    reader(path).map_err(|flaw| CredentialsError::File(setting, path.clone(), flaw))
+    reader(path).map_err(|cause| CredentialsError::File(setting, path.clone(), cause))
 }

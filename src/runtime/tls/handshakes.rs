@@ -1,4 +1,5 @@
-//! The thread that shakes hands, so that no core waits for a signature.
+//! The thread that runs TLS handshakes, so that no core waits for a signature. It owns a socket
+//! until its handshake ends.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -21,19 +22,19 @@ const NICENESS: i32 = 10;
 /// Bounds the memory. Further connections wait in the queue, and then in the kernel's.
 const MAX_UNDER_WAY: usize = 2048;
 const MAX_QUEUED: usize = 1024;
-const PATIENCE: Duration = Duration::from_secs(10);
-/// While others wait for a place.
-const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Applies instead of `TIMEOUT` while other connections are queued.
+const TIMEOUT_WHEN_FULL: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(250);
 const WAKE: Token = Token(0);
 
-/// The way to the thread.
+/// Passes accepted sockets to the handshake thread.
 pub struct Handshakes {
-    queue: Sender<Newcomer>,
+    queue: Sender<Accepted>,
     waker: Waker,
 }
 
-struct Newcomer {
+struct Accepted {
     socket: ClientSocket,
     peer: Address,
     on_success: Box<dyn FnOnce(ClientSocket) + Send>,
@@ -41,12 +42,12 @@ struct Newcomer {
 
 impl Handshakes {
     pub fn start(credentials: Arc<Credentials>) -> io::Result<Self> {
-        let (queue, newcomers) = crossbeam_channel::bounded(MAX_QUEUED);
+        let (queue, receiver) = crossbeam_channel::bounded(MAX_QUEUED);
         let poll = Poll::new()?;
         let waker = Waker::new(poll.registry(), WAKE)?;
-        let worker = Worker {
+        let handshakes = HandshakeLoop {
             credentials,
-            newcomers,
+            queue: receiver,
             poll,
             under_way: BTreeMap::new(),
             last_token: WAKE,
@@ -54,7 +55,7 @@ impl Handshakes {
             failures: FailureLog::new(),
         };
         let thread = thread::Builder::new().name("handshakes".into());
-        thread.spawn(|| worker.run())?;
+        thread.spawn(|| handshakes.run())?;
         Ok(Self { queue, waker })
     }
 
@@ -69,7 +70,7 @@ impl Handshakes {
         peer: Address,
         on_success: impl FnOnce(ClientSocket) + Send + 'static,
     ) {
-        _ = self.queue.try_send(Newcomer {
+        _ = self.queue.try_send(Accepted {
             socket,
             peer,
             on_success: Box::new(on_success),
@@ -78,25 +79,25 @@ impl Handshakes {
     }
 }
 
-struct Worker {
+struct HandshakeLoop {
     credentials: Arc<Credentials>,
-    newcomers: Receiver<Newcomer>,
+    queue: Receiver<Accepted>,
     poll: Poll,
     /// Tokens only rise, so the oldest comes first.
     under_way: BTreeMap<Token, Handshake>,
     last_token: Token,
-    /// The deadlines' clock. It stands still while we work, so that a storm times nobody out.
+    /// The clock for timeouts. It stops while this thread works, so a storm times no client out.
     idle_time: Duration,
     failures: FailureLog,
 }
 
 struct Handshake {
-    client: Newcomer,
-    session: Box<TlsStream>,
+    client: Accepted,
+    tls: Box<TlsStream>,
     began_at: Duration,
 }
 
-impl Worker {
+impl HandshakeLoop {
     fn run(mut self) {
         // On Linux this applies to the calling thread alone.
         if let Err(error) = rustix::process::nice(NICENESS) {
@@ -108,8 +109,8 @@ impl Worker {
             for event in &events {
                 self.advance(event.token());
             }
-            self.take_newcomers();
-            while self.drop_oldest_after(PATIENCE) {}
+            self.start_queued();
+            while self.drop_oldest_after(TIMEOUT) {}
             self.failures.tick();
         }
     }
@@ -127,17 +128,17 @@ impl Worker {
         self.idle_time += started.elapsed();
     }
 
-    fn take_newcomers(&mut self) {
-        while !self.newcomers.is_empty()
-            && (self.under_way.len() < MAX_UNDER_WAY || self.drop_oldest_after(CROWDED_PATIENCE))
-            && let Ok(client) = self.newcomers.try_recv()
+    fn start_queued(&mut self) {
+        while !self.queue.is_empty()
+            && (self.under_way.len() < MAX_UNDER_WAY || self.drop_oldest_after(TIMEOUT_WHEN_FULL))
+            && let Ok(client) = self.queue.try_recv()
         {
             self.last_token.0 += 1;
-            match self.open_session(&client.socket) {
-                Ok(session) => {
+            match self.register(&client.socket) {
+                Ok(tls) => {
                     let handshake = Handshake {
                         client,
-                        session,
+                        tls,
                         began_at: self.idle_time,
                     };
                     self.under_way.insert(self.last_token, handshake);
@@ -147,7 +148,7 @@ impl Worker {
         }
     }
 
-    fn open_session(&self, socket: &ClientSocket) -> io::Result<Box<TlsStream>> {
+    fn register(&self, socket: &ClientSocket) -> io::Result<Box<TlsStream>> {
         self.poll.registry().register(
             &mut SourceFd(&socket.stream.as_raw_fd()),
             self.last_token,
@@ -160,16 +161,14 @@ impl Worker {
         let Some(mut handshake) = self.under_way.remove(&token) else {
             return;
         };
-        let Handshake {
-            client, session, ..
-        } = &mut handshake;
-        match session.shake_hands(&client.socket.stream) {
+        let Handshake { client, tls, .. } = &mut handshake;
+        match tls.shake_hands(&client.socket.stream) {
             Ok(()) => self.hand_over(handshake),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 self.under_way.insert(token, handshake);
             }
             // A health check connects and leaves.
-            Err(_) if session.has_heard_nothing() => {}
+            Err(_) if tls.has_heard_nothing() => {}
             Err(error) => self.failures.log(&client.peer, &error),
         }
     }
@@ -179,17 +178,17 @@ impl Worker {
         let descriptor = client.socket.stream.as_raw_fd();
         let forgotten = self.poll.registry().deregister(&mut SourceFd(&descriptor));
         forgotten.expect("the socket was registered");
-        client.socket.tls = Some(handshake.session);
+        client.socket.tls = Some(handshake.tls);
         (client.on_success)(client.socket);
     }
 
-    /// Returns whether there was one that had kept us waiting that long.
-    fn drop_oldest_after(&mut self, patience: Duration) -> bool {
+    /// Closes the oldest handshake if it has taken `timeout`, and returns whether it did.
+    fn drop_oldest_after(&mut self, timeout: Duration) -> bool {
         let oldest = self.under_way.first_entry();
-        let Some(late) = oldest.filter(|h| self.idle_time - h.get().began_at >= patience) else {
+        let Some(late) = oldest.filter(|h| self.idle_time - h.get().began_at >= timeout) else {
             return false;
         };
-        let error = io::Error::other(format!("the client did not finish it in {patience:?}"));
+        let error = io::Error::other(format!("the client did not finish it in {timeout:?}"));
         self.failures.log(&late.remove().client.peer, &error);
         true
     }

@@ -1,10 +1,10 @@
-//! TLS towards clients.
+//! TLS towards clients. It touches sockets and PEM files, and knows nothing of RESP.
 //!
 //! ```text
 //!  main --------- reads the PEM files into credentials, at the start and on SIGHUP
 //!  core 0 ------- accepts, and passes the connection on
 //!  handshakes --- signs and verifies, at a low priority, and passes it to its core
-//!  any core ----- encrypts and decrypts its sessions' records
+//!  any core ----- encrypts and decrypts its connections' records
 //! ```
 
 mod credentials;

@@ -43,7 +43,7 @@ impl From<pem::Error> for PemError {
     }
 }
 
-/// At least one, in the file's order.
+/// Gives at least one certificate, in the file's order.
 pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, PemError> {
     let certificates: Vec<_> =
         CertificateDer::pem_slice_iter(read(path)?.as_bytes()).try_collect()?;
@@ -65,7 +65,7 @@ pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, PemError> {
 }
 
 fn read(path: &Path) -> Result<String, PemError> {
-    // Opening a pipe could wait for ever, and signals with it.
+    // Opening a pipe could block for ever, and this thread also handles signals.
     let file = fs::metadata(path)?;
     if !file.is_file() || file.len() > MAX_FILE_BYTES {
         return Err(PemError::NotAFile);

@@ -1,6 +1,6 @@
 //! One connection's TLS, between its socket and the engine.
 //!
-//! The work is done in buffers that belong to the thread. A session keeps only what is left
+//! The work is done in buffers that belong to the thread. A connection keeps only what is left
 //! over, so an idle one holds no buffer.
 
 use std::cell::RefCell;
