@@ -5,42 +5,9 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::commands::Commands;
-use super::password::Hash;
+use super::password::PasswordHash;
 use super::user::Passwords;
-use super::{ChannelRules, Channels, DefaultChannels, Password, User};
-
-/// No message repeats a word, since any misplaced one may be a password.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadUser {
-    #[error("a user needs a name in UTF-8, without spaces or control characters")]
-    Name,
-    #[error("rule {0} after the user's name: {1}")]
-    Rule(usize, BadRule),
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BadRule {
-    #[error("no such rule; a password begins with >, a channel with &, a command with + or -")]
-    Unknown,
-    #[error("no such command")]
-    UnknownCommand,
-    #[error("no such category; ACL CAT lists them")]
-    UnknownCategory,
-    #[error("a rule about a command's first argument is not supported")]
-    Argument,
-    #[error("selectors are not supported; make each a user of its own")]
-    Selector,
-    #[error("a password must be UTF-8 of at most 16 KiB")]
-    Password,
-    #[error("a hash must be 64 hex digits, and a comment needs a line of its own")]
-    Hash,
-    #[error("the user has no such password to remove")]
-    AbsentPassword,
-    #[error("a pattern must be UTF-8, without spaces or control characters")]
-    Pattern,
-    #[error("the user has all channels already; put resetchannels first")]
-    AllChannelsAlready,
-}
+use super::{BadRule, BadUser, ChannelRules, Channels, DefaultChannels, Password, User};
 
 impl User {
     pub fn parse(
@@ -73,7 +40,7 @@ impl User {
 struct Draft {
     is_enabled: bool,
     /// `None` stands for any password.
-    hashes: Option<IndexSet<Hash>>,
+    hashes: Option<IndexSet<PasswordHash>>,
     commands: Commands,
     /// `None` stands for all channels.
     patterns: Option<IndexSet<String>>,
@@ -117,9 +84,9 @@ impl Draft {
     fn apply_marked(&mut self, rule: &str) -> Result<(), BadRule> {
         match rule.split_at_checked(1).ok_or(BadRule::Unknown)? {
             (">", password) => self.add_password(Password::new(password)?.hash()),
-            ("#", hash) => self.add_password(Hash::from_hex(hash)?),
+            ("#", hash) => self.add_password(PasswordHash::from_hex(hash)?),
             ("<", password) => self.remove_password(Password::new(password)?.hash())?,
-            ("!", hash) => self.remove_password(Hash::from_hex(hash)?)?,
+            ("!", hash) => self.remove_password(PasswordHash::from_hex(hash)?)?,
             (sign @ ("+" | "-"), name) => {
                 self.commands.set(&name.to_ascii_lowercase(), sign == "+")?
             }
@@ -135,11 +102,11 @@ impl Draft {
         Ok(())
     }
 
-    fn add_password(&mut self, hash: Hash) {
+    fn add_password(&mut self, hash: PasswordHash) {
         self.hashes.get_or_insert_default().insert(hash);
     }
 
-    fn remove_password(&mut self, hash: Hash) -> Result<(), BadRule> {
+    fn remove_password(&mut self, hash: PasswordHash) -> Result<(), BadRule> {
         let removed = self
             .hashes
             .as_mut()

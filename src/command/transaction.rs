@@ -54,7 +54,7 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8], arguments: u
     cx.reply(|out| out.status("QUEUED"));
 }
 
-/// Matches a request that was not admitted. That dooms an open transaction, or
+/// Answers a request that was not admitted. That dooms an open transaction, or
 /// ends it if the request was its EXEC.
 pub fn refuse(cx: &mut Context, name: &[u8], mut error: Error) {
     if name.eq_ignore_ascii_case(b"exec") {

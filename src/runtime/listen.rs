@@ -1,4 +1,4 @@
-//! Opens the listening sockets.
+//! Opens the listening sockets, and replaces a stale Unix socket file. It accepts nothing.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -43,17 +43,11 @@ pub fn bind_all(config: &Config) -> Result<Vec<Listener>, StartError> {
     if config.port != 0 && config.port == config.tls.port {
         return Err(StartError::SamePort(config.port));
     }
-    let mut listeners = bind_tcp(&config.bind, config.port, backlog, ["--bind", "--port"])?;
-    for listener in bind_tcp(
-        &config.bind,
-        config.tls.port,
-        backlog,
-        ["--bind", "--tls-port"],
-    )? {
-        listeners.push(Listener {
-            is_tls: true,
-            ..listener
-        });
+    let bind = |port, flag| bind_tcp(&config.bind, port, backlog, ["--bind", flag]);
+    let mut listeners = bind(config.port, "--port")?;
+    for mut listener in bind(config.tls.port, "--tls-port")? {
+        listener.is_tls = true;
+        listeners.push(listener);
     }
     if let Some(path) = &config.unixsocket {
         let listener = listen_unix(path, config.unixsocketperm, backlog);
@@ -93,7 +87,7 @@ pub fn bind_tcp(
     Ok(listeners)
 }
 
-/// Without SO_REUSEPORT, which would let a second broker silently take half the clients.
+/// Does not set SO_REUSEPORT, which would let a second broker silently take half the clients.
 fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
     let socket = Socket::new(
         Domain::for_address(address),
@@ -112,7 +106,7 @@ fn listen_tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
 }
 
 fn listen_unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
-    // Only a socket that nobody listens on is a leftover; anything else is somebody's.
+    // Only a socket that nothing listens on is stale. Any other file is not ours to remove.
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket
         && UnixStream::connect(path).is_err_and(|e| e.kind() == ErrorKind::ConnectionRefused)

@@ -9,7 +9,7 @@ use crate::sync::{AtomicBool, Ordering, fence};
 /// The two fences order each side's store before its load. So either the
 /// sleeper sees the new work, or the ringer sees the sleeper.
 pub struct Doorbell {
-    /// Resumption and acquired, so that the waker sees which thread sleeps.
+    /// Released and acquired, so that the waker sees which thread sleeps.
     asleep: CachePadded<AtomicBool>,
     waker: Waker,
 }

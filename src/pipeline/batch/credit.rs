@@ -54,7 +54,7 @@ pub enum CreditLevel {
 }
 
 pub struct Credit {
-    /// Resumption when a credit ends, after its batch has left every ring, and
+    /// Released when a permit is dropped, after its batch has left every ring, and
     /// acquired by the origin before it pushes to those rings again.
     in_flight: AtomicU64,
     limits: Limits,

@@ -17,7 +17,7 @@ pub struct Replies<'a> {
 }
 
 impl Replies<'_> {
-    /// Matches the first step and those that go with it, and returns their number.
+    /// Answers the first step and those that go with it, and returns their number.
     #[inline(never)]
     pub fn answer(mut self, steps: &[Step]) -> usize {
         match steps[0] {

@@ -25,16 +25,16 @@ impl Stamp {
 }
 
 struct Shared {
-    /// Resumption after a read and acquired before a poll, which orders the two system calls.
+    /// Released after a read and acquired before a poll, which orders the two system calls.
     clock: CachePadded<AtomicU64>,
     cores: Box<[CachePadded<Progress>]>,
 }
 
 struct Progress {
-    /// The changes that had arrived by this stamp have tickets. Resumption after those were taken.
+    /// The changes that had arrived by this stamp have tickets. Released after those were taken.
     checked: AtomicU64,
     is_resting: AtomicBool,
-    /// Paused for a peek, so that the owner does not poll meanwhile: Linux's `epoll_wait` can miss
+    /// Locked for a peek, so that the owner does not poll meanwhile: Linux's `epoll_wait` can miss
     /// events while another thread is scanning the same epoll.
     peeks: RwLock<()>,
     /// For each core, whether it sleeps until this one moves. The fence in `Doorbell::arm` and the
