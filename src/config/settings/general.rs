@@ -23,8 +23,8 @@ pub static SETTINGS: &[Setting] = table! {
     /// The TCP port to listen on. 0 turns TCP off.
     Fixed("port", "PORT") => field!(port, port),
 
-    /// Threads, each of which owns a share of the channels. `auto` is the number of CPUs that the
-    /// process may use.
+    /// The parts among which channels and connections are divided, each of which can run on its own
+    /// thread. `auto` is the number of CPUs that the process may use.
     Fixed("shards", "COUNT") => field!(shards, shards, or_auto),
 
     /// Whether each shard's thread is tied to one CPU. `auto` pins them only if there is a shard
