@@ -1,7 +1,5 @@
 //! CLUSTER. Any node serves any channel; the slots only spread cluster clients over the nodes.
 
-use std::ops::RangeInclusive;
-
 use super::{Arguments, Context, Error};
 use crate::cluster::{Member, NodeId};
 use crate::resp::Writer;
@@ -15,31 +13,21 @@ struct SlotOwner {
     id: NodeId,
     host: String,
     port: u64,
-    slots: RangeInclusive<u64>,
+    first_slot: u64,
+    last_slot: u64,
 }
 
-/// In the order of their ids, so that nodes which see the same peers give the same answer.
+/// Lists the nodes by id, so that those which see the same peers give the same answer.
 fn live_nodes(cx: &Context) -> Vec<SlotOwner> {
     let server = &cx.core.server;
     let (host, uses_tls) = match &cx.session.identity.local {
-        Address::Tcp(local) => (
-            local.ip().to_string(),
-            local.port() == server.config().tls.port,
-        ),
+        Address::Tcp(at) => (at.ip().to_string(), at.port() == server.config().tls.port),
         // Clients take an empty address for the one that they already use.
         Address::Unix(_) => (String::new(), false),
     };
-    let mut members = server
-        .link
-        .get()
-        .map_or_else(Vec::new, |link| link.status().peers.clone());
-    let port = |member: &Member| {
-        if uses_tls {
-            member.tls_port
-        } else {
-            member.port
-        }
-    };
+    let link = server.link.get();
+    let mut members = link.map_or_else(Vec::new, |link| link.status().peers.clone());
+    let port = |node: &Member| if uses_tls { node.tls_port } else { node.port };
     members.retain(|peer| port(peer) != 0);
     members.push(server.member(host));
     members.sort_unstable_by_key(|member| member.id);
@@ -48,7 +36,8 @@ fn live_nodes(cx: &Context) -> Vec<SlotOwner> {
         id: member.id,
         port: port(&member).into(),
         host: member.host,
-        slots: rank * SLOTS / count..=(rank + 1) * SLOTS / count - 1,
+        first_slot: rank * SLOTS / count,
+        last_slot: (rank + 1) * SLOTS / count - 1,
     };
     (0..).zip(members).map(node).collect()
 }
@@ -73,18 +62,17 @@ pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 pub fn slots(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     list_nodes(cx, |node, out| {
         out.array(3)
-            .integer(*node.slots.start())
-            .integer(*node.slots.end());
+            .integer(node.first_slot)
+            .integer(node.last_slot);
         out.array(4).bulk(&node.host).integer(node.port);
         out.bulk(node.id.to_string()).map(0);
-    });
-    Ok(())
+    })
 }
 
 pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     list_nodes(cx, |node, out| {
         out.map(2).bulk("slots").array(2);
-        out.integer(*node.slots.start()).integer(*node.slots.end());
+        out.integer(node.first_slot).integer(node.last_slot);
         out.bulk("nodes").array(1).map(7);
         out.bulk("id").bulk(node.id.to_string());
         out.bulk("port").integer(node.port);
@@ -93,17 +81,17 @@ pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         out.bulk("role").bulk("master");
         out.bulk("replication-offset").integer(0);
         out.bulk("health").bulk("online");
-    });
-    Ok(())
+    })
 }
 
-fn list_nodes(cx: &mut Context, describe: fn(&SlotOwner, &mut Writer)) {
+fn list_nodes(cx: &mut Context, describe: fn(&SlotOwner, &mut Writer)) -> Result<(), Error> {
     let nodes = live_nodes(cx);
     cx.reply(|out| {
         out.array(nodes.len());
         nodes.iter().for_each(|node| describe(node, out));
         out
     });
+    Ok(())
 }
 
 pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
@@ -111,7 +99,7 @@ pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         let SlotOwner { id, host, port, .. } = node;
         let is_myself = *id == cx.core.server.run_id;
         let flags = if is_myself { "myself,master" } else { "master" };
-        let (first, last) = (node.slots.start(), node.slots.end());
+        let (first, last) = (node.first_slot, node.last_slot);
         format!("{id} {host}:{port}@0 {flags} - 0 0 1 connected {first}-{last}\n")
     };
     let text: String = live_nodes(cx).iter().map(line).collect();
