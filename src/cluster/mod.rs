@@ -1,20 +1,8 @@
-//! Several nodes as one broker: what they send each other, and what each makes of it.
-//!
-//! ```text
-//!  ClusterEndpoint --> Backlog --> parcels --> one JetStream stream --> Bookmark, Origins --> ClusterEndpoint
-//!                       notes   --> plain NATS           --> Peers, queries
-//! ```
-//!
+//! Several nodes as one broker: who they are, and where the link between them meets the cores.
 //! This module has no socket and no clock. `runtime::link` drives it, on a thread of its own.
 
-mod backlog;
-mod bookmark;
 mod endpoint;
-mod note;
-mod origins;
-mod parcel;
-mod peers;
-mod wire;
+pub mod protocol;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -22,19 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-pub use backlog::Backlog;
-pub use bookmark::{Bookmark, Place};
 pub use endpoint::ClusterEndpoint;
-pub use note::{Assembler, Heartbeat, Note};
-pub use origins::Origins;
-pub use parcel::{MAX_PARCEL_BYTES, Parcel, Receipt};
-pub use peers::{Peers, REPORT_BYTES};
-pub use wire::Unreadable;
 
 use crate::routing::PeerQuery;
 use crate::sync::Pause;
 
-/// New at each start, so a node that comes back is another node.
+/// The id is new at each start, so a node that restarts counts as another node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId([u8; 20]);
 
@@ -60,32 +41,16 @@ pub struct Member {
     pub tls_port: u16,
 }
 
-/// Why this node has missed messages that it cannot get any more.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Gap {
-    #[error("NATS discarded them before this node had read them (see nats-retention)")]
-    Expired,
-    #[error("the stream in NATS has been made anew")]
-    NewStream,
-    #[error("NATS has gone back to an earlier state of the stream, before position {0}")]
-    Rewound(u64),
-    #[error("NATS has lost messages of node {0} after storing them at position {1}")]
-    Lost(NodeId, u64),
-    #[error("node {0} could not send them for too long (see nats-buffer)")]
-    Dropped(NodeId),
-    #[error("{0}")]
-    Unreadable(#[from] Unreadable),
-}
-
+/// The link's figures, for INFO and the metrics.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
-    /// Whether it is connected, reads the stream, and gets its parcels stored.
+    /// Whether the link is connected, reads the stream, and gets its segments stored.
     pub is_up: bool,
     /// The other live nodes.
     pub peers: Vec<Member>,
     pub unsent_bytes: u64,
-    /// In the stream, as of the latest one read.
-    pub unread_parcels: u64,
+    /// How many segments followed the latest one read from the stream.
+    pub unread_segments: u64,
     pub sent_bytes: u64,
     pub received_bytes: u64,
     pub dropped_bytes: u64,
@@ -93,29 +58,28 @@ pub struct Status {
     pub unanswered_queries: u64,
 }
 
-/// An inquiry, and the hold on the connection that waits for it.
-pub type Request = (Arc<PeerQuery>, Arc<Pause>);
+/// A client's query, and the pause of the connection that waits for the result.
+pub type PendingQuery = (Arc<PeerQuery>, Arc<Pause>);
 
 /// The link, as the cores see it.
 pub struct Link {
     status: Mutex<Status>,
-    /// A connection has at most one request, which bounds the queue.
-    requests: mpsc::UnboundedSender<Request>,
+    /// A connection has at most one pending query, which bounds the queue.
+    queries: mpsc::UnboundedSender<PendingQuery>,
 }
 
 impl Link {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Request>) {
-        let (requests, receiver) = mpsc::unbounded_channel();
+    pub fn new(queries: mpsc::UnboundedSender<PendingQuery>) -> Self {
         let status = Mutex::default();
-        (Self { status, requests }, receiver)
+        Self { status, queries }
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {
         self.status.lock().expect("a panic ends the process")
     }
 
-    /// Keeps `hold` until the peers have answered, or their time is up.
-    pub fn ask_peers(&self, inquiry: Arc<PeerQuery>, hold: Arc<Pause>) {
-        _ = self.requests.send((inquiry, hold));
+    /// Keeps `pause` until the peers have answered, or their time is up.
+    pub fn ask_peers(&self, query: Arc<PeerQuery>, pause: Arc<Pause>) {
+        _ = self.queries.send((query, pause));
     }
 }

@@ -10,7 +10,6 @@
 //! ```
 
 mod acceptor;
-
 #[cfg(target_env = "gnu")]
 mod allocator;
 mod balance;
@@ -26,14 +25,14 @@ mod poller;
 mod scaler;
 mod socket;
 mod tcp;
-
 mod threads;
 mod tls;
 mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io, thread};
+use std::thread::{self, available_parallelism};
+use std::{fs, io};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
@@ -49,13 +48,13 @@ pub use error::StartError;
 
 use self::core::Core;
 use acceptor::{AcceptQueue, Acceptor};
-use control::Control;
-use control::ControlChannel;
+use control::{Control, ControlChannel};
+use link::LinkThread;
 use poller::Poller;
 use threads::WorkerThreads;
 use tls::{Credentials, Handshakes};
 
-/// What the broker opens besides its clients, and what each core does.
+/// The files that the broker opens besides its clients, and those that each core opens.
 const OWN_FILES: u64 = 32;
 const FILES_PER_CORE: u64 = 9;
 
@@ -66,12 +65,9 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     allocator::keep_returning_memory()?;
     raise_limit(Resource::Nofile);
     raise_limit(Resource::Memlock);
-    let shards = config
-        .shards
-        .map_or_else(thread::available_parallelism, Ok)?;
-    let shards = shards
-        .get()
-        .min(MAX_CORES - usize::from(config.is_linked()));
+    let mut link = config.is_linked().then(LinkThread::new).transpose()?;
+    let shards = config.shards.map_or_else(available_parallelism, Ok)?.get();
+    let shards = shards.min(MAX_CORES - usize::from(link.is_some()));
     let wanted_clients = config.maxclients;
     let config = &fit_to_file_limit(config, shards)?;
     let credentials = Credentials::load(&config.tls)?;
@@ -79,41 +75,21 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let server = Server::new(config.clone(), host::Linux::new(), host::memory_bytes());
     let threads = spawn_workers(&server, shards)?;
     let executor_failure = threads.executor_failure.clone();
-    let (pollers, wirings, link_parts) = mesh(&server, shards)?;
-    let (mut cores, mut queues, mut engines) = (ControlChannel::default(), Vec::new(), Vec::new());
-    for (poller, port) in pollers.into_iter().zip(wirings) {
-        let (queue, accepted) = AcceptQueue::new(Arc::clone(&poller.doorbell));
-        engines.push(Core {
-            engine: Engine::new(port, Arc::clone(&server)),
-            control_messages: cores.add(Arc::clone(&poller.doorbell)),
-            poller,
-            accepted,
-            acceptor: None,
-            connection_count: queue.connection_count(),
-        });
-        queues.push(queue);
-    }
+    let mut cores = ControlChannel::default();
+    let (mut engines, queues, endpoint) = build_cores(&server, shards, link.as_ref(), &mut cores)?;
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
     let listeners = listen::bind_all(config)?;
-    let link = link_parts
-        .map(|(endpoint, bell)| link::Handle::start(&server, endpoint, bell))
-        .transpose()?;
+    if let Some((link, endpoint)) = link.as_mut().zip(endpoint) {
+        link.start(&server, endpoint)?;
+    }
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
     let acceptor = Acceptor::new(Arc::clone(&server), listeners, queues, handshakes);
     engines[0].listen(acceptor)?;
     threads.start(Arc::clone(&server), engines);
-    tracing::info!(
-        "corecast {} is listening on {} with {shards} shard{}",
-        env!("CARGO_PKG_VERSION"),
-        addresses.join(" and "),
-        if shards == 1 { "" } else { "s" },
-    );
-    if let Some(cause) = executor_failure {
-        tracing::info!("running on plain threads, because glommio cannot use io_uring: {cause}");
-    }
+    log_start(&addresses, shards, executor_failure);
     if config.maxclients < wanted_clients {
         tracing::info!(
             "maxclients is {}, as the limit on open files allows; raise it with `ulimit -Hn` or LimitNOFILE=",
@@ -139,13 +115,19 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     Ok(())
 }
 
+fn log_start(addresses: &[String], shards: usize, executor_failure: Option<String>) {
+    let (version, addresses) = (env!("CARGO_PKG_VERSION"), addresses.join(" and "));
+    let plural = if shards == 1 { "" } else { "s" };
+    tracing::info!("corecast {version} is listening on {addresses} with {shards} shard{plural}");
+    if let Some(cause) = executor_failure {
+        tracing::info!("running on plain threads, because glommio cannot use io_uring: {cause}");
+    }
+}
+
 fn spawn_workers(server: &Server, shards: usize) -> io::Result<WorkerThreads> {
-    let (config, cpus, mut threads) = (
-        server.config(),
-        host::allowed_cpus()?,
-        WorkerThreads::default(),
-    );
-    // Otherwise every broker on a machine would crowd onto its first CPUs.
+    let (config, cpus) = (server.config(), host::allowed_cpus()?);
+    let mut threads = WorkerThreads::default();
+    // With CPUs to spare, pinning would crowd every broker on a machine onto the first ones.
     let is_pinned = config.pin_shards.unwrap_or(shards >= cpus.len());
     for (number, &cpu) in (0..shards).zip(cpus.iter().cycle()) {
         threads.spawn(format!("core-{number}"), is_pinned.then_some(cpu))?;
@@ -161,31 +143,41 @@ fn spawn_workers(server: &Server, shards: usize) -> io::Result<WorkerThreads> {
     Ok(threads)
 }
 
-/// The link's end of the pipeline, if there are other nodes.
-type LinkParts = Option<(ClusterEndpoint, link::Bell)>;
-
-fn mesh(server: &Server, shards: usize) -> io::Result<(Vec<Poller>, Vec<Wiring>, LinkParts)> {
+/// Makes the cores and, if there is a link, its endpoint, with rings between all of them.
+fn build_cores(
+    server: &Arc<Server>,
+    shards: usize,
+    link: Option<&LinkThread>,
+    control: &mut ControlChannel,
+) -> io::Result<(Vec<Core>, Vec<AcceptQueue>, Option<ClusterEndpoint>)> {
     let pollers = Poller::for_each_core(shards, &server.active_threads)?;
-    let bell = server.config().is_linked().then(link::Bell::new);
-    let doorbells = pollers.iter().map(|poller| &poller.doorbell);
-    let doorbells: Vec<_> = doorbells
-        .chain(bell.iter().map(|bell| &bell.doorbell))
-        .cloned()
-        .collect();
+    let mut doorbells = Vec::from_iter(pollers.iter().map(|poller| Arc::clone(&poller.doorbell)));
+    doorbells.extend(link.map(|link| Arc::clone(&link.doorbell)));
     let mut wirings = Wiring::mesh(&doorbells, &NameHasher::default(), Limits::default());
-    let link_parts = bell.map(|bell| (ClusterEndpoint::split_off(&mut wirings), bell));
-    Ok((pollers, wirings, link_parts))
+    let endpoint = link.map(|_| ClusterEndpoint::split_off(&mut wirings));
+    let build = |(poller, wiring): (Poller, Wiring)| {
+        let (queue, accepted) = AcceptQueue::new(Arc::clone(&poller.doorbell));
+        let core = Core {
+            engine: Engine::new(wiring, Arc::clone(server)),
+            control_messages: control.add(Arc::clone(&poller.doorbell)),
+            poller,
+            accepted,
+            acceptor: None,
+            connection_count: queue.connection_count(),
+        };
+        (core, queue)
+    };
+    let (cores, queues) = pollers.into_iter().zip(wirings).map(build).unzip();
+    Ok((cores, queues, endpoint))
 }
 
-/// Runs without an ACL file too, because a reload may name one.
+/// The loader runs without an ACL file too, because a reload may name one.
 fn start_acl_loader(server: Arc<Server>) -> io::Result<()> {
     let serve = move || loop {
         server.serve_acl_loads();
     };
-    thread::Builder::new()
-        .name("acl-load".into())
-        .spawn(serve)
-        .map(drop)
+    let thread = thread::Builder::new().name("acl-load".into());
+    thread.spawn(serve).map(drop)
 }
 
 /// As in Redis, a failure does not stop the broker. Returns whether there is a file to remove.

@@ -301,7 +301,7 @@ fn link(info: &mut Info) {
     info.field("link_state", if status.is_up { "up" } else { "down" });
     info.field("link_cluster_name", &info.server.config().cluster.name);
     info.field("link_unsent_bytes", status.unsent_bytes);
-    info.field("link_unread_parcels", status.unread_parcels);
+    info.field("link_unread_parcels", status.unread_segments);
     info.field("link_sent_bytes", status.sent_bytes);
     info.field("link_received_bytes", status.received_bytes);
     info.field("link_dropped_bytes", status.dropped_bytes);

@@ -172,8 +172,8 @@ const METRICS: &[Metric<Figures>] = &[
     ),
     gauge(
         "link_unread_parcels",
-        "Parcels in NATS that this node has yet to read.",
-        |figures| figures.of_link(|status| status.unread_parcels),
+        "Segments in NATS that this node has yet to read.",
+        |figures| figures.of_link(|status| status.unread_segments),
     ),
     counter(
         "link_sent_bytes_total",

@@ -1,4 +1,5 @@
-//! The main thread's life once the broker runs: signals, reloads, and the shutdown.
+//! What the main thread does once the broker runs: signals, reloads, and the shutdown. It reaches
+//! the cores only through control messages.
 
 mod channel;
 mod systemd;
@@ -11,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::core::Core;
-use super::link;
+use super::link::LinkThread;
 use super::socket::ClientSocket;
 use super::tcp;
 use crate::engine::{DrainProgress, PeerKind};
@@ -22,7 +23,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(10);
 /// Added to the time that we ask of systemd, so that its deadline never comes before ours.
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
 
-/// Each is repeated until it holds on every core, and only then does the next begin.
+/// Each step is repeated until it is true on every core, and only then does the next begin.
 const DRAIN_STEPS: [fn(&mut Core) -> bool; 3] = [
     stop_intake,
     // A batch stays in flight until its messages are in the outboxes of all cores.
@@ -61,12 +62,7 @@ impl Control {
     }
 
     /// Delivers what has been published, until the time is up or a second signal comes.
-    pub fn drain(
-        &mut self,
-        cores: &ControlChannel,
-        link: Option<&link::Handle>,
-        timeout: Duration,
-    ) {
+    pub fn drain(&mut self, cores: &ControlChannel, link: Option<&LinkThread>, timeout: Duration) {
         let Self { signals, systemd } = self;
         let deadline = Instant::now() + timeout;
         let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
@@ -88,10 +84,8 @@ impl Control {
             }
             true
         };
-        if !DRAIN_STEPS
-            .into_iter()
-            .all(|step| wait_for(&|| cores.all(step)))
-        {
+        let mut steps = DRAIN_STEPS.into_iter();
+        if !steps.all(|step| wait_for(&|| cores.all(step))) {
             let clients = cores.ask(|core| core.engine.connections());
             let clients: usize = clients.into_iter().flatten().sum();
             tracing::warn!(

@@ -1,14 +1,16 @@
-//! The thread that joins this node to others, over NATS. Its tasks share one [`Node`]:
+//! The thread that joins this node to others over NATS. It reaches the cores only through the
+//! cluster endpoint. Its tasks share one [`LinkContext`], and each module owns its own state:
 //!
 //! ```text
-//!  send ------ gate --> backlog --> one parcel at a time, until JetStream has stored it
-//!  receive --- stream --> origins --> gate; after a gap, cuts off the subscribers
-//!  presence -- heartbeats, and notes from the other nodes
-//!  queries --- PUBSUB, asked of them and answered for them
+//!  connect --- the connection, and when to move to another server
+//!  send ------ endpoint --> backlog --> one segment at a time, until JetStream has stored it
+//!  receive --- stream --> origins --> endpoint; after a gap, disconnects the subscribers
+//!  presence -- heartbeats, the live peers, and the transport of all control messages
+//!  queries --- PUBSUB, asked of the peers and answered for them
 //! ```
 
 mod connect;
-mod node;
+mod context;
 mod presence;
 mod queries;
 mod receive;
@@ -17,115 +19,105 @@ mod stream;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Wake;
 use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use futures_lite::FutureExt;
-use tokio::sync::{Notify, mpsc};
+use tokio::runtime::Builder;
+use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::StartError;
-use crate::cluster::{ClusterEndpoint, Link, Note};
+use crate::cluster::protocol::PeerControl;
+use crate::cluster::{ClusterEndpoint, Link};
 use crate::server::Server;
 use crate::sync::Doorbell;
-use node::Node;
+use context::{LinkContext, TaskWaker};
 
-/// So long the start waits for NATS, lest the first clients find the node alone.
-const JOIN_WAIT: Duration = Duration::from_secs(1);
-/// For the other nodes to answer our first heartbeat.
+/// How long the start waits for NATS, so that the first clients do not find the node alone.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// The time that the other nodes get to answer our first heartbeat.
 const GREETING_WAIT: Duration = Duration::from_millis(50);
-const GOODBYE_WAIT: Duration = Duration::from_millis(200);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// The link's doorbell. It wakes all tasks, and each looks whether its wait is over.
-pub struct Bell {
+/// The main thread's handle on the link.
+pub struct LinkThread {
     pub doorbell: Arc<Doorbell>,
-    ringer: Arc<Ringer>,
+    waker: Arc<TaskWaker>,
+    /// The first request makes the link leave. Each later one is answered as `is_flushed` is.
+    requests: Option<mpsc::UnboundedSender<Sender<bool>>>,
 }
 
-#[derive(Default)]
-struct Ringer(Notify);
-
-impl Wake for Ringer {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_waiters();
+impl LinkThread {
+    /// Fails only in a build without the link.
+    pub fn new() -> Result<Self, StartError> {
+        let waker = Arc::<TaskWaker>::default();
+        let doorbell = Arc::new(Doorbell::new(Arc::clone(&waker).into()));
+        Ok(Self {
+            doorbell,
+            waker,
+            requests: None,
+        })
     }
-}
 
-impl Bell {
-    pub fn new() -> Self {
-        let ringer = Arc::<Ringer>::default();
-        let doorbell = Arc::new(Doorbell::new(Arc::clone(&ringer).into()));
-        Self { doorbell, ringer }
-    }
-}
-
-/// The main thread's hold on the link.
-pub struct Handle {
-    leave: Arc<Notify>,
-    /// Each asks whether all that the cores have handed over is stored in NATS.
-    questions: mpsc::UnboundedSender<Sender<bool>>,
-}
-
-impl Handle {
     /// Fails only for settings that cannot work. NATS itself may come later.
     pub fn start(
+        &mut self,
         server: &Arc<Server>,
-        gate: ClusterEndpoint,
-        bell: Bell,
-    ) -> Result<Self, StartError> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let (client, events) = runtime.block_on(connect::client(server))?;
-        let (link, requests) = Link::new();
-        assert!(server.link.set(link).is_ok(), "there is one link");
-        let (questions, mut asked) = mpsc::unbounded_channel::<Sender<bool>>();
+        endpoint: ClusterEndpoint,
+    ) -> Result<(), StartError> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let connected = runtime.block_on(connect::client(server));
+        let (client, events) = connected.map_err(StartError::Nats)?;
+        let (ask, client_queries) = mpsc::unbounded_channel();
+        assert!(server.link.set(Link::new(ask)).is_ok(), "there is one link");
+        let (request, mut requests) = mpsc::unbounded_channel();
+        self.requests = Some(request);
         let (report_join, joined) = crossbeam_channel::bounded(1);
-        let leave = Arc::new(Notify::new());
-        let (server, told_to_leave) = (Arc::clone(server), Arc::clone(&leave));
+        let (link, outgoing) = LinkContext::new(server, client, endpoint, self);
         let run = move || {
             LocalSet::new().block_on(&runtime, async {
-                let (node, notes) = Node::new(server, gate, client, bell);
-                spawn_local(connect::follow(Rc::clone(&node), events));
-                spawn_local(connect::leave_useless_servers(Rc::clone(&node)));
-                spawn_local(send::collect(Rc::clone(&node)));
-                spawn_local(send::run(Rc::clone(&node)));
-                spawn_local(presence::exchange_notes(Rc::clone(&node), notes));
-                spawn_local(queries::ask_for_clients(Rc::clone(&node), requests));
+                let link = Rc::new(link);
+                spawn_local(connect::watch(Rc::clone(&link), events));
+                spawn_local(send::collect(Rc::clone(&link)));
+                spawn_local(send::run(Rc::clone(&link)));
+                spawn_local(presence::exchange(Rc::clone(&link), outgoing));
+                spawn_local(queries::run(Rc::clone(&link), client_queries));
                 let serve = async {
-                    _ = timeout(JOIN_WAIT, node.until(|| node.is_reading.get())).await;
+                    _ = timeout(JOIN_TIMEOUT, link.until(|| link.presence.is_reading())).await;
                     sleep(GREETING_WAIT).await;
                     _ = report_join.send(());
-                    told_to_leave.notified().await;
+                    requests.recv().await;
                 };
-                serve
-                    .or(receive::run(&node))
-                    .or(presence::beat(&node))
-                    .await;
-                node.tell_all(Note::Goodbye);
-                while let Some(answer) = asked.recv().await {
-                    _ = timeout(GOODBYE_WAIT, node.client.flush()).await;
-                    _ = answer.send(send::is_flushed(&node));
+                let (read, beat) = (receive::run(&link), presence::beat(&link));
+                serve.or(read).or(beat).await;
+                link.send_control(None, PeerControl::Goodbye, None);
+                while let Some(answer) = requests.recv().await {
+                    _ = timeout(FLUSH_TIMEOUT, link.client.flush()).await;
+                    _ = answer.send(send::is_flushed(&link));
                 }
-            });
+            })
         };
         thread::Builder::new().name("link".into()).spawn(run)?;
         _ = joined.recv();
-        Ok(Self { leave, questions })
+        Ok(())
     }
 
-    /// Takes nothing more from the other nodes, and tells them.
+    /// Takes nothing more from the other nodes, and tells them so.
     pub fn leave(&self) {
-        self.leave.notify_one();
+        self.request();
     }
 
-    /// For a link that has left.
+    /// Whether NATS has stored all that the cores have handed over. Call after `leave`.
     pub fn is_flushed(&self) -> bool {
+        self.request().recv().unwrap_or(false)
+    }
+
+    fn request(&self) -> crossbeam_channel::Receiver<bool> {
         let (answer, answered) = crossbeam_channel::bounded(1);
-        _ = self.questions.send(answer);
-        answered.recv().unwrap_or(false)
+        _ = self.requests.as_ref().map(|requests| requests.send(answer));
+        answered
     }
 }

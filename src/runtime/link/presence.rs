@@ -1,134 +1,161 @@
-//! Heartbeats, and the sending and receiving of all notes.
+//! Heartbeats and the live peers, and the sending and receiving of all control messages.
 
+use std::cell::{Cell, Ref, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use async_nats::Subject;
 use futures_lite::{FutureExt, StreamExt};
+use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::node::{Node, Notes};
-use super::queries;
-use crate::cluster::{Assembler, Heartbeat, Member, NodeId, Note};
+use super::context::{LinkContext, QueuedControl};
+use super::{queries, send};
+use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers};
+use crate::cluster::{Member, NodeId};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// A node sends a heartbeat early when it has read this much.
+const REPORT_BYTES: u64 = 2 << 20;
 
-pub async fn beat(node: &Node) {
+/// How far this node and its peers have read.
+#[derive(Default)]
+pub struct Presence {
+    peers: RefCell<Peers>,
+    is_reading: Cell<bool>,
+    position: Cell<u64>,
+    /// This node's own segments count too.
+    read_bytes: Cell<u64>,
+    heartbeat_due: Notify,
+}
+
+impl Presence {
+    pub fn peers(&self) -> Ref<'_, Peers> {
+        self.peers.borrow()
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.is_reading.get()
+    }
+
+    pub fn set_reading(&self, is_reading: bool) {
+        self.is_reading.set(is_reading);
+    }
+
+    pub fn request_heartbeat(&self) {
+        self.heartbeat_due.notify_one();
+    }
+
+    pub fn on_read(&self, position: u64, bytes: u64) {
+        self.position.set(position);
+        let before = self.read_bytes.replace(self.read_bytes.get() + bytes);
+        if before % REPORT_BYTES + bytes >= REPORT_BYTES {
+            self.request_heartbeat();
+        }
+    }
+
+    pub fn on_stored(&self, position: u64, bytes: usize) {
+        self.peers.borrow_mut().on_stored(position, bytes);
+    }
+}
+
+pub async fn beat(link: &LinkContext) {
     loop {
-        _ = timeout(
-            HEARTBEAT_INTERVAL,
-            node.until(|| node.is_heartbeat_due.get()),
-        )
-        .await;
-        node.is_heartbeat_due.set(false);
-        node.tell_all(Note::Heartbeat(Heartbeat {
-            member: member(node),
-            latest_parcel: node.backlog.borrow().latest_receipt(),
-            position: node.position.get(),
-            read_bytes: node.read_bytes.get(),
-        }));
-        let silent = node.peers.borrow().silent(node.now());
-        silent
-            .into_iter()
-            .for_each(|peer| part_with(node, peer, "has fallen silent"));
-        update_status(node);
+        _ = timeout(HEARTBEAT_INTERVAL, link.presence.heartbeat_due.notified()).await;
+        let heartbeat = Heartbeat {
+            member: member(link),
+            latest_segment: link.send_queue.backlog().latest_receipt(),
+            position: link.presence.position.get(),
+            read_bytes: link.presence.read_bytes.get(),
+        };
+        link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
+        let silent = link.presence.peers().silent(link.now());
+        for peer in silent {
+            remove_peer(link, peer, "has fallen silent");
+        }
+        update_status(link);
     }
 }
 
 /// Unless told otherwise, clients are sent to the address from which this node reaches NATS.
-fn member(node: &Node) -> Member {
-    let config = node.server.config();
-    let seen_as = node.client.server_info().client_ip.parse::<IpAddr>().ok();
+fn member(link: &LinkContext) -> Member {
+    let config = link.server.config();
+    let seen_as = link.client.server_info().client_ip.parse::<IpAddr>().ok();
     let bound = || config.bind.iter().map(|bind| bind.ip);
     let reachable = seen_as.filter(|&seen| bound().any(|ip| ip == seen || ip.is_unspecified()));
     let ip = reachable.or(bound().min_by_key(IpAddr::is_loopback));
-    node.server
-        .member(ip.map(|ip| ip.to_string()).unwrap_or_default())
+    let host = ip.map(|ip| ip.to_string()).unwrap_or_default();
+    link.server.member(host)
 }
 
-fn update_status(node: &Node) {
-    let (is_up, mut status) = (node.can_send() && node.is_reading.get(), node.status());
+fn update_status(link: &LinkContext) {
+    let is_up = send::can_send(link) && link.presence.is_reading();
+    let (peers, mut status) = (link.presence.peers(), link.status());
     match (std::mem::replace(&mut status.is_up, is_up), is_up) {
         (false, true) => tracing::info!("the link to NATS is up"),
         (true, false) => tracing::warn!("the link to NATS is down"),
         _ => {}
     }
-    status.peers = node
-        .peers
-        .borrow()
-        .heartbeats()
-        .map(|peer| peer.member.clone())
-        .collect();
-    status.unsent_bytes = node.backlog.borrow().bytes() as u64;
+    status.peers = peers.heartbeats().map(|peer| peer.member.clone()).collect();
+    status.unsent_bytes = link.send_queue.backlog().bytes() as u64;
 }
 
-fn part_with(node: &Node, peer: NodeId, reason: &str) {
-    if node.peers.borrow_mut().remove(peer).is_some() {
+fn remove_peer(link: &LinkContext, peer: NodeId, reason: &str) {
+    if link.presence.peers.borrow_mut().remove(peer) {
         tracing::info!("node {peer} {reason}");
-        update_status(node);
-        node.wake();
+        update_status(link);
+        link.wake();
     }
 }
 
-pub async fn exchange_notes(node: Rc<Node>, mut notes: Notes) {
-    let own = node.subject(format_args!("notes.{}", node.server.run_id));
-    let speak = async {
-        while let Some((subject, note, _turn)) = notes.recv().await {
-            for part in note.parts(node.server.run_id, node.client.max_payload()) {
-                if let Err(error) = node.client.publish(subject.clone(), part).await {
-                    node.complain(format_args!("cannot write to the other nodes: {error}"));
+/// Writes the queued control messages, and acts on those that arrive.
+pub async fn exchange(link: Rc<LinkContext>, mut outgoing: mpsc::Receiver<QueuedControl>) {
+    let write = async {
+        while let Some((subject, message, _guard)) = outgoing.recv().await {
+            for fragment in message.fragments(link.server.run_id, link.client.max_payload()) {
+                if let Err(error) = link.client.publish(subject.clone(), fragment).await {
+                    link.warn(format_args!("cannot write to the other nodes: {error}"));
                 }
             }
         }
     };
-    listen(&node, node.subject("notes"))
-        .or(listen(&node, own))
-        .or(speak)
-        .await;
+    let own = Some(link.server.run_id);
+    listen(&link, None).or(listen(&link, own)).or(write).await;
 }
 
-async fn listen(node: &Rc<Node>, subject: Subject) {
-    let mut messages = node
-        .client
-        .subscribe(subject)
-        .await
-        .expect("the client never closes");
+async fn listen(link: &Rc<LinkContext>, to: Option<NodeId>) {
+    let subscribed = link.client.subscribe(link.control_subject(to)).await;
+    let mut fragments = subscribed.expect("the client never closes");
     let mut assembler = Assembler::default();
-    while let Some(message) = messages.next().await {
-        match assembler.accept(&message.payload) {
+    while let Some(fragment) = fragments.next().await {
+        match assembler.accept(&fragment.payload) {
             // What we wrote to a connection that has since broken can come back on the new one.
-            Ok(Some((sender, note))) if sender != node.server.run_id => on_note(node, sender, note),
+            Ok(Some((from, message))) if from != link.server.run_id => handle(link, from, message),
             Ok(_) => {}
-            Err(error) => node.complain(error),
+            Err(error) => link.warn(error),
         }
-        assembler.retain(|sender| node.peers.borrow().contains(sender));
+        assembler.retain(|sender| link.presence.peers().contains(sender));
     }
 }
 
-fn on_note(node: &Rc<Node>, sender: NodeId, note: Note) {
-    match note {
-        Note::Heartbeat(heartbeat) => {
+fn handle(link: &Rc<LinkContext>, sender: NodeId, message: PeerControl) {
+    match message {
+        PeerControl::Heartbeat(heartbeat) => {
             let Member { host, port, .. } = heartbeat.member.clone();
-            if node.peers.borrow_mut().on_heartbeat(heartbeat, node.now()) {
-                tracing::info!(
-                    "node {sender} has joined, at {}:{port}",
-                    host.escape_debug()
-                );
-                // It may not know us yet.
-                node.is_heartbeat_due.set(true);
+            let mut peers = link.presence.peers.borrow_mut();
+            if peers.on_heartbeat(heartbeat, link.now()) {
+                let host = host.escape_debug();
+                tracing::info!("node {sender} has joined, at {host}:{port}");
+                // The new peer may not know this node yet.
+                link.presence.request_heartbeat();
             }
-            node.wake();
+            link.wake();
         }
-        Note::Goodbye => part_with(node, sender, "has left"),
-        Note::Query(number, query) => {
-            _ = spawn_local(queries::answer(Rc::clone(node), sender, number, query))
+        PeerControl::Goodbye => remove_peer(link, sender, "has left"),
+        PeerControl::Query(number, query) => {
+            spawn_local(queries::answer(Rc::clone(link), sender, number, query));
         }
-        Note::Answer(number, findings) => {
-            if let Some(answers) = node.inquiries.borrow().get(&number) {
-                _ = answers.send((sender, findings));
-            }
-        }
+        PeerControl::Answer(number, result) => queries::on_answer(link, number, sender, result),
     }
 }

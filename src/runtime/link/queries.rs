@@ -1,82 +1,77 @@
-//! PUBSUB across nodes: asking the others for our clients, and answering them.
+//! PUBSUB across nodes: asks the peers for this node's clients, and answers the peers' queries.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::node::Node;
-use crate::cluster::{NodeId, Note, Request};
+use super::context::LinkContext;
+use crate::cluster::protocol::PeerControl;
+use crate::cluster::{NodeId, PendingQuery};
 use crate::routing::{Query, QueryResult};
 
-/// A node that takes longer is left out of the answer.
-const ANSWER_WAIT: Duration = Duration::from_secs(1);
+/// A node that takes longer is left out of the result.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub async fn ask_for_clients(node: Rc<Node>, mut requests: mpsc::UnboundedReceiver<Request>) {
+#[derive(Default)]
+pub struct PeerQueries {
+    /// For each of this node's queries: the peers still to answer, and the result so far.
+    pending: RefCell<HashMap<u64, (HashSet<NodeId>, QueryResult)>>,
+    listing: Arc<Mutex<()>>,
+}
+
+pub async fn run(link: Rc<LinkContext>, mut queue: mpsc::UnboundedReceiver<PendingQuery>) {
     let mut number = 0;
-    while let Some((inquiry, hold)) = requests.recv().await {
+    while let Some(pending) = queue.recv().await {
         number += 1;
-        let node = Rc::clone(&node);
-        spawn_local(async move {
-            _ = inquiry
-                .from_peers
-                .set(ask(&node, number, inquiry.query.clone()).await);
-            drop(hold);
-        });
+        spawn_local(ask(Rc::clone(&link), number, pending));
     }
 }
 
-async fn ask(node: &Node, number: u64, query: Query) -> QueryResult {
-    let mut awaited: HashSet<_> = node
-        .peers
-        .borrow()
-        .heartbeats()
-        .map(|peer| peer.member.id)
-        .collect();
-    let mut all = QueryResult::default();
-    if !awaited.is_empty() && node.is_connected() {
-        let (answers, mut answered) = mpsc::unbounded_channel();
-        node.inquiries.borrow_mut().insert(number, answers);
-        node.tell_all(Note::Query(number, query));
-        let gather = async {
-            while !awaited.is_empty()
-                && let Some((sender, findings)) = answered.recv().await
-            {
-                awaited.remove(&sender);
-                all = std::mem::take(&mut all).merge(findings);
-            }
-        };
-        _ = timeout(ANSWER_WAIT, gather).await;
-        node.inquiries.borrow_mut().remove(&number);
+/// The client's connection stays paused until this returns.
+async fn ask(link: Rc<LinkContext>, number: u64, (asked, _pause): PendingQuery) {
+    let (pending, peers) = (&link.queries.pending, link.presence.peers().ids().collect());
+    let unanswered = (peers, QueryResult::default());
+    pending.borrow_mut().insert(number, unanswered);
+    let is_answered = || pending.borrow()[&number].0.is_empty();
+    if !is_answered() && link.is_connected() {
+        link.send_control(None, PeerControl::Query(number, asked.query.clone()), None);
+        _ = timeout(ANSWER_TIMEOUT, link.until(is_answered)).await;
     }
+    let (awaited, all) = pending.borrow_mut().remove(&number).unwrap_or_default();
     if !awaited.is_empty() {
-        node.status().unanswered_queries += 1;
-        node.complain("a PUBSUB answer leaves out a node that did not reply in time");
+        link.status().unanswered_queries += 1;
+        link.warn("a PUBSUB answer leaves out a node that did not reply in time");
     }
-    all
+    _ = asked.from_peers.set(all);
 }
 
-pub async fn answer(node: Rc<Node>, asker: NodeId, number: u64, query: Query) {
+pub fn on_answer(link: &LinkContext, number: u64, sender: NodeId, result: QueryResult) {
+    if let Some((awaited, all)) = link.queries.pending.borrow_mut().get_mut(&number) {
+        awaited.remove(&sender);
+        *all = std::mem::take(all).merge(result);
+        link.wake();
+    }
+}
+
+pub async fn answer(link: Rc<LinkContext>, asker: NodeId, number: u64, query: Query) {
     // A listing can be huge, so one is made at a time, and none that would come too late.
-    let turn = match query {
-        Query::Subscribers(..) => None,
-        Query::Channels(..) => {
-            match timeout(ANSWER_WAIT, Arc::clone(&node.listing).lock_owned()).await {
-                Ok(turn) => Some(turn),
-                Err(_) => return,
-            }
-        }
-    };
-    let hasher = node.gate.borrow().hasher().clone();
-    let cores = node
-        .survey(move |core| query.ask(core.routes, &hasher, |_| true))
-        .await;
-    let findings = cores
-        .into_iter()
-        .fold(QueryResult::default(), QueryResult::merge);
-    node.tell(asker, Note::Answer(number, findings), turn);
+    let mut guard = None;
+    if let Query::Channels(..) = query {
+        let lock = Arc::clone(&link.queries.listing).lock_owned();
+        let Ok(locked) = timeout(ANSWER_TIMEOUT, lock).await else {
+            return;
+        };
+        guard = Some(locked);
+    }
+    let hasher = link.endpoint().hasher().clone();
+    let cores = link.query_all_cores(move |core| query.ask(core.routes, &hasher, |_| true));
+    let results = cores.await.into_iter();
+    let result = results.fold(QueryResult::default(), QueryResult::merge);
+    link.send_control(Some(asker), PeerControl::Answer(number, result), guard);
 }

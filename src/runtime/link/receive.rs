@@ -1,4 +1,4 @@
-//! From JetStream to the gate, and what happens when something is missing.
+//! Publishes the other nodes' segments through the cluster endpoint, and acts on a gap.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,56 +6,49 @@ use std::time::Duration;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-use super::node::Node;
-use super::stream::{self, Event, Reader, Start, Stop, Stored};
+use super::context::LinkContext;
+use super::stream::{self, ReadError, ReadEvent, ReadResult, StreamReader};
 use crate::catalog::Clearance;
-use crate::cluster::{Bookmark, Gap, Origins, Parcel, REPORT_BYTES, Unreadable};
+use crate::cluster::protocol::{Gap, Origins, Segment, StoredAt, StreamCursor, Unreadable};
 use crate::counters::Eviction;
 use crate::pipeline::CoreView;
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 const AUDIT_INTERVAL: Duration = Duration::from_millis(400);
-/// Keeps a lasting cause, such as a node of another version, from spinning us.
+/// The least time between gaps, whose cause may last: a node of another version, for one.
 const GAP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A stretch of time in which this node's subscribers have missed nothing.
-struct Spell {
+#[derive(Default)]
+struct Epoch {
     began_at: Duration,
     /// The stream's description, once it has been seen.
     stream: Option<Option<String>>,
-    bookmark: Option<Bookmark>,
+    cursor: Option<StreamCursor>,
     origins: Origins,
     audited_at: Duration,
 }
 
-pub async fn run(node: &Node) {
-    let mut began_at = Duration::ZERO;
+pub async fn run(link: &LinkContext) {
+    let mut epoch = Epoch::default();
     loop {
-        let mut spell = Spell {
-            began_at,
-            stream: None,
-            bookmark: None,
-            origins: Origins::default(),
-            audited_at: began_at,
-        };
-        let gap = spell.until_gap(node).await;
-        node.status().gaps += 1;
+        let gap = epoch.until_gap(link).await;
+        link.status().gaps += 1;
         if gap == Gap::NewStream {
-            node.backlog.borrow_mut().on_new_stream();
+            link.send_queue.on_new_stream();
         }
         // Whoever subscribes after the eviction gets all that is stored from here on.
-        began_at = node.now();
-        let subscribers: usize = node.survey(evict_subscribers).await.iter().sum();
+        let now = link.now();
+        let wait = (epoch.began_at + GAP_INTERVAL).saturating_sub(now);
+        epoch = Epoch::default();
+        (epoch.began_at, epoch.audited_at) = (now, now);
+        let subscribers: usize = link.query_all_cores(evict_subscribers).await.iter().sum();
         tracing::error!(
             subscribers,
             "disconnecting all subscribers, because messages are missing: {gap}"
         );
-        sleep((spell.began_at + GAP_INTERVAL).saturating_sub(began_at)).await;
+        sleep(wait).await;
     }
-}
-
-fn complain(node: &Node, cause: Stop) {
-    node.complain(format_args!("cannot read the stream in NATS: {cause}"));
 }
 
 fn evict_subscribers(core: CoreView) -> usize {
@@ -70,125 +63,98 @@ fn evict_subscribers(core: CoreView) -> usize {
     subscribers.len()
 }
 
-impl Spell {
-    async fn until_gap(&mut self, node: &Node) -> Gap {
+impl Epoch {
+    async fn until_gap(&mut self, link: &LinkContext) -> Gap {
         loop {
-            node.until(|| node.is_connected()).await;
-            let Err(stop) = self.read(node).await;
-            node.is_reading.set(false);
-            match stop {
-                Stop::Gap(gap) if self.look_again(&gap) => {
-                    node.complain(format_args!("reading the stream again, because {gap}"))
+            link.until(|| link.is_connected()).await;
+            let Err(error) = self.read(link).await;
+            link.presence.set_reading(false);
+            match error {
+                ReadError::Gap(gap) if self.cursor.as_mut().is_some_and(|at| at.retry(&gap)) => {
+                    link.warn(format_args!("reading the stream again, because {gap}"))
                 }
-                Stop::Gap(gap) => return gap,
-                Stop::Interrupted(_) => complain(node, stop),
+                ReadError::Gap(gap) => return gap,
+                ReadError::Interrupted(_) => link.warn(error),
             }
             sleep(RETRY_WAIT).await;
         }
     }
 
-    fn look_again(&mut self, gap: &Gap) -> bool {
-        let bookmark = self.bookmark.as_mut();
-        bookmark.is_some_and(|bookmark| bookmark.look_again(gap))
-    }
-
-    async fn read(&mut self, node: &Node) -> Result<Infallible, Stop> {
-        let stream = stream::find(node).await?;
+    async fn read(&mut self, link: &LinkContext) -> ReadResult<Infallible> {
+        let stream = stream::find(link).await?;
         let description = &stream.cached_info().config.description;
         if self.stream.get_or_insert_with(|| description.clone()) != description {
             return Err(Gap::NewStream.into());
         }
-        let start = self
-            .bookmark
-            .as_ref()
-            .map_or(Start::Since(self.began_at), Start::At);
-        let mut reader = Reader::open(node, stream, start).await?;
-        if let Some(place) = reader.joins_after {
-            self.bookmark = Some(Bookmark::after(place));
-            node.position.set(place.position);
-        }
-        node.is_reading.set(true);
-        node.is_heartbeat_due.set(true);
-        node.wake();
+        let mut reader = StreamReader::open(link, stream, &mut self.cursor, self.began_at).await?;
+        let position = self.cursor.as_ref().map(StreamCursor::position);
+        position.inspect(|&position| link.presence.on_read(position, 0));
+        link.presence.set_reading(true);
+        link.presence.request_heartbeat();
+        link.wake();
         loop {
             let event = reader.next().await?;
-            node.is_reading.set(!matches!(event, Event::Silence(_)));
+            let is_answering = !matches!(event, ReadEvent::NoAnswer(_));
+            link.presence.set_reading(is_answering);
             match event {
-                Event::Parcel(stored) => self.take(node, stored).await?,
-                Event::Lull => node.status().unread_parcels = 0,
-                Event::Silence(cause) => complain(node, cause),
+                ReadEvent::Segment(at, payload) => self.take(link, at, &payload).await?,
+                ReadEvent::Idle => link.status().unread_segments = 0,
+                ReadEvent::NoAnswer(error) => link.warn(error),
             }
-            if node.now() - self.audited_at > AUDIT_INTERVAL {
-                self.audit(node)?;
+            if link.now() - self.audited_at > AUDIT_INTERVAL {
+                self.audit(link)?;
             }
         }
     }
 
-    async fn take(&mut self, node: &Node, stored: Stored) -> Result<(), Gap> {
-        let Stored {
-            place,
-            unread,
-            payload,
-        } = stored;
-        node.status().unread_parcels = unread;
-        let bookmark = self.bookmark.get_or_insert_with(|| Bookmark::before(place));
-        bookmark.reach(place)?;
-        node.position.set(place.position);
-        if !bookmark.is_since_joining(place.position) {
+    async fn take(&mut self, link: &LinkContext, at: StoredAt, payload: &[u8]) -> Result<(), Gap> {
+        let cursor = self.cursor.get_or_insert_with(|| StreamCursor::before(at));
+        cursor.reach(at)?;
+        link.presence.on_read(cursor.position(), 0);
+        if !cursor.is_since_joining(cursor.position()) {
             return Ok(());
         }
-        let parcel = Parcel::decode(&payload)?;
-        let (origin, bytes) = (parcel.origin, parcel.frames.len() as u64);
-        if origin != node.server.run_id
-            && let Some(mut frames) = self.origins.accept(parcel, bookmark, node.now())?
+        let segment = Segment::decode(payload)?;
+        let (origin, bytes) = (segment.origin, segment.frames.len() as u64);
+        if origin != link.server.run_id
+            && let Some(frames) = self.origins.accept(segment, cursor, link.now())?
         {
-            node.status().received_bytes += bytes;
-            let published_bytes = publish(node, &mut frames).await?;
-            if published_bytes > 0 {
-                frames = frames[published_bytes..].to_vec();
-            }
-            self.origins.put_back(origin, frames);
+            link.status().received_bytes += bytes;
+            self.origins.put_back(origin, publish(link, frames).await?);
         }
-        let before = node.read_bytes.replace(node.read_bytes.get() + bytes);
-        if before % REPORT_BYTES + bytes >= REPORT_BYTES {
-            node.is_heartbeat_due.set(true);
-            node.wake();
-        }
-        // Our own parcels must not wait for a flood of others'.
+        link.presence.on_read(cursor.position(), bytes);
+        // Our own segments must not wait for a flood of others'.
         yield_now().await;
         Ok(())
     }
 
-    fn audit(&mut self, node: &Node) -> Result<(), Gap> {
-        self.audited_at = node.now();
+    /// Checks that the latest segment in each peer's heartbeat has been read.
+    fn audit(&mut self, link: &LinkContext) -> Result<(), Gap> {
+        self.audited_at = link.now();
         self.origins.free_stale_frames(self.audited_at);
-        let Some(bookmark) = &self.bookmark else {
-            return Ok(());
-        };
-        let peers = node.peers.borrow();
-        peers.heartbeats().try_for_each(|peer| {
-            self.origins
-                .verify(peer.member.id, peer.latest_parcel, bookmark)
-        })
+        if let Some(cursor) = &self.cursor {
+            for peer in link.presence.peers().heartbeats() {
+                let (origin, receipt) = (peer.member.id, peer.latest_segment);
+                self.origins.verify(origin, receipt, cursor)?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// Publishes all the whole frames, and returns their length.
-async fn publish(node: &Node, frames: &mut [u8]) -> Result<usize, Unreadable> {
+/// Publishes all the whole frames, and returns the rest.
+async fn publish(link: &LinkContext, mut frames: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
     let mut start = 0;
     while start < frames.len() {
-        node.until(|| node.gate.borrow().has_credit(Clearance::Publishes))
-            .await;
-        let _no_moves = node.server.lock_out_link();
-        match node
-            .gate
-            .borrow_mut()
-            .publish(&mut frames[start..], node.now())
-        {
-            Ok(0) => break,
-            Ok(length) => start += length,
-            Err(_) => return Err(Unreadable::Malformed),
+        let rest = &mut frames[start..];
+        let batch = link.submit(Clearance::Publishes, |to| to.publish(rest, link.now()));
+        match batch.await.map_err(|_| Unreadable::Malformed)? {
+            0 => break,
+            length => start += length,
         }
     }
-    Ok(start)
+    if start > 0 {
+        frames = frames[start..].to_vec();
+    }
+    Ok(frames)
 }

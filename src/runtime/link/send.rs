@@ -1,8 +1,9 @@
-//! From the gate to JetStream.
+//! Takes this node's publishes from the cluster endpoint, and stores them in JetStream.
 //!
-//! One parcel is on its way at a time, so a retry can never be overtaken. What is published
-//! meanwhile makes the next one, and so parcels grow with the load.
+//! One segment is on its way at a time, so a retry can never be overtaken. What is published
+//! meanwhile makes the next one, and so segments grow with the load.
 
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,115 +12,126 @@ use async_nats::jetstream::{self, Context};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
-use super::node::{Node, STORE_PATIENCE};
-use crate::cluster::{MAX_PARCEL_BYTES, Parcel};
+use super::context::LinkContext;
+use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 
-/// For the waits that end with time alone.
+/// A segment that takes longer than this to be stored means that the link is down, not slow.
+const STORE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often to check a condition that time alone can change.
 const RECHECK: Duration = Duration::from_millis(100);
 const MAX_ACK_WAIT: Duration = Duration::from_secs(4);
-const LEAST_PARCEL_BYTES: usize = 16 << 10;
+const LEAST_SEGMENT_BYTES: usize = 16 << 10;
 
-/// Empties the gate's ring whatever NATS does: the answers to our surveys come the same way.
-pub async fn collect(node: Rc<Node>) {
+#[derive(Default)]
+pub struct SendQueue {
+    backlog: RefCell<Backlog>,
+    /// When the segment that is on its way was first sent.
+    sending_since: Cell<Option<Duration>>,
+}
+
+impl SendQueue {
+    pub fn backlog(&self) -> Ref<'_, Backlog> {
+        self.backlog.borrow()
+    }
+
+    pub fn on_new_stream(&self) {
+        self.backlog.borrow_mut().on_new_stream();
+    }
+}
+
+pub fn can_send(link: &LinkContext) -> bool {
+    let since = link.send_queue.sending_since.get();
+    link.is_connected() && since.is_none_or(|since| link.now() - since <= STORE_TIMEOUT)
+}
+
+/// Empties the endpoint's ring whatever NATS does, since queries on all cores return through it.
+pub async fn collect(link: Rc<LinkContext>) {
     loop {
-        let arrival = node.until(|| node.gate.borrow().has_batches_waiting());
-        if node.backlog.borrow().bytes() == 0 {
+        let arrival = link.until(|| link.endpoint().has_batches_waiting());
+        if link.send_queue.backlog().bytes() == 0 {
             arrival.await;
         } else {
             _ = timeout(RECHECK, arrival).await;
         }
-        take_outgoing(&node);
-        node.wake();
+        take_outgoing(&link);
         yield_now().await;
     }
 }
 
-fn take_outgoing(node: &Node) {
-    let (gate, mut backlog) = (node.gate.borrow(), node.backlog.borrow_mut());
-    let limit_bytes = (!node.can_send()).then(|| node.server.config().cluster.buffer_bytes);
-    let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.ride_out(limit));
-
-    for batch in gate.take_outgoing() {
-        backlog.push(batch.credit(), |frames| {
-            batch.runs().for_each(|run| frames.extend_from_slice(run))
-        });
-        dropped_bytes += limit_bytes.map_or(0, |limit| backlog.ride_out(limit));
+fn take_outgoing(link: &LinkContext) {
+    let mut backlog = link.send_queue.backlog.borrow_mut();
+    let limit_bytes = (!can_send(link)).then(|| link.server.config().cluster.buffer_bytes);
+    let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
+    for batch in link.endpoint().take_outgoing() {
+        backlog.push(batch.credit(), batch.runs());
+        dropped_bytes += limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     }
     if dropped_bytes > 0 {
-        node.status().dropped_bytes += dropped_bytes as u64;
-        node.complain(
+        link.status().dropped_bytes += dropped_bytes as u64;
+        link.warn(
             "the link is down and nats-buffer is full: dropping the messages for other nodes, \
              which will disconnect their subscribers when it is back",
         );
     }
+    link.wake();
 }
 
-pub async fn run(node: Rc<Node>) {
-    let mut jetstream = jetstream::new(node.client.clone());
-    let mut most_bytes = LEAST_PARCEL_BYTES;
+pub async fn run(link: Rc<LinkContext>) {
+    let (queue, mut most_bytes) = (&link.send_queue, LEAST_SEGMENT_BYTES);
+    let mut jetstream = jetstream::new(link.client.clone());
     loop {
-        node.until(|| node.backlog.borrow().has_parcel() && node.is_connected())
-            .await;
-        let may_send = || !node.peers.borrow().must_wait(node.now());
-        while timeout(RECHECK, node.until(may_send)).await.is_err() {}
+        let is_ready = || queue.backlog().has_segment() && link.is_connected();
+        link.until(is_ready).await;
+        let may_send = || !link.presence.peers().must_wait(link.now());
+        while timeout(RECHECK, link.until(may_send)).await.is_err() {}
 
-        let capacity = Parcel::capacity(node.client.max_payload());
-        let parcel = node.backlog.borrow_mut().cut(most_bytes.min(capacity));
-        let started = node.now();
-        node.sending_since.set(Some(started));
-        match store(&node, &mut jetstream, &parcel).await {
-            Some(position) => {
-                node.status().sent_bytes += parcel.frames.len() as u64;
-                node.peers
-                    .borrow_mut()
-                    .on_stored(position, parcel.frames.len());
-                node.backlog.borrow_mut().on_stored(position);
-            }
-            None => node.status().dropped_bytes += node.backlog.borrow_mut().give_up() as u64,
+        let size = most_bytes.min(Segment::capacity(link.client.max_payload()));
+        let segment = queue.backlog.borrow_mut().cut(link.server.run_id, size);
+        let (started, bytes) = (link.now(), segment.frames.len());
+        queue.sending_since.set(Some(started));
+        if let Some(position) = store(&link, &mut jetstream, &segment).await {
+            link.status().sent_bytes += bytes as u64;
+            link.presence.on_stored(position, bytes);
+            queue.backlog.borrow_mut().on_stored(position);
+        } else {
+            link.status().dropped_bytes += queue.backlog.borrow_mut().give_up() as u64;
         }
-        node.sending_since.set(None);
-        node.wake();
-        most_bytes = next_size(most_bytes, parcel.frames.len(), node.now() - started);
+        queue.sending_since.set(None);
+        link.wake();
+        most_bytes = next_size(most_bytes, bytes, link.now() - started);
     }
 }
 
-/// On a narrow link a large parcel would take so long that the link passed for down.
+/// On a narrow link a large segment would take so long that the link passed for down.
 fn next_size(most_bytes: usize, sent_bytes: usize, took: Duration) -> usize {
-    let bytes = if took > STORE_PATIENCE / 2 {
-        most_bytes / 2
-    } else if took < STORE_PATIENCE / 4 {
-        most_bytes.max(2 * sent_bytes)
-    } else {
-        most_bytes
+    let bytes = match took {
+        _ if took > STORE_TIMEOUT / 2 => most_bytes / 2,
+        _ if took < STORE_TIMEOUT / 4 => most_bytes.max(2 * sent_bytes),
+        _ => most_bytes,
     };
-    bytes.clamp(LEAST_PARCEL_BYTES, MAX_PARCEL_BYTES)
+    bytes.clamp(LEAST_SEGMENT_BYTES, MAX_SEGMENT_BYTES)
 }
 
-/// Tries until the parcel has a position in the stream, unless it never can.
+/// Tries until the segment has a position in the stream, unless it never can.
 ///
-/// It has no `Nats-Msg-Id`, since the readers drop duplicates by number. In NATS 2.9.10 a deposed
-/// leader can keep a parcel that its peers never got. It would then skip the retry that they
+/// A segment has no `Nats-Msg-Id`, as readers drop duplicates by number. In NATS 2.9.10 a deposed
+/// leader can keep a segment that its peers never got. It would then skip the retry that they
 /// store, and its positions would differ from theirs for good.
-async fn store(node: &Node, jetstream: &mut Context, parcel: &Parcel) -> Option<u64> {
-    let (subject, payload) = (node.subject("parcels"), parcel.encode());
-    let mut ack_wait = STORE_PATIENCE;
+async fn store(link: &LinkContext, jetstream: &mut Context, segment: &Segment) -> Option<u64> {
+    let (subject, payload) = (link.segment_subject(), segment.encode());
+    let mut ack_wait = STORE_TIMEOUT;
     loop {
         // The library would queue each try, and send them all when it is connected again.
-        node.until(|| node.is_connected()).await;
+        link.until(|| link.is_connected()).await;
         jetstream.set_timeout(ack_wait);
-        let stored = async {
-            jetstream
-                .publish(subject.clone(), payload.clone())
-                .await?
-                .await
-        };
-        let error = match stored.await {
+        let sent = jetstream.publish(subject.clone(), payload.clone());
+        let error = match async { sent.await?.await }.await {
             Ok(ack) => return Some(ack.sequence),
             Err(error) => error,
         };
-        node.complain(format_args!("cannot store messages in NATS: {error}"));
+        link.warn(format_args!("cannot store messages in NATS: {error}"));
         match error.kind() {
-            // Only when the server that we have moved to takes less than the one before.
+            // This happens only after a move to a server with a lower payload limit.
             PublishErrorKind::MaxPayloadExceeded => return None,
             PublishErrorKind::TimedOut => ack_wait = MAX_ACK_WAIT.min(2 * ack_wait),
             _ => {}
@@ -128,8 +140,7 @@ async fn store(node: &Node, jetstream: &mut Context, parcel: &Parcel) -> Option<
     }
 }
 
-pub fn is_flushed(node: &Node) -> bool {
-    take_outgoing(node);
-    node.wake();
-    !node.backlog.borrow().has_parcel() && node.sending_since.get().is_none()
+pub fn is_flushed(link: &LinkContext) -> bool {
+    take_outgoing(link);
+    !link.send_queue.backlog().has_segment() && link.send_queue.sending_since.get().is_none()
 }

@@ -15,7 +15,7 @@ from installed import NATS_SERVER
 from processes import HOST, PATIENCE_SECONDS, running, wait_until
 
 STREAM = "corecast-default"
-PARCELS = "corecast.default.parcels"
+SEGMENTS_SUBJECT = "corecast.default.parcels"
 
 
 class Program:

@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from cluster.checks import MB, NEWS, check_crossing, expect, noise
-from cluster.programs import PARCELS, STREAM
+from cluster.programs import SEGMENTS_SUBJECT, STREAM
 from processes import wait_until
 from subscribers import receive
 from wire import Connection
@@ -85,16 +85,16 @@ def test_a_deleted_stream(nats, pair):
 
 
 @pytest.mark.parametrize(
-    ("parcel", "reason"),
+    ("segment", "reason"),
     [
         (b"\x63future", "a node sends format version 99, and this one reads only 1"),
         (b"\x01noise", "something on the cluster's subjects is not in corecast's format"),
     ],
     ids=["version", "malformed"],
 )
-def test_an_unreadable_parcel(nats, pair, parcel, reason):
+def test_an_unreadable_segment(nats, pair, segment, reason):
     with gap_at(pair[1], reason):
-        nats.insist(PARCELS, parcel)
+        nats.insist(SEGMENTS_SUBJECT, segment)
     check_crossing(*pair)
 
 

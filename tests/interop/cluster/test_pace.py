@@ -5,9 +5,9 @@ from cluster.programs import wait_until_joined
 from processes import wait_until
 
 SIZE = 64 << 10
-# The backlog that holds no credit, a core's credit and a parcel, with room to spare.
+# The backlog that holds no credit, a core's credit and a segment, with room to spare.
 AHEAD_OF_THE_LINK = 9 * MB
-# The lead that is allowed, and a few parcels.
+# The lead that is allowed, and a few segments.
 AHEAD_OF_A_PEER = 36 * MB
 
 
@@ -38,7 +38,7 @@ def test_a_slow_node_slows_the_publishers_on_the_others(lab):
     expect(subscriber, payloads)
 
 
-def test_a_node_on_a_narrow_link_gets_the_large_parcels_of_the_others(lab):
+def test_a_node_on_a_narrow_link_gets_the_large_segments_of_the_others(lab):
     near, far = near_and_far(lab, "6mbit")
     subscriber, payloads = far.subscribe(NEWS), noise(1, 3 * MB)
     near.publish(NEWS, payloads)

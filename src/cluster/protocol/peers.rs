@@ -6,32 +6,30 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Heartbeat, Member, NodeId};
+use super::{Heartbeat, NodeId};
 
-/// Several heartbeats.
-const LIFETIME: Duration = Duration::from_secs(3);
+/// A node that has missed its heartbeats for this long counts as dead.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A node that has read nothing for this long is stuck, or cut off from the stream.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// How far this node's parcels may be ahead of a peer.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How far this node's segments may be ahead of a peer.
 const LEAD_BYTES: usize = 32 << 20;
-/// A node sends a heartbeat early when it has read this much.
-pub const REPORT_BYTES: u64 = 2 << 20;
 
 #[derive(Default)]
 pub struct Peers {
-    nodes: BTreeMap<NodeId, Peer>,
-    /// The position and size of our latest parcels, back to [`LEAD_BYTES`].
+    nodes: BTreeMap<NodeId, LivePeer>,
+    /// The position and size of our latest segments, back to [`LEAD_BYTES`].
     lead: VecDeque<(u64, usize)>,
     lead_bytes: usize,
     /// A peer is behind while it has not reached this.
     required_position: u64,
 }
 
-struct Peer {
+struct LivePeer {
     heartbeat: Heartbeat,
     heard_at: Duration,
     read_at: Duration,
-    /// What we may send while it is behind: our share of half of what it reads. So it
+    /// What we may send while the peer is behind: our share of half of what it reads. So it
     /// catches up, and yet no publisher waits for all of that.
     allowance_bytes: i64,
 }
@@ -39,40 +37,35 @@ struct Peer {
 impl Peers {
     /// Returns whether the node is new.
     pub fn on_heartbeat(&mut self, heartbeat: Heartbeat, now: Duration) -> bool {
-        let nodes = self.nodes.len() as u64 + 1;
-        let Some(peer) = self.nodes.get_mut(&heartbeat.member.id) else {
-            let id = heartbeat.member.id;
-            let peer = Peer {
-                heartbeat,
-                heard_at: now,
-                read_at: now,
-                allowance_bytes: 0,
-            };
-            self.nodes.insert(id, peer);
-            return true;
-        };
-        if let read_bytes @ 1.. = heartbeat
-            .read_bytes
-            .saturating_sub(peer.heartbeat.read_bytes)
-        {
+        let (id, nodes) = (heartbeat.member.id, self.nodes.len() as u64 + 1);
+        let is_new = !self.contains(id);
+        let peer = self.nodes.entry(id).or_insert_with(|| LivePeer {
+            heartbeat: heartbeat.clone(),
+            heard_at: now,
+            read_at: now,
+            allowance_bytes: 0,
+        });
+        if heartbeat.read_bytes > peer.heartbeat.read_bytes {
+            let share_bytes = (heartbeat.read_bytes - peer.heartbeat.read_bytes) / 2 / nodes;
+            peer.allowance_bytes = peer.allowance_bytes.min(0) + share_bytes.cast_signed();
             peer.read_at = now;
-            peer.allowance_bytes =
-                peer.allowance_bytes.min(0) + (read_bytes / 2 / nodes).cast_signed();
         }
         (peer.heartbeat, peer.heard_at) = (heartbeat, now);
-        false
+        is_new
     }
 
-    pub fn remove(&mut self, node: NodeId) -> Option<Member> {
-        self.nodes.remove(&node).map(|peer| peer.heartbeat.member)
+    /// Returns whether the node was known.
+    pub fn remove(&mut self, node: NodeId) -> bool {
+        self.nodes.remove(&node).is_some()
     }
 
     pub fn silent(&self, now: Duration) -> Vec<NodeId> {
-        let silent = self
-            .nodes
-            .iter()
-            .filter(|(_, peer)| now - peer.heard_at > LIFETIME);
-        silent.map(|(&id, _)| id).collect()
+        let is_silent = |id: &NodeId| now - self.nodes[id].heard_at > SILENCE_TIMEOUT;
+        self.ids().filter(is_silent).collect()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.keys().copied()
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -90,14 +83,12 @@ impl Peers {
             (self.lead_bytes, self.required_position) = (0, 0);
         }
         for peer in self.nodes.values_mut() {
-            let is_behind = peer.heartbeat.position < self.required_position;
-            let owed_bytes = if is_behind {
-                peer.allowance_bytes - bytes as i64
+            if peer.heartbeat.position < self.required_position {
+                // The debt is at most one segment, so what we sent without waiting does not count.
+                peer.allowance_bytes = peer.allowance_bytes.max(0) - bytes as i64;
             } else {
-                0
-            };
-            // What we sent while it was not waited for is not held against it.
-            peer.allowance_bytes = owed_bytes.max(-(bytes as i64));
+                peer.allowance_bytes = 0;
+            }
         }
         self.lead.push_back((position, bytes));
         self.lead_bytes += bytes;
@@ -113,7 +104,7 @@ impl Peers {
         self.nodes.values().any(|peer| {
             peer.heartbeat.position < self.required_position
                 && peer.allowance_bytes <= 0
-                && now - peer.read_at < PATIENCE
+                && now - peer.read_at < STALL_TIMEOUT
         })
     }
 }
@@ -121,13 +112,13 @@ impl Peers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Receipt;
+    use crate::cluster::protocol::{Member, Receipt};
 
     const MB: usize = 1 << 20;
     const PEER: NodeId = NodeId([1; 20]);
     const START: Duration = Duration::ZERO;
 
-    /// Of a peer that has read this many parcels of 1 MiB.
+    /// The heartbeat of a peer that has read this many segments of 1 MiB.
     fn heartbeat(position: u64) -> Heartbeat {
         Heartbeat {
             member: Member {
@@ -136,7 +127,7 @@ mod tests {
                 port: 1,
                 tls_port: 0,
             },
-            latest_parcel: Receipt::default(),
+            latest_segment: Receipt::default(),
             position,
             read_bytes: position * MB as u64,
         }
@@ -162,10 +153,10 @@ mod tests {
     fn a_peer_lives_from_its_first_heartbeat_until_it_falls_silent() {
         let mut peers = Peers::default();
         assert!(peers.on_heartbeat(heartbeat(0), START));
-        assert!(!peers.on_heartbeat(heartbeat(0), LIFETIME));
-        assert_eq!(peers.silent(2 * LIFETIME), []);
-        assert_eq!(peers.silent(3 * LIFETIME), [PEER]);
-        assert!(peers.remove(PEER).is_some() && !peers.contains(PEER));
+        assert!(!peers.on_heartbeat(heartbeat(0), SILENCE_TIMEOUT));
+        assert_eq!(peers.silent(2 * SILENCE_TIMEOUT), []);
+        assert_eq!(peers.silent(3 * SILENCE_TIMEOUT), [PEER]);
+        assert!(peers.remove(PEER) && !peers.contains(PEER));
     }
 
     #[test]
@@ -173,7 +164,7 @@ mod tests {
         let mut peers = waiting();
         (34..=200).for_each(|position| peers.on_stored(position, MB));
         peers.on_heartbeat(heartbeat(40), START);
-        // A quarter of 40, less the parcel that was owed.
+        // A quarter of 40, less the segment that was owed.
         assert_eq!(send_after(&mut peers, 200), 209);
         peers.on_heartbeat(heartbeat(209), START);
         assert_eq!(send_after(&mut peers, 209), 242);
@@ -182,8 +173,8 @@ mod tests {
     #[test]
     fn a_peer_that_reads_nothing_is_not_waited_for() {
         let mut peers = waiting();
-        peers.on_heartbeat(heartbeat(0), PATIENCE);
-        assert!(!peers.must_wait(PATIENCE));
+        peers.on_heartbeat(heartbeat(0), STALL_TIMEOUT);
+        assert!(!peers.must_wait(STALL_TIMEOUT));
     }
 
     #[test]

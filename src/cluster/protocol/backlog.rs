@@ -2,49 +2,38 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 
 use bytes::BytesMut;
 
-use super::{NodeId, Parcel, Receipt};
+use super::{NodeId, Receipt, Segment};
 
 /// While the link is up and more than this waits, batches keep their credit.
 const FREE_BYTES: usize = 4 << 20;
 
-/// `B` is a batch's credit, which is returned when it is dropped.
-pub struct Backlog<B> {
-    origin: NodeId,
+/// A batch's credit permit. The backlog only drops it, which returns the credit.
+type Permit = Arc<dyn Send + Sync>;
+
+#[derive(Default)]
+pub struct Backlog {
     frames: BytesMut,
     /// The bytes that came before `frames`, from which `entries` count too.
     offset: usize,
     /// Where each batch's frames begin.
     entries: VecDeque<usize>,
     last_number: u64,
-    /// Of the parcel that is on its way.
+    /// The size of the segment that is on its way.
     sending_bytes: usize,
     latest_receipt: Receipt,
     has_lost: bool,
-    held: VecDeque<(usize, B)>,
+    /// The permits that are kept back, each with the size of its batch.
+    permits: VecDeque<(usize, Permit)>,
     /// Half of what is stored may be published anew. So after an outage the backlog
     /// shrinks, and yet no publisher waits for all of it.
     allowance_bytes: isize,
 }
 
-impl<B> Backlog<B> {
-    pub fn new(origin: NodeId) -> Self {
-        Self {
-            origin,
-            frames: BytesMut::new(),
-            offset: 0,
-            entries: VecDeque::new(),
-            last_number: 0,
-            sending_bytes: 0,
-            latest_receipt: Receipt::default(),
-            has_lost: false,
-            held: VecDeque::new(),
-            allowance_bytes: 0,
-        }
-    }
-
+impl Backlog {
     pub fn bytes(&self) -> usize {
         self.frames.len() + self.sending_bytes
     }
@@ -58,42 +47,35 @@ impl<B> Backlog<B> {
         self.latest_receipt = Receipt::default();
     }
 
-    pub fn has_parcel(&self) -> bool {
+    pub fn has_segment(&self) -> bool {
         !self.frames.is_empty() || self.has_lost
     }
 
-    /// `write` appends the batch's frames, each one whole.
-    pub fn push(&mut self, batch: B, write: impl FnOnce(&mut BytesMut)) {
+    /// Appends one batch. Each of its runs consists of whole frames.
+    pub fn push<'a>(&mut self, permit: Permit, runs: impl Iterator<Item = &'a [u8]>) {
         let start = self.frames.len();
-        write(&mut self.frames);
+        runs.for_each(|run| self.frames.extend_from_slice(run));
         if self.frames.len() > start {
             self.entries.push_back(self.offset + start);
-            self.held.push_back((self.frames.len() - start, batch));
+            self.permits.push_back((self.frames.len() - start, permit));
         }
         self.release();
     }
 
-    pub fn cut(&mut self, most_bytes: usize) -> Parcel {
-        let frames = self
-            .frames
-            .split_to(most_bytes.min(self.frames.len()))
-            .freeze();
-        let start = self.offset;
-        self.offset += frames.len();
+    pub fn cut(&mut self, origin: NodeId, most_bytes: usize) -> Segment {
+        let (start, length) = (self.offset, most_bytes.min(self.frames.len()));
+        let frames = self.frames.split_to(length).freeze();
+        self.offset += length;
         let inside = self.entries.partition_point(|&entry| entry < self.offset);
-        let entry = self
-            .entries
-            .drain(..inside)
-            .next()
-            .map(|entry| entry - start);
+        let entry = self.entries.drain(..inside).next().map(|at| at - start);
         if self.frames.is_empty() {
             // Gives back the memory of a burst.
             (self.frames, self.entries) = Default::default();
         }
         self.last_number += 1;
         self.sending_bytes = frames.len();
-        Parcel {
-            origin: self.origin,
+        Segment {
+            origin,
             number: self.last_number,
             previous_position: self.latest_receipt.position,
             follows_loss: mem::take(&mut self.has_lost),
@@ -109,20 +91,20 @@ impl<B> Backlog<B> {
         self.release();
     }
 
-    /// Call for as long as the link is down, when nobody must wait for it. Past the limit the
+    /// Call while the link is down: it returns all credit, so no publisher waits. Past the limit the
     /// whole backlog goes, since the other nodes' subscribers must be cut off in any case.
     /// Returns the bytes dropped.
-    pub fn ride_out(&mut self, limit_bytes: usize) -> usize {
-        self.held.clear();
+    pub fn on_link_down(&mut self, limit_bytes: usize) -> usize {
+        self.permits.clear();
         if self.frames.len() <= limit_bytes {
             return 0;
         }
         self.drop_frames()
     }
 
-    /// For a parcel that can never be stored. Returns the bytes dropped.
+    /// Drops a segment that can never be stored, and all after it. Returns the bytes dropped.
     pub fn give_up(&mut self) -> usize {
-        self.held.clear();
+        self.permits.clear();
         mem::take(&mut self.sending_bytes) + self.drop_frames()
     }
 
@@ -134,11 +116,11 @@ impl<B> Backlog<B> {
 
     fn release(&mut self) {
         if self.frames.len() <= FREE_BYTES {
-            self.held.clear();
+            self.permits.clear();
             self.allowance_bytes = 0;
         }
         while self.allowance_bytes > 0
-            && let Some((bytes, _batch)) = self.held.pop_front()
+            && let Some((bytes, _permit)) = self.permits.pop_front()
         {
             self.allowance_bytes -= bytes.cast_signed();
         }
@@ -147,56 +129,55 @@ impl<B> Backlog<B> {
 
 #[cfg(test)]
 mod tests {
-    use std::rc::Rc;
-
     use super::*;
 
     const MB: usize = 1 << 20;
+    const ORIGIN: NodeId = NodeId([1; 20]);
 
-    /// Each batch that is held shows in the count of `credit`.
+    /// Each permit that is kept shows in the count of `credit`.
+    #[derive(Default)]
     struct Rig {
-        backlog: Backlog<Rc<()>>,
-        credit: Rc<()>,
+        backlog: Backlog,
+        credit: Arc<()>,
     }
 
     impl Rig {
         fn with_batches(count: usize, bytes: usize) -> Self {
-            let (backlog, credit) = (Backlog::new(NodeId::random()), Rc::default());
-            let mut rig = Self { backlog, credit };
+            let mut rig = Self::default();
             (0..count).for_each(|_| rig.push(bytes));
             rig
         }
 
         fn push(&mut self, bytes: usize) {
-            let write = |frames: &mut BytesMut| frames.resize(frames.len() + bytes, 0);
-            self.backlog.push(Rc::clone(&self.credit), write);
+            let (permit, run) = (Arc::clone(&self.credit), vec![0; bytes]);
+            self.backlog.push(permit, [&*run].into_iter());
         }
 
-        fn send(&mut self, bytes: usize) -> Parcel {
-            let parcel = self.backlog.cut(bytes);
-            self.backlog.on_stored(10 * parcel.number);
-            parcel
+        fn send(&mut self, bytes: usize) -> Segment {
+            let segment = self.backlog.cut(ORIGIN, bytes);
+            self.backlog.on_stored(10 * segment.number);
+            segment
         }
 
-        fn held(&self) -> usize {
-            Rc::strong_count(&self.credit) - 1
+        fn permits(&self) -> usize {
+            Arc::strong_count(&self.credit) - 1
         }
     }
 
     #[test]
-    fn parcels_are_numbered_and_say_where_a_batch_begins() {
+    fn segments_are_numbered_and_say_where_a_batch_begins() {
         let mut rig = Rig::with_batches(2, 25);
-        let parcels = [(); 5].map(|()| rig.send(10));
-        let entries = parcels.each_ref().map(|parcel| parcel.entry);
+        let segments = [(); 5].map(|()| rig.send(10));
+        let entries = segments.each_ref().map(|segment| segment.entry);
         assert_eq!(entries, [Some(0), None, Some(5), None, None]);
-        assert_eq!((parcels[4].number, parcels[4].previous_position), (5, 40));
-        assert!(!rig.backlog.has_parcel());
+        assert_eq!((segments[4].number, segments[4].previous_position), (5, 40));
+        assert!(!rig.backlog.has_segment());
     }
 
     #[test]
-    fn a_parcel_is_unsent_until_it_is_stored() {
+    fn a_segment_is_unsent_until_it_is_stored() {
         let mut backlog = Rig::with_batches(1, 25).backlog;
-        backlog.cut(10);
+        backlog.cut(ORIGIN, 10);
         assert_eq!(backlog.bytes(), 25);
         backlog.on_stored(7);
         assert_eq!(backlog.bytes(), 15);
@@ -206,33 +187,33 @@ mod tests {
     #[test]
     fn a_long_backlog_returns_credit_at_half_the_rate_that_it_is_stored() {
         let mut rig = Rig::with_batches(4, MB);
-        assert_eq!(rig.held(), 0);
+        assert_eq!(rig.permits(), 0);
         (0..20).for_each(|_| rig.push(MB));
-        assert_eq!(rig.held(), 20);
+        assert_eq!(rig.permits(), 20);
         (0..10).for_each(|_| _ = rig.send(MB));
-        assert_eq!(rig.held(), 15);
+        assert_eq!(rig.permits(), 15);
         (0..10).for_each(|_| _ = rig.send(MB));
-        assert_eq!(rig.held(), 0);
+        assert_eq!(rig.permits(), 0);
     }
 
     #[test]
     fn an_outage_returns_all_credit_and_drops_nothing_within_the_limit() {
         let mut rig = Rig::with_batches(8, MB);
-        assert_eq!(rig.backlog.ride_out(8 * MB), 0);
-        assert_eq!(rig.held(), 0);
+        assert_eq!(rig.backlog.on_link_down(8 * MB), 0);
+        assert_eq!(rig.permits(), 0);
         assert!(!rig.send(MB).follows_loss);
     }
 
     #[test]
     fn a_loss_is_announced_once_even_if_nothing_follows() {
         let mut overflown = Rig::with_batches(9, 10);
-        assert_eq!(overflown.backlog.ride_out(89), 90);
+        assert_eq!(overflown.backlog.on_link_down(89), 90);
         let mut refused = Rig::with_batches(9, 10);
-        refused.backlog.cut(15);
+        refused.backlog.cut(ORIGIN, 15);
         assert_eq!(refused.backlog.give_up(), 90);
 
         for mut rig in [overflown, refused] {
-            assert!(rig.backlog.has_parcel());
+            assert!(rig.backlog.has_segment());
             assert!(rig.send(MB).follows_loss);
             rig.push(10);
             let next = rig.send(MB);

@@ -1,0 +1,165 @@
+//! What the link's tasks share: NATS, the cluster endpoint, the log, and a way to wait for each
+//! other. The tasks run on one thread, and none keeps a borrow across a wait.
+
+use std::cell::{Ref, RefCell};
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::{Arc, MutexGuard};
+use std::task::Wake;
+use std::time::Duration;
+
+use async_nats::connection::State;
+use async_nats::{Client, Subject};
+use tokio::sync::{Notify, OwnedMutexGuard, mpsc};
+
+use super::{LinkThread, presence::Presence, queries::PeerQueries, send::SendQueue};
+use crate::catalog::Clearance;
+use crate::cluster::protocol::PeerControl;
+use crate::cluster::{ClusterEndpoint, NodeId, Status};
+use crate::log::RateLimiter;
+use crate::pipeline::{CoreView, survey};
+use crate::server::Server;
+use crate::sync::Doorbell;
+
+const QUEUED_CONTROL_MESSAGES: usize = 1 << 16;
+/// The same warning is logged at most this often.
+const WARNING_PERIOD: Duration = Duration::from_secs(60);
+
+/// Keeps the next channel listing from being made until this one is written.
+pub type ListingGuard = Option<OwnedMutexGuard<()>>;
+pub type QueuedControl = (Subject, PeerControl, ListingGuard);
+
+/// Wakes all of the link's tasks, each of which then checks whether its wait is over.
+#[derive(Default)]
+pub struct TaskWaker(Notify);
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_waiters();
+    }
+}
+
+pub struct LinkContext {
+    pub server: Arc<Server>,
+    pub client: Client,
+    pub send_queue: SendQueue,
+    pub presence: Presence,
+    pub queries: PeerQueries,
+    endpoint: RefCell<ClusterEndpoint>,
+    control_queue: mpsc::Sender<QueuedControl>,
+    warnings: RefCell<HashMap<String, RateLimiter>>,
+    doorbell: Arc<Doorbell>,
+    waker: Arc<TaskWaker>,
+}
+
+impl LinkContext {
+    pub fn new(
+        server: &Arc<Server>,
+        client: Client,
+        endpoint: ClusterEndpoint,
+        thread: &LinkThread,
+    ) -> (Self, mpsc::Receiver<QueuedControl>) {
+        let (control_queue, outgoing) = mpsc::channel(QUEUED_CONTROL_MESSAGES);
+        let link = Self {
+            server: Arc::clone(server),
+            client,
+            send_queue: SendQueue::default(),
+            presence: Presence::default(),
+            queries: PeerQueries::default(),
+            endpoint: endpoint.into(),
+            control_queue,
+            warnings: RefCell::default(),
+            doorbell: Arc::clone(&thread.doorbell),
+            waker: Arc::clone(&thread.waker),
+        };
+        (link, outgoing)
+    }
+
+    pub fn now(&self) -> Duration {
+        self.server.host.uptime()
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, Status> {
+        self.server.link.get().expect("`start` sets it").status()
+    }
+
+    pub fn segment_subject(&self) -> String {
+        format!("corecast.{}.parcels", self.server.config().cluster.name)
+    }
+
+    /// The subject of control messages for one node, or for all.
+    pub fn control_subject(&self, to: Option<NodeId>) -> Subject {
+        let suffix = to.map(|node| format!(".{node}")).unwrap_or_default();
+        let config = self.server.config();
+        format!("corecast.{}.notes{suffix}", config.cluster.name).into()
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+
+    /// Whoever makes `is_over` true must [`wake`](Self::wake) the others, or ring the doorbell.
+    pub async fn until(&self, is_over: impl Fn() -> bool) {
+        while !is_over() {
+            let woken = self.waker.0.notified();
+            self.doorbell.arm();
+            if !is_over() {
+                woken.await;
+            }
+        }
+    }
+
+    pub fn wake(&self) {
+        self.waker.0.notify_waiters();
+    }
+
+    /// Gives read access to the endpoint. Only [`submit`](Self::submit) changes it.
+    pub fn endpoint(&self) -> Ref<'_, ClusterEndpoint> {
+        self.endpoint.borrow()
+    }
+
+    /// Waits for credit, and then lets `add` submit one batch while no connection moves.
+    pub async fn submit<T>(
+        &self,
+        kind: Clearance,
+        add: impl FnOnce(&mut ClusterEndpoint) -> T,
+    ) -> T {
+        self.until(|| self.endpoint().has_credit(kind)).await;
+        let _no_moves = self.server.lock_out_link();
+        add(&mut self.endpoint.borrow_mut())
+    }
+
+    /// Runs `ask` on every core, in the order of batches.
+    pub async fn query_all_cores<T: Send + 'static>(
+        &self,
+        ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
+    ) -> Vec<T> {
+        let (answer, mut answered) = mpsc::channel(1);
+        let query = survey(ask, move |cores, _| _ = answer.try_send(cores));
+        let add = |endpoint: &mut ClusterEndpoint| endpoint.survey(query, self.now());
+        self.submit(Clearance::Queries, add).await;
+        answered.recv().await.expect("the endpoint answers")
+    }
+
+    /// Sends to one node, or to all. A late control message is useless, so none awaits a reconnect.
+    pub fn send_control(&self, to: Option<NodeId>, message: PeerControl, guard: ListingGuard) {
+        if self.is_connected() {
+            let subject = self.control_subject(to);
+            _ = self.control_queue.try_send((subject, message, guard));
+        }
+    }
+
+    /// Logs a warning, unless the same one was logged in the last [`WARNING_PERIOD`].
+    pub fn warn(&self, warning: impl Display) {
+        let (now, text) = (self.now(), warning.to_string());
+        let mut limiters = self.warnings.borrow_mut();
+        limiters.retain(|_, limiter| {
+            limiter.tick(now);
+            !limiter.is_idle()
+        });
+        let new = RateLimiter::new(1, WARNING_PERIOD);
+        if limiters.entry(text.clone()).or_insert(new).allows(now) {
+            tracing::warn!("{}", text.escape_debug());
+        }
+    }
+}
