@@ -1,7 +1,10 @@
 //! Several nodes as one broker: who they are, and where the link between them meets the cores.
 //! This module has no socket and no clock. `runtime::link` drives it, on a thread of its own.
 
+#![cfg_attr(not(feature = "nats"), allow(dead_code, reason = "no link calls it"))]
+
 mod endpoint;
+#[cfg(feature = "nats")]
 pub mod protocol;
 
 use std::fmt;

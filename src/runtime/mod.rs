@@ -18,6 +18,7 @@ mod core;
 mod error;
 mod event_loop;
 mod host;
+#[cfg_attr(not(feature = "nats"), path = "link/disabled.rs")]
 mod link;
 mod listen;
 mod metrics;

@@ -431,6 +431,7 @@ fn watched_with_link() -> (Watched, std::net::TcpListener) {
 }
 
 #[test]
+#[cfg_attr(not(feature = "nats"), ignore = "needs the link")]
 fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
     let (watched, _nats) = watched_with_link();
     let samples = watched.scrape();
@@ -446,6 +447,7 @@ fn every_metric_that_the_dashboard_and_the_alerts_name_exists() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "nats"), ignore = "needs the link")]
 fn the_manual_lists_exactly_the_metrics_that_are_served() {
     let (watched, _nats) = watched_with_link();
     let page = Response::read(watched.send(SCRAPE)).body;

@@ -3,11 +3,16 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+#[cfg(feature = "nats")]
 use async_nats::ServerAddr;
 use itertools::Itertools;
 
 use super::{Setting, URLS_SHAPE, path_or_empty, yes_or_no};
 use crate::config::value::{BadValue, host, integer, memory, path, switch};
+
+/// A build without the link keeps the URLs unchecked, and refuses to start if there is one.
+#[cfg(not(feature = "nats"))]
+type ServerAddr = String;
 
 const MB: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 64;
@@ -51,7 +56,7 @@ pub static SETTINGS: &[Setting] = &[
         help: "Joins other nodes through these NATS servers. A URL starts with `nats://` or \
                `tls://`, and may hold `user:password@` or `token@`, which CONFIG GET leaves out.",
         set: |config, text| urls(text).map(|v| config.cluster.urls = v),
-        get: |config| config.cluster.urls.iter().map(without_login).join(","),
+        get: |config| config.cluster.urls.iter().flat_map(shown).join(","),
     },
     Setting {
         name: "cluster-name",
@@ -150,16 +155,23 @@ pub static SETTINGS: &[Setting] = &[
 ];
 
 fn urls(text: &str) -> Result<Vec<ServerAddr>, BadValue> {
-    let is_usable = |url: &ServerAddr| !url.is_websocket() && !url.host().is_empty();
+    let is_usable = |url: &ServerAddr| shown(url).is_some();
     let urls = text.split([',', ' ']).filter(|url| !url.is_empty());
     urls.map(|url| url.parse().ok().filter(is_usable).ok_or(BadValue::NatsUrl))
         .collect()
 }
 
-fn without_login(url: &ServerAddr) -> String {
-    let mut url = url.clone().into_inner();
+/// The URL without its login, or `None` if the link cannot use it.
+#[cfg(feature = "nats")]
+fn shown(address: &ServerAddr) -> Option<String> {
+    let mut url = address.clone().into_inner();
     _ = (url.set_username(""), url.set_password(None));
-    url.into()
+    (!address.is_websocket() && !address.host().is_empty()).then(|| url.into())
+}
+
+#[cfg(not(feature = "nats"))]
+fn shown(_: &ServerAddr) -> Option<String> {
+    Some(String::new())
 }
 
 /// It becomes part of a subject and of a stream's name.

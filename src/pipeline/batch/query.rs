@@ -44,6 +44,7 @@ pub trait Clients {
     fn await_revoked(&mut self, hold: Arc<Pause>);
     /// Disconnects a client, and keeps `hold` until that has a ticket.
     fn kill(&mut self, client: ClientId, hold: Arc<Pause>);
+    #[cfg_attr(not(feature = "nats"), allow(dead_code, reason = "no link calls it"))]
     fn evict(&mut self, client: ClientId, reason: Eviction);
 }
 
