@@ -105,7 +105,7 @@ impl ClusterEndpoint {
     }
 
     /// The endpoint must have credit.
-    pub fn survey(&mut self, query: Box<dyn CoreQuery>, now: Duration) {
+    pub fn query(&mut self, query: Box<dyn CoreQuery>, now: Duration) {
         self.batch.query(query, None);
         self.submit(Vec::new(), now, Clearance::Queries);
     }

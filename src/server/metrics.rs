@@ -82,7 +82,7 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         /// Messages that wait to be sent to NATS.
         link_unsent_bytes: Gauge(figures.of_link(|status| status.unsent_bytes)),
         /// Segments in NATS that this node has yet to read.
-        link_unread_parcels: Gauge(figures.of_link(|status| status.unread_parcels)),
+        link_unread_parcels: Gauge(figures.of_link(|status| status.unread_segments)),
         /// Messages stored in NATS.
         link_sent_bytes_total: Counter(figures.of_link(|status| status.sent_bytes)),
         /// Messages read from other nodes.

@@ -11,7 +11,7 @@ pub enum Frame {
     Delivery { payload_bytes: usize },
     /// The answer to a request.
     Answer,
-    /// A liveness check, which calls for [`Protocol::pong`].
+    /// A liveness check, which calls for [`pong`](super::Protocol::pong).
     Ping,
     /// Information that calls for nothing.
     Notice,

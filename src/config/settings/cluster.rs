@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+#[cfg(feature = "nats")]
 use async_nats::ServerAddr;
 use itertools::Itertools;
 
@@ -10,6 +11,10 @@ use super::{Setting, URLS_SHAPE};
 use crate::config::value::{
     BadValue, host, integer, memory, path, path_or_empty, port, switch, yes_or_no,
 };
+
+/// A build without the link keeps the URLs unchecked, and refuses to start if there is one.
+#[cfg(not(feature = "nats"))]
+type ServerAddr = String;
 
 const MB: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 64;
@@ -91,20 +96,27 @@ pub static SETTINGS: &[Setting] = table! {
 };
 
 fn urls(text: &str) -> Result<Vec<ServerAddr>, BadValue> {
-    let is_usable = |url: &ServerAddr| !url.is_websocket() && !url.host().is_empty();
+    let is_usable = |url: &ServerAddr| shown(url).is_some();
     let urls = text.split([',', ' ']).filter(|url| !url.is_empty());
     urls.map(|url| url.parse().ok().filter(is_usable).ok_or(BadValue::NatsUrl))
         .collect()
 }
 
 fn without_logins(urls: &[ServerAddr]) -> String {
-    urls.iter().map(without_login).join(",")
+    urls.iter().flat_map(shown).join(",")
 }
 
-fn without_login(url: &ServerAddr) -> String {
-    let mut url = url.clone().into_inner();
+/// The URL without its login, or `None` if the link cannot use it.
+#[cfg(feature = "nats")]
+fn shown(address: &ServerAddr) -> Option<String> {
+    let mut url = address.clone().into_inner();
     _ = (url.set_username(""), url.set_password(None));
-    url.into()
+    (!address.is_websocket() && !address.host().is_empty()).then(|| url.into())
+}
+
+#[cfg(not(feature = "nats"))]
+fn shown(_: &ServerAddr) -> Option<String> {
+    Some(String::new())
 }
 
 fn replicas(text: &str) -> Result<Option<NonZero<usize>>, BadValue> {
