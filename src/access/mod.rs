@@ -19,3 +19,4 @@ pub use user::User;
 pub use users::{DEFAULT_USER, Users};
 
 pub(crate) use foreign::KEY_COMMANDS;
+pub(crate) use foreign::is_command as is_foreign_command;

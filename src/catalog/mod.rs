@@ -4,9 +4,11 @@
 //! arm in `command/handlers.rs`.
 
 mod category;
+mod renames;
 mod table;
 
 pub use category::Category;
+pub use renames::Renames;
 pub use table::{COMMANDS, CommandId};
 
 use crate::ids::Kind;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::access::Users;
+use crate::catalog::Renames;
 use crate::config::Config;
 use crate::counters::Counters;
 use crate::ids::{ClientId, CoreId, GroupId, Kind};
@@ -23,6 +24,7 @@ pub struct CoreState {
     /// The version that this core's sessions have.
     pub(super) users: Arc<Users>,
     pub(super) limits: SizeLimits,
+    pub(super) renames: Renames,
     /// The parser's scratch space.
     pub(super) words: Vec<Span>,
     pub(super) pauses: Pauses,
@@ -39,6 +41,7 @@ impl CoreState {
             counters: Counters::default(),
             users: Arc::clone(&server.config().access.users),
             limits: SizeLimits::NONE,
+            renames: server.config().renames.clone(),
             words: Vec::new(),
             pauses: wiring.pauses.clone(),
             budget: wiring.budget.clone(),

@@ -30,17 +30,24 @@ pub fn help(cx: &mut Context, parent: &str) -> Result<(), Error> {
 }
 
 pub fn all(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    cx.reply(|out| Command::top_level().fold(out.array(Command::top_level().count()), write_info));
+    let commands = listed(cx, Command::top_level());
+    cx.reply(|out| {
+        commands
+            .iter()
+            .copied()
+            .fold(out.array(commands.len()), write_info)
+    });
     Ok(())
 }
 
 pub fn count(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    cx.reply(|out| out.integer(Command::top_level().count() as u64));
+    let count = listed(cx, Command::top_level()).len();
+    cx.reply(|out| out.integer(count as u64));
     Ok(())
 }
 
 pub fn info(cx: &mut Context, names: Arguments) -> Result<(), Error> {
-    let commands = named(names);
+    let commands = named(cx, names);
     cx.reply(|out| {
         commands
             .iter()
@@ -53,14 +60,14 @@ pub fn info(cx: &mut Context, names: Arguments) -> Result<(), Error> {
 }
 
 pub fn docs(cx: &mut Context, names: Arguments) -> Result<(), Error> {
-    let commands = named(names);
+    let commands = named(cx, names);
     cx.reply(|out| write_docs(out, commands.iter().copied().flatten()));
     Ok(())
 }
 
 pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     let words: Vec<_> = arguments.take(4).map(<[u8]>::to_ascii_lowercase).collect();
-    let mut commands: Vec<_> = COMMANDS.iter().collect();
+    let mut commands = listed(cx, COMMANDS.iter());
     match words.iter().map(Vec::as_slice).collect::<Vec<_>>()[..] {
         [] => {}
         [b"filterby", b"module", _] => commands.clear(),
@@ -86,15 +93,32 @@ pub fn list(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 }
 
 /// As in Redis, a shard channel has a key's position and slot, but is no key.
-pub fn getkeys(_: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    Command::find(arguments.word(0)).ok_or(Error::NoSuchCommand)?;
+pub fn getkeys(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    cx.core
+        .renames
+        .find(arguments.word(0))
+        .ok_or(Error::NoSuchCommand)?;
     Err(Error::NoKeys)
 }
 
-fn named(names: Arguments) -> Vec<Option<&'static Command>> {
+/// Leaves out the renamed ones: the usual name does not work, and the new one is a secret.
+fn listed(cx: &Context, all: impl Iterator<Item = &'static Command>) -> Vec<&'static Command> {
+    all.filter(|command| !cx.core.renames.affects(command))
+        .collect()
+}
+
+fn named(cx: &Context, names: Arguments) -> Vec<Option<&'static Command>> {
+    let renames = &cx.core.renames;
+    let find = |name| {
+        let usual = || Command::find_by_full_name(name).filter(|found| !renames.affects(found));
+        renames.find(name).or_else(usual)
+    };
     match names.len() {
-        0 => Command::top_level().map(Some).collect(),
-        _ => names.map(Command::find_by_full_name).collect(),
+        0 => listed(cx, Command::top_level())
+            .into_iter()
+            .map(Some)
+            .collect(),
+        _ => names.map(find).collect(),
     }
 }
 

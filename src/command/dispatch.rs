@@ -203,7 +203,14 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                 cx.core.counters.command(command.index()).calls += 1;
             }
             Err(_) if is_http(name) => next = Next::Close,
-            Err(error) => transaction::refuse(cx, name, error),
+            Err(error) => {
+                let usual_name = cx
+                    .core
+                    .renames
+                    .find(name)
+                    .map_or("", |command| command.name);
+                transaction::refuse(cx, usual_name.as_bytes(), error);
+            }
         }
     }
     if cx.wait.is_none() && !cx.session.transaction.is_executing() {
@@ -215,7 +222,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
 /// Finds the command, and takes a subcommand's name off the arguments.
 #[inline]
 fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
-    let Some(mut command) = Command::find(arguments.name) else {
+    let Some(mut command) = cx.core.renames.find(arguments.name) else {
         keys::explain_first(&cx.core.server, arguments.name);
         return Err(Error::unknown_command(arguments.name, *arguments));
     };
@@ -278,6 +285,16 @@ fn run(
     );
     let arguments = Arguments { input, name, spans };
     match command.id {
+        // A request becomes its message in place, for which it needs the usual name.
+        _ if command.is(Traits::PUBLISH) && cx.core.renames.affects(command) => {
+            let mut usual = Vec::new();
+            let mut out = resp::Writer::new(&mut usual, resp::Protocol::Resp2);
+            arguments.fold(out.array(3).bulk(command.name), |out, word| out.bulk(word));
+            let request = append(input, usual);
+            resp::parse(input, request.start, resp::SizeLimits::NONE, words)
+                .map_err(Error::Protocol)?;
+            publish::one(cx, command.kind(), input, request, [words[1], words[2]])
+        }
         _ if command.is(Traits::PUBLISH) => {
             publish::one(cx, command.kind(), input, request, [words[1], words[2]])
         }

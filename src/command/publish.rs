@@ -57,6 +57,9 @@ fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start
     } else {
         CommandId::Publish
     } as usize];
+    if cx.core.renames.affects(command) {
+        return start;
+    }
     cx.time(Some(command));
     let Some(user) = cx.session.login.user().filter(|user| user.may_run(command)) else {
         return start;

@@ -66,6 +66,12 @@ pub enum Problem {
     NoValue(&'static str),
     #[error("{0} takes one value; quote one that has spaces, and put a comment on its own line")]
     ManyValues(&'static str),
+    #[error(
+        "rename-command takes the present name of a command, and then its new name or \"\" to hide it"
+    )]
+    Rename,
+    #[error("rename-command gives a name that another command has")]
+    NameTaken,
     #[error("a quote is left open, or is in the middle of a word")]
     Quotes,
     #[error("expected one file and then flags that begin with --; see --help")]

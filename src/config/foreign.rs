@@ -3,7 +3,11 @@
 //! One is ignored only if its loss changes neither who has access nor who receives a message.
 //! In both tables, a name that ends in `*` stands for all that begin that way.
 
+use super::Config;
 use super::settings::Setting;
+
+/// What the loader itself acts on.
+const DIRECTIVES: [&str; 3] = ["include", "rename-command", "user"];
 
 /// Each topic and its names.
 pub static IGNORED: &[(&str, &str)] = &[
@@ -42,7 +46,7 @@ pub static IGNORED: &[(&str, &str)] = &[
     (
         "The process",
         "always-show-logo aof_rewrite_cpulist bgsave-cpulist bgsave_cpulist bio-cpulist \
-         bio_cpulist crash-* daemonize disable-thp extended-redis-compatibility ignore-warnings \
+         bio_cpulist crash-* disable-thp extended-redis-compatibility ignore-warnings \
          jemalloc-bg-thread oom-score-* proc-title-template server-cpulist server_cpulist \
          set-proc-title supervised",
     ),
@@ -50,7 +54,8 @@ pub static IGNORED: &[(&str, &str)] = &[
         "Tuning",
         "dynamic-hz events-per-io-thread hz io-threads* lookahead max-new-* min-io-threads-* \
          min-string-size-* mptcp prefetch-batch-max-size rdma-bind rdma-completion-vector \
-         rdma-rx-size tls-dh-params-file tls-prefer-server-ciphers tls-session-*",
+         rdma-rx-size tls-dh-params-file tls-key-file-pass tls-prefer-server-ciphers \
+         tls-session-*",
     ),
     (
         "Diagnostics",
@@ -67,34 +72,60 @@ pub struct Refusal {
     pub names: &'static [&'static str],
     /// Values that ask for nothing that the broker lacks.
     pub harmless: &'static [&'static str],
+    /// What must be in use for any value to matter.
+    pub needs: Option<Feature>,
     pub reason: &'static str,
 }
+
+#[derive(Clone, Copy)]
+pub struct Feature {
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "only the manual's table shows it")
+    )]
+    pub setting: &'static str,
+    pub is_on: fn(&Config) -> bool,
+}
+
+const TLS: Option<Feature> = Some(Feature {
+    setting: "`tls-port`",
+    is_on: |config| config.tls.port != 0,
+});
+const CLUSTER: Option<Feature> = Some(Feature {
+    setting: "`cluster-enabled`",
+    is_on: |config| config.cluster_enabled,
+});
+const UNIX_SOCKET: Option<Feature> = Some(Feature {
+    setting: "`unixsocket`",
+    is_on: |config| config.unixsocket.is_some(),
+});
+
+/// The modules that come with Redis 8. They only add kinds of keys.
+const KEY_MODULES: [&str; 4] = [
+    "redisbloom.so",
+    "redisearch.so",
+    "redistimeseries.so",
+    "rejson.so",
+];
 
 pub static REFUSED: &[Refusal] = &[
     Refusal {
         names: &["tls-ciphers", "tls-ciphersuites"],
         harmless: &["", "default"],
+        needs: TLS,
         reason: "the ciphers are always AES-GCM and ChaCha20-Poly1305, so one that it rules out \
                  could be used",
     },
     Refusal {
-        names: &["tls-ca-cert-dir"],
-        harmless: &[""],
-        reason: "only the authorities in tls-ca-cert-file are trusted, so join them in that file",
-    },
-    Refusal {
-        names: &["tls-key-file-pass"],
-        harmless: &[""],
-        reason: "an encrypted key cannot be read, so decrypt it with `openssl pkey`",
-    },
-    Refusal {
         names: &["tls-auth-clients-user"],
         harmless: &["off"],
+        needs: TLS,
         reason: "a certificate does not choose a user, so its client would have other rights",
     },
     Refusal {
         names: &["tls-auto-reload-interval"],
         harmless: &["0"],
+        needs: TLS,
         reason: "certificates are read again only on SIGHUP, so a withdrawn one would stay in use",
     },
     Refusal {
@@ -104,32 +135,32 @@ pub static REFUSED: &[Refusal] = &[
             "cluster-announce-client-tls-port",
         ],
         harmless: &["0", "no"],
+        needs: CLUSTER,
         reason: "the cluster has no TLS settings of its own; cluster-announce-port gives the port \
                  that clients are told",
     },
     Refusal {
-        names: &["rename-command"],
-        harmless: &[],
-        reason: "the command would stay available under its usual name",
-    },
-    Refusal {
         names: &["unixsocketgroup"],
         harmless: &[""],
+        needs: UNIX_SOCKET,
         reason: "unixsocketperm would give access to the process's group instead",
     },
     Refusal {
         names: &["socket-mark-id"],
         harmless: &["0"],
+        needs: None,
         reason: "firewall and routing rules that look for the mark would not apply",
     },
     Refusal {
         names: &["replicaof", "slaveof"],
         harmless: &["", "no one"],
+        needs: None,
         reason: "there is no replication, so messages published on the primary would not arrive",
     },
     Refusal {
         names: &["notify-keyspace-events"],
         harmless: &[""],
+        needs: None,
         reason: "there are no keys, so subscribers would wait for events that never come",
     },
     Refusal {
@@ -141,28 +172,32 @@ pub static REFUSED: &[Refusal] = &[
             "cluster-preferred-endpoint-type",
         ],
         harmless: &["", "0", "ip"],
+        needs: CLUSTER,
         reason: "cluster clients are told only cluster-announce-ip and cluster-announce-port",
     },
     Refusal {
         names: &["rdma-port"],
         harmless: &["0"],
+        needs: None,
         reason: "there is no RDMA, so its clients could not connect",
     },
     Refusal {
         names: &["loadmodule"],
         harmless: &[],
+        needs: None,
         reason: "there are no modules, and one may check access or publish messages",
     },
     Refusal {
         names: &["sentinel"],
         harmless: &[],
-        reason: "the broker cannot act as a Sentinel",
+        needs: None,
+        reason: "the broker watches no other server; sentinel-port answers Sentinel clients",
     },
 ];
 
 pub enum Verdict {
     Ignored,
-    Refused(&'static str),
+    Refused(&'static Refusal),
     Unknown,
 }
 
@@ -179,12 +214,28 @@ pub fn judge(name: &str, values: &[String]) -> Verdict {
         return Verdict::Unknown;
     };
     let value = values.join(" ").to_ascii_lowercase();
-    // A missing value is not an empty one: it may be a password that the shell lost.
-    if !values.is_empty() && refusal.harmless.contains(&value.as_str()) {
+    let is_harmless = match (name, values) {
+        // A missing value is not an empty one: it may be a password that the shell lost.
+        (_, []) => false,
+        ("loadmodule", [path, ..]) => {
+            KEY_MODULES.contains(&path.rsplit('/').next().unwrap_or(path))
+        }
+        // Without either of these, no class of events is published.
+        ("notify-keyspace-events", [classes]) => !classes.contains(['K', 'E']),
+        _ => refusal.harmless.contains(&value.as_str()),
+    };
+    if is_harmless {
         Verdict::Ignored
     } else {
-        Verdict::Refused(refusal.reason)
+        Verdict::Refused(refusal)
     }
+}
+
+/// `name` is in lower case.
+pub fn is_known(name: &str) -> bool {
+    Setting::named(name).is_some()
+        || DIRECTIVES.contains(&name)
+        || !matches!(judge(name, &[]), Verdict::Unknown)
 }
 
 /// The known name that is most like `name`. Of equals, a setting comes first.
@@ -192,7 +243,7 @@ pub fn nearest_name(name: &str) -> &'static str {
     let settings = Setting::all().map(|setting| setting.name);
     let refused = REFUSED.iter().flat_map(|r| r.names.iter().copied());
     let known = settings
-        .chain(["include", "user"])
+        .chain(DIRECTIVES)
         .chain(refused)
         .chain(ignored_names());
     let unlikeness = |known: &str| -strsim::jaro_winkler(name, known);

@@ -10,7 +10,6 @@ const MAX_ECHO_BYTES: usize = 128;
 /// Settings of Redis that tools ask for, with the values that are always true of this broker.
 pub static FACTS: &[(&str, &str)] = &[
     ("appendonly", "no"),
-    ("daemonize", "no"),
     ("maxmemory", "0"),
     ("maxmemory-policy", "noeviction"),
     ("notify-keyspace-events", ""),

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
+use std::mem;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,12 +13,16 @@ use glob::Pattern;
 
 use super::Config;
 use super::error::{ConfigError, Location, MAX_FILES, MAX_INCLUDE_DEPTH, MAX_TOTAL_BYTES, Problem};
-use super::foreign::{self, Verdict};
+use super::foreign::{self, Refusal, Verdict};
 use super::settings::Setting;
+use crate::access::is_foreign_command;
+use crate::catalog::Command;
 use crate::resp::split_words;
 
 /// No known directive has a longer name.
 const MAX_NAME_CHARS: usize = 64;
+/// A check stops after this many, since the file is then hardly a configuration.
+const MAX_ERRORS: usize = 1000;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Loaded {
@@ -37,6 +42,10 @@ pub struct UserLine {
 pub struct Loader {
     loaded: Loaded,
     user_lines: Vec<UserLine>,
+    /// Judged last, since a later line may take one back, or turn on what makes it matter.
+    refusals: Vec<(String, &'static Refusal, Location)>,
+    /// The errors so far, if the loader is to go on after one.
+    errors: Option<Vec<ConfigError>>,
     /// Where the directive being applied stands.
     location: Location,
     /// Only regular files can be read again: a pipe would be empty, or would never end.
@@ -55,8 +64,31 @@ impl Loader {
         }
     }
 
+    pub fn for_checking() -> Self {
+        Self {
+            errors: Some(Vec::new()),
+            ..Self::default()
+        }
+    }
+
+    /// Keeps an error for later if this is a check, and otherwise passes it on.
+    pub fn report(&mut self, outcome: Result<(), ConfigError>) -> Result<(), ConfigError> {
+        match (outcome, &mut self.errors) {
+            (Err(error), Some(errors)) if errors.len() < MAX_ERRORS => {
+                errors.push(error);
+                Ok(())
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    pub fn into_errors(self) -> Vec<ConfigError> {
+        self.errors.unwrap_or_default()
+    }
+
     /// As in Redis, such a file has no quoting: a quote is part of its word.
-    pub fn read_acl_file(mut self, path: &Path) -> Result<Vec<UserLine>, ConfigError> {
+    pub fn read_acl_file(&mut self, path: &Path) -> Result<Vec<UserLine>, ConfigError> {
+        (self.files_read, self.bytes_read) = (0, 0);
         let contents = self
             .enter(path)
             .map_err(|problem| ConfigError::new(Location::Whole, problem))?;
@@ -69,7 +101,7 @@ impl Loader {
                 _ => Err(Problem::NotAUser.into()),
             }
         })?;
-        Ok(self.user_lines)
+        Ok(mem::take(&mut self.user_lines))
     }
 
     pub fn apply_main_file(&mut self, path: &Path) -> Result<(), ConfigError> {
@@ -88,6 +120,9 @@ impl Loader {
             self.user_lines.push(UserLine { location, words });
             return Ok(());
         }
+        if name.eq_ignore_ascii_case("rename-command") {
+            return Ok(self.rename_command(values)?);
+        }
         match Setting::named(name) {
             Some(setting) => self.set(setting, values)?,
             None => self.ignore_or_refuse(name, values)?,
@@ -96,14 +131,23 @@ impl Loader {
     }
 
     /// As in Redis, the last `dir` applies to all of these paths, wherever they were set.
-    pub fn finish(mut self) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
-        let config = &mut self.loaded.config;
-        if let (Some(_), Some(line)) = (&config.access.aclfile, self.user_lines.first()) {
-            return Err(ConfigError::new(
-                line.location.clone(),
-                Problem::UsersInTwoPlaces,
-            ));
+    pub fn finish(&mut self) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
+        for (name, Refusal { needs, reason, .. }, location) in mem::take(&mut self.refusals) {
+            if needs.is_none_or(|feature| (feature.is_on)(&self.loaded.config)) {
+                self.report(Err(ConfigError::new(
+                    location,
+                    Problem::Refused { name, reason },
+                )))?;
+            } else {
+                self.loaded.ignored.insert(name);
+            }
         }
+        if let (Some(_), Some(line)) = (&self.loaded.config.access.aclfile, self.user_lines.first())
+        {
+            let location = line.location.clone();
+            self.report(Err(ConfigError::new(location, Problem::UsersInTwoPlaces)))?;
+        }
+        let config = &mut self.loaded.config;
         let paths = [
             &mut config.access.aclfile,
             &mut config.cluster.credentials_file,
@@ -116,11 +160,12 @@ impl Loader {
             &mut config.tls.cert_file,
             &mut config.tls.key_file,
             &mut config.tls.ca_cert_file,
+            &mut config.tls.ca_cert_dir,
         ];
         for path in paths.into_iter().flatten() {
             *path = config.dir.join(&path);
         }
-        Ok((self.loaded, self.user_lines))
+        Ok((mem::take(&mut self.loaded), mem::take(&mut self.user_lines)))
     }
 
     fn apply_file(&mut self, path: &Path) -> Result<(), ConfigError> {
@@ -151,7 +196,8 @@ impl Loader {
         for (number, line) in (1..).zip(lines) {
             if !line.is_empty() && !line.starts_with('#') {
                 self.location = Location::Line(path.into(), number);
-                apply(self, line).map_err(|error| error.at(&self.location))?;
+                let outcome = apply(self, line).map_err(|error| error.at(&self.location));
+                self.report(outcome)?;
             }
         }
         self.location = outer;
@@ -190,15 +236,43 @@ impl Loader {
         })
     }
 
+    /// Hiding a command that only Redis has changes nothing. A mistyped one would stay available.
+    fn rename_command(&mut self, values: &[String]) -> Result<(), Problem> {
+        let renames = &mut self.loaded.config.renames;
+        let [old, new] = values else {
+            return Err(Problem::Rename);
+        };
+        match renames.find(old.as_bytes()) {
+            Some(command) => renames
+                .rename(command, new)
+                .then_some(())
+                .ok_or(Problem::NameTaken),
+            None if is_foreign_command(&old.to_ascii_lowercase())
+                && Command::find(old.as_bytes()).is_none() =>
+            {
+                self.loaded.ignored.insert("rename-command".into());
+                Ok(())
+            }
+            None => Err(Problem::Rename),
+        }
+    }
+
     fn ignore_or_refuse(&mut self, word: &str, values: &[String]) -> Result<(), Problem> {
         let name = leading_name(word);
         match foreign::judge(&name, values) {
-            Verdict::Refused(reason) => Err(Problem::Refused { name, reason }),
+            Verdict::Refused(refusal) if name.eq_ignore_ascii_case(word) => {
+                self.refusals.retain(|(earlier, ..)| *earlier != name);
+                self.refusals.push((name, refusal, self.location.clone()));
+                Ok(())
+            }
             Verdict::Ignored if name.eq_ignore_ascii_case(word) => {
+                // Modules add up, where any other value replaces the last.
+                self.refusals
+                    .retain(|(earlier, ..)| *earlier != name || name == "loadmodule");
                 self.loaded.ignored.insert(name);
                 Ok(())
             }
-            Verdict::Ignored | Verdict::Unknown => Err(Problem::Unknown {
+            _ => Err(Problem::Unknown {
                 nearest: foreign::nearest_name(&name),
                 // One more character shows what is wrong, and stops short of a value.
                 name: word.chars().take(name.len() + 1).collect(),

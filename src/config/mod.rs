@@ -7,6 +7,7 @@
 //!
 //! Only the loader reads files, and nothing here acts on a setting.
 
+mod arguments;
 mod error;
 mod foreign;
 mod live;
@@ -22,17 +23,22 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ipnet::IpNet;
+
+use crate::catalog::Renames;
+
 pub use error::ConfigError;
 pub use live::SetError;
 pub use loader::Loaded;
 pub use reference::help;
 pub use settings::access::AccessConfig;
 pub use settings::cluster::ClusterConfig;
+pub use settings::sentinel::SentinelConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
 pub use sources::{Invocation, parse};
-pub use types::{BindAddress, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
+pub use types::{BindAddress, Host, LogLevel, MemoryBudget, OutputLimit, OutputLimits};
 
-/// Each field but `file` is the setting of the same name, which docs/configuration.md describes.
+/// Each field but `file` and `renames` is the setting of the same name, which docs/configuration.md describes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     /// The absolute path of the file named on the command line.
@@ -51,6 +57,10 @@ pub struct Config {
     /// 0 leaves the mode that the umask gives.
     pub unixsocketperm: u32,
     pub tcp_backlog: u32,
+    pub proxy_protocol_from: Vec<IpNet>,
+    pub daemonize: bool,
+    /// What the `rename-command` lines add up to.
+    pub renames: Renames,
     pub loglevel: LogLevel,
     pub logfile: Option<PathBuf>,
     pub hide_user_data_from_log: bool,
@@ -78,6 +88,7 @@ pub struct Config {
     pub metrics_port: u16,
     pub metrics_bind: Vec<BindAddress>,
     pub access: AccessConfig,
+    pub sentinel: SentinelConfig,
     pub tls: TlsConfig,
     pub cluster: ClusterConfig,
 }
@@ -102,6 +113,9 @@ impl Default for Config {
             unixsocket: None,
             unixsocketperm: 0,
             tcp_backlog: 4096,
+            proxy_protocol_from: Vec::new(),
+            daemonize: false,
+            renames: Renames::default(),
             loglevel: LogLevel::Notice,
             logfile: None,
             hide_user_data_from_log: false,
@@ -124,6 +138,7 @@ impl Default for Config {
             metrics_port: 0,
             metrics_bind: BindAddress::LOOPBACK.into(),
             access: AccessConfig::default(),
+            sentinel: SentinelConfig::default(),
             tls: TlsConfig::default(),
             cluster: ClusterConfig::default(),
         }

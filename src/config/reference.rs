@@ -14,6 +14,10 @@ const OTHER_FLAGS: &str = "  --include PATH
         Reads another file, or all that match a wildcard.
   --user NAME RULE...
         Declares a user in Redis's ACL syntax.
+  --rename-command COMMAND NAME
+        Gives a command another name, or hides it if NAME is empty.
+  --check-config
+        Reports every error in the settings, users and certificates, and exits.
   --help, -h
         Prints this text.
   --version, -v
@@ -97,6 +101,7 @@ mod tests {
             [
                 code(refusal.names.iter().copied()),
                 code(refusal.harmless.iter().copied()),
+                refusal.needs.map_or("", |feature| feature.setting).into(),
                 refusal.reason.into(),
             ]
         }));

@@ -4,30 +4,40 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::AccessConfig;
+use super::arguments::{Action, CommandLine};
 use super::error::{ConfigError, Location, Problem};
 use super::loader::{Loaded, Loader, UserLine};
+use super::{AccessConfig, Config};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Invocation {
     Serve(Box<Loaded>),
+    /// What could be read, and every error in the rest.
+    Check(Box<Config>, Vec<ConfigError>),
     Help,
     Version,
 }
 
 impl Invocation {
     pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, ConfigError> {
-        let arguments: Vec<_> = arguments.into_iter().collect();
-        for argument in &arguments {
-            match argument.to_str() {
-                Some("--help" | "-h") => return Ok(Self::Help),
-                Some("--version" | "-v") => return Ok(Self::Version),
-                _ => {}
-            }
+        let command_line = CommandLine::split(arguments);
+        let is_check = command_line.action == Action::Check;
+        let mut loader = match command_line.action {
+            Action::Help => return Ok(Self::Help),
+            Action::Version => return Ok(Self::Version),
+            Action::Check => Loader::for_checking(),
+            Action::Serve => Loader::default(),
+        };
+        let mut loaded = Loaded::default();
+        let outcome = load(&mut loader, command_line).and_then(|(settings, lines)| {
+            loaded = settings;
+            loaded.config.access.load_users(&mut loader, lines)
+        });
+        if is_check {
+            let errors = loader.into_errors().into_iter().chain(outcome.err());
+            return Ok(Self::Check(loaded.config.into(), errors.collect()));
         }
-        let (mut loaded, lines) = load(Loader::default(), &arguments)?;
-        loaded.config.access.load_users(Loader::default(), lines)?;
-        Ok(Self::Serve(loaded.into()))
+        outcome.map(|_| Self::Serve(loaded.into()))
     }
 }
 
@@ -36,7 +46,7 @@ pub fn parse(contents: &[u8], name: &Path) -> Result<Loaded, ConfigError> {
     let mut loader = Loader::default();
     loader.apply_contents(contents, name)?;
     let (mut loaded, lines) = loader.finish()?;
-    loaded.config.access.declare_users(&lines)?;
+    loaded.config.access.declare_users(&mut loader, &lines)?;
     Ok(loaded)
 }
 
@@ -51,13 +61,13 @@ impl AccessConfig {
         &self,
         arguments: impl IntoIterator<Item = OsString>,
     ) -> Result<Self, ConfigError> {
-        let (loaded, lines) = load(Loader::for_rereading(), &Vec::from_iter(arguments))?;
+        let (loaded, lines) = load(&mut Loader::for_rereading(), CommandLine::split(arguments))?;
         self.replace_with(loaded.config.access, lines)
     }
 
     /// Refuses to open up the default user by omission, as a half-written file would.
     fn replace_with(&self, mut next: Self, lines: Vec<UserLine>) -> Result<Self, ConfigError> {
-        let declares_default = next.load_users(Loader::for_rereading(), lines)?;
+        let declares_default = next.load_users(&mut Loader::for_rereading(), lines)?;
         let passwordless_user = next.users.passwordless_user();
         if !declares_default
             && passwordless_user.is_some()
@@ -69,26 +79,21 @@ impl AccessConfig {
     }
 }
 
-/// Reads `[FILE] [--name value ...]`. A flag is a directive that follows the file's.
+/// A flag is a directive that follows the file's.
 fn load(
-    mut loader: Loader,
-    arguments: &[OsString],
+    loader: &mut Loader,
+    command_line: CommandLine,
 ) -> Result<(Loaded, Vec<UserLine>), ConfigError> {
-    let flags = match arguments.split_first() {
-        Some((file, flags)) if !file.as_encoded_bytes().starts_with(b"-") => {
-            loader.apply_main_file(Path::new(file))?;
-            flags
-        }
-        _ => arguments,
-    };
-    let words: Vec<String> = flags.iter().map(|w| w.to_string_lossy().into()).collect();
-    for group in words.chunk_by(|_, next| !next.starts_with("--")) {
-        let flag = group[0].strip_prefix("--").ok_or(Problem::StrayArgument)?;
-        // The first value may share the flag's argument: `--port=7000` or `"--port 7000"`.
-        let mut parts = flag.splitn(2, ['=', ' ']);
-        let name = parts.next().unwrap_or(flag);
-        let values: Vec<_> = parts.map(String::from).chain(group[1..].to_vec()).collect();
-        loader.apply(name, &values)?;
+    if let Some(file) = &command_line.file {
+        let outcome = loader.apply_main_file(file);
+        loader.report(outcome)?;
+    }
+    for flag in command_line.flags {
+        let outcome = match flag {
+            Ok(flag) => loader.apply(&flag.name, &flag.values),
+            Err(problem) => Err(problem.into()),
+        };
+        loader.report(outcome)?;
     }
     loader.finish()
 }

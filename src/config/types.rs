@@ -7,9 +7,16 @@ use std::time::Duration;
 
 use super::value::{self, BadValue};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Host {
+    Ip(IpAddr),
+    /// The start replaces it with its address.
+    Name(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BindAddress {
-    pub ip: IpAddr,
+    pub host: Host,
     /// Skipped if the machine does not have this address.
     pub optional: bool,
 }
@@ -17,14 +24,21 @@ pub struct BindAddress {
 impl BindAddress {
     pub(super) const LOOPBACK: [Self; 2] = [
         Self {
-            ip: IpAddr::V4(Ipv4Addr::LOCALHOST),
+            host: Host::Ip(IpAddr::V4(Ipv4Addr::LOCALHOST)),
             optional: false,
         },
         Self {
-            ip: IpAddr::V6(Ipv6Addr::LOCALHOST),
+            host: Host::Ip(IpAddr::V6(Ipv6Addr::LOCALHOST)),
             optional: true,
         },
     ];
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        match self.host {
+            Host::Ip(ip) => Some(ip),
+            Host::Name(_) => None,
+        }
+    }
 }
 
 impl FromStr for BindAddress {
@@ -32,20 +46,29 @@ impl FromStr for BindAddress {
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
         let optional = text.starts_with('-');
-        let ip = match text.strip_prefix('-').unwrap_or(text) {
-            "*" => Ipv4Addr::UNSPECIFIED.into(),
-            "::*" => Ipv6Addr::UNSPECIFIED.into(),
-            // Common in files written for Redis. No name is looked up.
-            name if name.eq_ignore_ascii_case("localhost") => Ipv4Addr::LOCALHOST.into(),
-            literal => literal.parse().map_err(|_| BadValue::Address)?,
+        let host = match text.strip_prefix('-').unwrap_or(text) {
+            "*" => Host::Ip(Ipv4Addr::UNSPECIFIED.into()),
+            "::*" => Host::Ip(Ipv6Addr::UNSPECIFIED.into()),
+            // This one works without a resolver.
+            name if name.eq_ignore_ascii_case("localhost") => Host::Ip(Ipv4Addr::LOCALHOST.into()),
+            // A mistyped address has no letter. The resolver would make some address of it.
+            name if !name.contains(':') && name.contains(char::is_alphabetic) => {
+                value::host(&name.replace('_', "-")).map_err(|_| BadValue::Address)?;
+                Host::Name(name.into())
+            }
+            literal => Host::Ip(literal.parse().map_err(|_| BadValue::Address)?),
         };
-        Ok(Self { ip, optional })
+        Ok(Self { host, optional })
     }
 }
 
 impl Display for BindAddress {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.optional { "-" } else { "" }, self.ip)
+        f.write_str(if self.optional { "-" } else { "" })?;
+        match &self.host {
+            Host::Ip(ip) => ip.fmt(f),
+            Host::Name(name) => name.fmt(f),
+        }
     }
 }
 

@@ -11,17 +11,24 @@ impl AccessConfig {
     /// Like [`declare_users`](Self::declare_users), with the ACL file's lines if there is one.
     pub(super) fn load_users(
         &mut self,
-        loader: Loader,
+        loader: &mut Loader,
         lines: Vec<UserLine>,
     ) -> Result<bool, ConfigError> {
         match &self.aclfile {
-            Some(path) => self.declare_users(&loader.read_acl_file(path)?),
-            None => self.declare_users(&lines),
+            Some(path) => {
+                let lines = loader.read_acl_file(path)?;
+                self.declare_users(loader, &lines)
+            }
+            None => self.declare_users(loader, &lines),
         }
     }
 
     /// Replaces the users with those of `lines`. Returns whether `default` is among them.
-    pub(super) fn declare_users(&mut self, lines: &[UserLine]) -> Result<bool, ConfigError> {
+    pub(super) fn declare_users(
+        &mut self,
+        loader: &mut Loader,
+        lines: &[UserLine],
+    ) -> Result<bool, ConfigError> {
         let (mut users, mut declares_default) = (Users::default(), false);
         users.insert(
             users
@@ -29,13 +36,20 @@ impl AccessConfig {
                 .with_password(self.requirepass.as_ref()),
         );
         for line in lines {
-            let fail = |problem| ConfigError::new(line.location.clone(), problem);
-            let user = self.parse_user(&line.words).map_err(fail)?;
+            let mut fail =
+                |problem| loader.report(Err(ConfigError::new(line.location.clone(), problem)));
+            let user = match self.parse_user(&line.words) {
+                Ok(user) => user,
+                Err(problem) => {
+                    fail(problem)?;
+                    continue;
+                }
+            };
             let is_default = user.name() == DEFAULT_USER;
             let earlier = users.get(user.name().as_bytes());
             if (declares_default || !is_default) && earlier.is_some_and(|earlier| **earlier != user)
             {
-                return Err(fail(Problem::DuplicateUser));
+                fail(Problem::DuplicateUser)?;
             }
             declares_default |= is_default;
             users.insert(user);

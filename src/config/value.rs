@@ -52,8 +52,10 @@ pub enum BadValue {
     HostName,
     #[error("Hostnames must be less than 256 characters")]
     HostLength,
-    #[error("arguments must be IP addresses, * or ::*")]
+    #[error("arguments must be IP addresses, host names, * or ::*")]
     Address,
+    #[error("arguments must be IP addresses, or networks such as 10.0.0.0/24")]
+    Network,
     #[error("argument must be an octal mode from 0 to 777")]
     Mode,
     #[error("argument must be auto or a number from 1 to {MAX_CORES}")]

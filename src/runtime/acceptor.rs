@@ -1,6 +1,7 @@
 //! Accepts connections, and chooses a core for each.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -9,10 +10,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
-use socket2::{SockAddr, TcpKeepalive};
+use socket2::TcpKeepalive;
 
 use super::balance::PACKED_CLIENTS;
 use super::listen::Listener;
+use super::proxy::ProxyHeaders;
+use super::sentinel::Sentinel;
 use super::socket::{ClientSocket, ConnectionCount};
 use super::tls::Handshakes;
 use crate::config::Config;
@@ -34,6 +37,16 @@ const PROTECTED: &str = "-DENIED corecast is in protected mode: the default user
     so it takes connections only from this machine. Set one with --requirepass, or with CONFIG SET \
     requirepass from this machine. If nobody whom you distrust can reach the port, you can set \
     protected-mode to no instead.\r\n";
+
+/// A connection that has yet to be admitted or refused.
+pub struct Incoming {
+    pub stream: socket2::Socket,
+    /// `None` on the Unix socket.
+    pub peer: Option<SocketAddr>,
+    /// The client that the peer speaks for, if it is a proxy.
+    pub proxied: Option<SocketAddr>,
+    listener: usize,
+}
 
 pub struct AcceptedSocket {
     pub socket: ClientSocket,
@@ -86,6 +99,10 @@ pub struct Acceptor {
     listeners: Vec<Listener>,
     queues: Vec<Arc<AcceptQueue>>,
     handshakes: Option<Handshakes>,
+    sentinel: Option<Arc<Sentinel>>,
+    /// These two are set by `register`.
+    first_token: usize,
+    proxy_headers: Option<ProxyHeaders>,
     /// Shared by the connections that are being refused, so that they take no client's place.
     refused: ConnectionCount,
     last_id: u64,
@@ -101,6 +118,7 @@ impl Acceptor {
         listeners: Vec<Listener>,
         queues: Vec<AcceptQueue>,
         handshakes: Option<Handshakes>,
+        sentinel: Option<Arc<Sentinel>>,
     ) -> Self {
         let due = vec![None; listeners.len()];
         Self {
@@ -108,6 +126,9 @@ impl Acceptor {
             listeners,
             queues: queues.into_iter().map(Arc::new).collect(),
             handshakes,
+            sentinel,
+            first_token: 0,
+            proxy_headers: None,
             refused: ConnectionCount::default(),
             last_id: 0,
             due,
@@ -115,8 +136,13 @@ impl Acceptor {
         }
     }
 
-    /// Gives the listeners the tokens from `first_token` on.
-    pub fn register(&self, registry: &Registry, first_token: usize) -> io::Result<()> {
+    /// Gives the listeners the tokens from `first_token` on, and proxies' connections those after them.
+    pub fn register(&mut self, registry: &Registry, first_token: usize) -> io::Result<()> {
+        self.first_token = first_token;
+        self.proxy_headers = Some(ProxyHeaders::new(
+            registry,
+            first_token + self.listeners.len(),
+        )?);
         self.listeners
             .iter()
             .zip(first_token..)
@@ -126,15 +152,34 @@ impl Acceptor {
             })
     }
 
-    pub fn on_readable(&mut self, listener: usize) {
-        self.due[listener].get_or_insert_with(Instant::now);
+    pub fn on_readable(&mut self, token: usize) {
+        if let Some(due) = self.due.get_mut(token - self.first_token) {
+            due.get_or_insert_with(Instant::now);
+        } else if let Some(headers) = &mut self.proxy_headers {
+            headers.on_readable(token);
+        }
+    }
+
+    /// The connections that it has registered besides the listeners.
+    pub fn waiting(&self) -> usize {
+        self.proxy_headers.as_ref().map_or(0, ProxyHeaders::waiting)
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.due.iter().copied().flatten().min()
+        let headers = self.proxy_headers.as_ref().and_then(ProxyHeaders::due);
+        self.due.iter().copied().flatten().chain(headers).min()
     }
 
     pub fn accept_due(&mut self) {
+        while let Some(incoming) = self
+            .proxy_headers
+            .as_mut()
+            .and_then(ProxyHeaders::next_complete)
+        {
+            // A queue's bound gives way, since the connections that wait have one of their own.
+            let queue = Arc::clone(self.choose_core().unwrap_or(&self.queues[0]));
+            self.admit(incoming, queue, &self.server.config());
+        }
         for listener in 0..self.listeners.len() {
             if self.due[listener].is_some_and(|due| due <= Instant::now()) {
                 self.due[listener] = self.accept_from(listener).map(|wait| Instant::now() + wait);
@@ -144,16 +189,18 @@ impl Acceptor {
 
     /// Returns how long to wait before the next try, unless the listener is drained.
     fn accept_from(&mut self, listener: usize) -> Option<Duration> {
-        let (config, listener) = (self.server.config(), &self.listeners[listener]);
-        let handshakes = self.handshakes.as_ref().filter(|_| listener.is_tls);
+        let config = self.server.config();
         for _ in 0..ACCEPTS_PER_ITERATION {
-            if handshakes.is_some_and(Handshakes::is_full) {
+            if self
+                .handshakes_for(listener)
+                .is_some_and(Handshakes::is_full)
+            {
                 return Some(BACK_OFF);
             }
             let Some(queue) = self.choose_core().cloned() else {
                 return Some(BACK_OFF);
             };
-            let (stream, peer) = match listener
+            let (stream, peer) = match self.listeners[listener]
                 .socket
                 .accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
             {
@@ -170,28 +217,79 @@ impl Acceptor {
                     return Some(BACK_OFF);
                 }
             };
-            let clients = self.queues.iter().map(|e| e.clients()).sum();
-            if let Some(refusal) = refusal(&config, &peer, clients) {
-                self.server.count_rejected_connection();
-                self.refuse(stream, &peer, refusal, handshakes);
-                continue;
+            let (peer, proxied) = (peer.as_socket(), None);
+            let mut incoming = Some(Incoming {
+                stream,
+                peer,
+                proxied,
+                listener,
+            });
+            let proxies = &config.proxy_protocol_from;
+            if peer.is_some_and(|peer| proxies.iter().any(|proxy| proxy.contains(&peer.ip()))) {
+                let room = config.maxclients.saturating_sub(self.clients());
+                let waiting = self.proxy_headers.as_mut().zip(incoming);
+                incoming = waiting.and_then(|(headers, incoming)| headers.begin(incoming, room));
             }
-            let socket = ClientSocket::new(stream, &queue.connection_count);
-            // Setting up fails only for a connection that has been reset already.
-            let Ok(identity) = set_up(&socket.stream, &peer, listener, &config, self.last_id + 1)
-            else {
-                continue;
-            };
-            self.last_id = identity.id;
-            match handshakes {
-                None => queue.admit(socket, identity),
-                Some(handshakes) => {
-                    let peer = identity.peer.clone();
-                    handshakes.begin(socket, peer, move |socket| queue.admit(socket, identity));
-                }
+            if let Some(incoming) = incoming {
+                self.admit(incoming, queue, &config);
             }
         }
         Some(Duration::ZERO)
+    }
+
+    /// Refuses a connection, or passes it to `queue` or the sentinel, after any TLS handshake.
+    fn admit(&mut self, incoming: Incoming, queue: Arc<AcceptQueue>, config: &Config) {
+        let Incoming {
+            stream,
+            peer,
+            proxied,
+            listener,
+        } = incoming;
+        let (client, id) = (proxied.or(peer), self.last_id + 1);
+        let (handshakes, listener) = (self.handshakes_for(listener), &self.listeners[listener]);
+        let sentinel = self
+            .sentinel
+            .as_ref()
+            .filter(|_| listener.is_sentinel)
+            .cloned();
+        let is_full = sentinel
+            .as_ref()
+            .is_some_and(|sentinel| sentinel.is_full(config));
+        if let Some(refusal) =
+            refusal(config, [peer, proxied], self.clients()).or(is_full.then_some(FULL))
+        {
+            self.server.count_rejected_connection();
+            return self.refuse(stream, client, refusal, handshakes);
+        }
+        let count = sentinel
+            .as_ref()
+            .map_or(&queue.connection_count, |s| &s.connection_count);
+        let socket = ClientSocket::new(stream, count);
+        // Setting up fails only for a connection that has been reset already.
+        let Ok(identity) = set_up(&socket.stream, client, listener, config, id) else {
+            return;
+        };
+        let client = identity.peer.clone();
+        let hand_over = move |socket| match sentinel {
+            Some(sentinel) => sentinel.admit(socket, identity),
+            None => queue.admit(socket, identity),
+        };
+        match handshakes {
+            None => hand_over(socket),
+            Some(handshakes) => handshakes.begin(socket, client, hand_over),
+        }
+        self.last_id = id;
+    }
+
+    fn handshakes_for(&self, listener: usize) -> Option<&Handshakes> {
+        self.handshakes
+            .as_ref()
+            .filter(|_| self.listeners[listener].is_tls)
+    }
+
+    fn clients(&self) -> usize {
+        let on_cores: usize = self.queues.iter().map(|queue| queue.clients()).sum();
+        on_cores + self.sentinel.as_deref().map_or(0, Sentinel::clients)
     }
 
     fn choose_core(&self) -> Option<&Arc<AcceptQueue>> {
@@ -215,14 +313,14 @@ impl Acceptor {
     fn refuse(
         &self,
         stream: socket2::Socket,
-        peer: &SockAddr,
+        peer: Option<SocketAddr>,
         reason: &'static str,
         handshakes: Option<&Handshakes>,
     ) {
         let has_room = Arc::strong_count(&self.refused) <= MAX_WAITING_REFUSALS;
         let socket = ClientSocket::new(stream, &self.refused);
         let tell = |mut socket: ClientSocket| _ = socket.send(&[IoSlice::new(reason.as_bytes())]);
-        match handshakes.zip(peer.as_socket()) {
+        match handshakes.zip(peer) {
             None => tell(socket),
             Some((handshakes, peer)) if has_room => {
                 handshakes.begin(socket, Address::Tcp(peer), tell)
@@ -232,8 +330,9 @@ impl Acceptor {
     }
 }
 
-fn refusal(config: &Config, peer: &SockAddr, clients: usize) -> Option<&'static str> {
-    let is_local = peer.as_socket().is_none_or(|peer| peer.ip().is_loopback());
+/// `hops` are the peer and the client behind it. Loopback on a proxy's machine is not ours.
+fn refusal(config: &Config, hops: [Option<SocketAddr>; 2], clients: usize) -> Option<&'static str> {
+    let is_local = hops.iter().flatten().all(|hop| hop.ip().is_loopback());
     let has_no_password = config.access.users.default_user().takes_any_password();
     if config.protected_mode && has_no_password && !is_local {
         Some(PROTECTED)
@@ -244,13 +343,13 @@ fn refusal(config: &Config, peer: &SockAddr, clients: usize) -> Option<&'static 
 
 fn set_up(
     stream: &socket2::Socket,
-    peer: &SockAddr,
+    peer: Option<SocketAddr>,
     listener: &Listener,
     config: &Config,
     id: u64,
 ) -> io::Result<Identity> {
     let (mut local, mut remote) = (listener.address.clone(), listener.address.clone());
-    if let (Address::Tcp(local), Some(peer)) = (&mut local, peer.as_socket()) {
+    if let (Address::Tcp(local), Some(peer)) = (&mut local, peer) {
         remote = Address::Tcp(peer);
         if local.ip().is_unspecified() {
             *local = stream.local_addr()?.as_socket().unwrap_or(*local);
@@ -273,26 +372,28 @@ fn set_up(
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddr;
-
     use super::*;
 
     #[test]
     fn protected_mode_admits_only_this_machine() {
-        let tcp = |address: &str| SockAddr::from(address.parse::<SocketAddr>().unwrap());
+        let tcp = |address: &str| address.parse::<SocketAddr>().ok();
+        let (near, far) = (tcp("127.0.0.2:1"), tcp("192.0.2.1:1"));
         let mut config = Config::default();
         for local in [
-            tcp("127.0.0.2:1"),
-            tcp("[::1]:1"),
-            SockAddr::unix("socket").unwrap(),
+            [near, None],
+            [tcp("[::1]:1"), None],
+            [None, None],
+            [near, near],
         ] {
-            assert_eq!(refusal(&config, &local, 0), None);
+            assert_eq!(refusal(&config, local, 0), None);
         }
-        assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), Some(PROTECTED));
+        for remote in [[far, None], [near, far], [far, near]] {
+            assert_eq!(refusal(&config, remote, 0), Some(PROTECTED));
+        }
         let mut locked = config.clone();
         locked.set(&[(b"requirepass", b"secret")]).unwrap();
-        assert_eq!(refusal(&locked, &tcp("192.0.2.1:1"), 0), None);
+        assert_eq!(refusal(&locked, [far, None], 0), None);
         config.protected_mode = false;
-        assert_eq!(refusal(&config, &tcp("192.0.2.1:1"), 0), None);
+        assert_eq!(refusal(&config, [far, None], 0), None);
     }
 }

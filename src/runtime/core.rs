@@ -31,7 +31,7 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn listen(&mut self, acceptor: Acceptor) -> io::Result<()> {
+    pub fn listen(&mut self, mut acceptor: Acceptor) -> io::Result<()> {
         acceptor.register(self.poller.registry(), FIRST_LISTENER)?;
         self.acceptor = Some(acceptor);
         Ok(())
@@ -95,7 +95,8 @@ impl Core {
     /// Passes socket events on, and returns whether there was any event.
     pub fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
         let (engine, acceptor) = (&mut self.engine, &mut self.acceptor);
-        let (begun, sockets) = (engine.begin_poll(), engine.connections());
+        let sockets = engine.connections() + acceptor.as_ref().map_or(0, Acceptor::waiting);
+        let begun = engine.begin_poll();
         let has_events =
             (self.poller).take_events(sockets, timeout, |event| report(event, engine, acceptor))?;
         engine.end_poll(begun);
@@ -128,9 +129,8 @@ impl Core {
 fn report(event: &Event, engine: &mut Engine<ClientSocket>, acceptor: &mut Option<Acceptor>) {
     match (event.token(), acceptor) {
         (DOORBELL, _) => {}
-        (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
-            acceptor.on_readable(token - FIRST_LISTENER)
-        }
+        (Token(token @ FIRST_LISTENER..), Some(acceptor)) => acceptor.on_readable(token),
+        (Token(FIRST_LISTENER..), None) => {}
         (Token(slot), _) => {
             let client = ClientId(slot as u32);
             if event.is_read_closed() || event.is_error() {

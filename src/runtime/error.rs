@@ -29,6 +29,12 @@ pub enum StartError {
     NoMetricsAddress,
     #[error("port and tls-port are both {0}; for TLS alone, give --port 0")]
     SamePort(u16),
+    #[error("{0} and {1} are both {2}; give each a port of its own")]
+    SharedPort(&'static str, &'static str, u16),
+    #[error("{0} needs a {1} to send its clients to")]
+    NoMasterPort(&'static str, &'static str),
+    #[error("cannot find the address of {0:?} to listen on: {1}")]
+    Resolve(String, io::Error),
     #[error("cannot join NATS: {0}")]
     Nats(String),
     #[error(transparent)]

@@ -5,7 +5,7 @@
 //!  workers - one for each core, of which as many are active as the load needs. Each runs an event
 //!            loop over its share of the cores. Core 0 also accepts, for the core with the fewest.
 //!
-//!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, watchdog
+//!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, sentinel, watchdog
 //!  link ---- with --nats-url, one more origin and destination of batches
 //! ```
 
@@ -13,8 +13,10 @@ mod acceptor;
 #[cfg(target_env = "gnu")]
 mod allocator;
 mod balance;
+mod check;
 mod control;
 mod core;
+mod daemon;
 mod error;
 pub(crate) mod event_loop;
 mod host;
@@ -23,7 +25,9 @@ mod link;
 mod listen;
 mod metrics;
 mod poller;
+mod proxy;
 mod scaler;
+mod sentinel;
 mod socket;
 mod tcp;
 mod threads;
@@ -45,6 +49,8 @@ use crate::pipeline::{Limits, Wiring};
 use crate::routing::NameHasher;
 use crate::server::{Server, Threading};
 
+pub use check::check;
+pub use daemon::Daemon;
 pub use error::StartError;
 
 use self::core::Core;
@@ -52,6 +58,7 @@ use acceptor::{AcceptQueue, Acceptor};
 use control::{Control, ControlChannel};
 use link::LinkThread;
 use poller::Poller;
+use sentinel::Sentinel;
 use threads::WorkerThreads;
 use tls::{Credentials, Handshakes};
 
@@ -60,7 +67,7 @@ const OWN_FILES: u64 = 32;
 const FILES_PER_CORE: u64 = 9;
 
 /// Runs the broker until SIGTERM, SIGINT or SHUTDOWN.
-pub fn serve(config: &Config) -> Result<(), StartError> {
+pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<(), StartError> {
     abort_on_panic();
     #[cfg(target_env = "gnu")]
     allocator::keep_returning_memory()?;
@@ -70,7 +77,8 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let shards = config.shards.map_or_else(available_parallelism, Ok)?.get();
     let shards = shards.min(MAX_CORES - usize::from(link.is_some()));
     let wanted_clients = config.maxclients;
-    let config = &fit_to_file_limit(config, shards)?;
+    listen::check_ports(config)?;
+    let config = &fit_to_file_limit(&listen::resolve_all(config)?, shards)?;
     let credentials = Credentials::load(&config.tls)?;
     let mut control = Control::new()?;
     let server = Server::new(config.clone(), host::Linux::new(), host::memory_bytes());
@@ -87,7 +95,14 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     }
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
-    let acceptor = Acceptor::new(Arc::clone(&server), listeners, queues, handshakes);
+    let sentinel = Sentinel::start(&server)?;
+    let acceptor = Acceptor::new(
+        Arc::clone(&server),
+        listeners,
+        queues,
+        handshakes,
+        sentinel.clone(),
+    );
     engines[0].listen(acceptor)?;
     threads.start(Arc::clone(&server), engines);
     log_start(&addresses, shards, executor_failure);
@@ -97,6 +112,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
             config.maxclients
         );
     }
+    daemon.map(Daemon::release_starter).transpose()?;
 
     control.run(&cores, || {
         if let Some(credentials) = &credentials {
@@ -108,6 +124,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     })?;
     // By the end of the drain, the path may be a successor's.
     _ = config.unixsocket.as_ref().map(fs::remove_file);
+    sentinel.inspect(|sentinel| sentinel.announce_shutdown());
     if let Some(metrics) = metrics {
         metrics.announce_shutdown();
     }
@@ -192,7 +209,7 @@ fn write_pidfile(path: &Path) -> bool {
 fn fit_to_file_limit(config: &Config, shards: usize) -> Result<Config, StartError> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let own_files = OWN_FILES + FILES_PER_CORE * shards as u64 + metrics::files_needed(config);
-    let fitting = limit.saturating_sub(own_files) as usize;
+    let fitting = limit.saturating_sub(own_files + sentinel::files_needed(config)) as usize;
     if fitting == 0 {
         return Err(StartError::FileLimit(limit));
     }

@@ -8,7 +8,14 @@ use crate::load;
 fn what_changes_neither_access_nor_delivery_is_ignored() {
     for line in [
         "save",
-        "DAEMONIZE yes",
+        "SUPERVISED auto",
+        "rename-command FLUSHALL ''",
+        "loadmodule /lib/rejson.so",
+        "notify-keyspace-events gx",
+        "tls-ciphers HIGH",
+        "unixsocketgroup wheel",
+        "cluster-announce-hostname a",
+        "replicaof a 1\nreplicaof no one",
         "lazyfree-lazy-expire yes",
         "masterauth secret",
         "tls-replication yes",
@@ -24,14 +31,16 @@ fn what_changes_neither_access_nor_delivery_is_ignored() {
 #[test]
 fn what_would_change_access_or_delivery_is_refused_with_a_reason() {
     for (line, reason) in [
-        ("tls-ciphers HIGH", "always AES-GCM"),
-        ("tls-ca-cert-dir /etc/ssl/certs", "tls-ca-cert-file"),
-        ("rename-command CONFIG ''", "usual name"),
-        ("unixsocketgroup wheel", "group"),
+        ("tls-ciphers HIGH\ntls-port 1", "always AES-GCM"),
+        (
+            "cluster-announce-hostname a\ncluster-enabled yes",
+            "told only",
+        ),
+        ("unixsocketgroup wheel\nunixsocket a", "group"),
         ("replicaof 127.0.0.1 7000", "no replication"),
         ("slaveof 127.0.0.1 7000", "no replication"),
         ("notify-keyspace-events Ex", "no keys"),
-        ("loadmodule auth.so", "no modules"),
+        ("loadmodule auth.so\nloadmodule rejson.so", "no modules"),
     ] {
         let error = load(line).unwrap_err();
         let name = line.split(' ').next().unwrap();
@@ -41,6 +50,13 @@ fn what_would_change_access_or_delivery_is_refused_with_a_reason() {
         );
         assert!(error.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn what_charts_write_by_default_loads() {
+    let config = load(include_str!("charts.conf")).unwrap().config;
+    assert_eq!((config.port, config.unixsocketperm), (0, 0o777));
+    assert!(config.renames.is_empty());
 }
 
 #[test]
@@ -59,7 +75,10 @@ fn no_error_repeats_a_password() {
         "user alice on <hunter2",
         "user alice on #hunter2",
         "user 'alice >hunter2'",
-        "tls-key-file-pass hunter2",
+        "rename-command CONFG hunter2",
+        "rename-command hunter2 CONFIG",
+        "rename-command config|set hunter2",
+        "rename-command CONFIG hunter2\nrename-command INFO hunter2",
     ] {
         let error = load(line).unwrap_err();
         assert!(!error.contains("hunter2"), "{error}");

@@ -81,6 +81,12 @@ fn values_are_read_and_spelled_as_in_redis() {
         ("shards", "AUTO", "auto"),
         ("bind", "* -::* localhost", "0.0.0.0 -:: 127.0.0.1"),
         ("bind", "''", ""),
+        ("bind", "redis_1.example -other", "redis_1.example -other"),
+        (
+            "proxy-protocol-from",
+            "::1 10.0.0.0/8",
+            "::1/128 10.0.0.0/8",
+        ),
         ("unixsocketperm", "0700", "700"),
         ("maxmemory-clients", "5b", "5"),
         ("maxmemory-clients", "5k", "5000"),
@@ -128,8 +134,8 @@ fn a_mistake_is_named_with_its_file_and_line() {
             r#"port "65536": argument must be between 0 and 65535"#,
         ),
         (
-            "bind ::1 home",
-            r#"bind "::1 home": arguments must be IP addresses"#,
+            "bind ::1 10.0.1",
+            r#"bind "::1 10.0.1": arguments must be IP addresses"#,
         ),
         (
             "shards 0",

@@ -22,7 +22,12 @@ fn config_of(arguments: &[&str]) -> Config {
 #[test]
 fn the_default_is_protected_and_on_loopback() {
     let config = config_of(&[]);
-    assert!(config.bind.iter().all(|address| address.ip.is_loopback()));
+    assert!(
+        config
+            .bind
+            .iter()
+            .all(|address| address.ip().unwrap().is_loopback())
+    );
     assert_eq!(
         (config.port, config.protected_mode, config.file),
         (6379, true, None)
@@ -38,6 +43,42 @@ fn flags_mean_what_lines_do() {
         &["--bind=::1", "-*", "--logfile a b=c"],
     ] {
         assert_eq!(config_of(arguments), expected);
+    }
+}
+
+#[test]
+fn a_value_may_look_like_a_flag() {
+    for (arguments, lines) in [
+        (&["--requirepass", "--abc"][..], "requirepass --abc"),
+        (
+            &["--requirepass", "-h", "--port", "1"],
+            "requirepass -h\nport 1",
+        ),
+        (&["--requirepass", "--port"], "requirepass --port"),
+        (&["--masterauth", "--abc", "--port", "1"], "port 1"),
+        (&["--masterauth", "--port", "1"], "port 1"),
+        (&["--logfile", "--abc"], "logfile --abc"),
+        (
+            &["--requirepass 'a b'", "--rename-command INFO \"\""],
+            "requirepass 'a b'\nrename-command INFO ''",
+        ),
+    ] {
+        assert_eq!(config_of(arguments), crate::load(lines).unwrap().config);
+    }
+}
+
+#[test]
+fn no_error_repeats_a_password() {
+    for arguments in [
+        &["--masterauth", "--hunter2", "more"][..],
+        &["--requirepass", "--hunter2", "more"],
+        &["--requirpass", "--hunter2"],
+        &["--bind", "--requirepass", "hunter2"],
+        &["--port", "--requirepass=hunter2"],
+        &["--appendonly", "--requirpass", "hunter2"],
+    ] {
+        let error = parse(arguments).unwrap_err();
+        assert!(!error.contains("hunter2"), "{error}");
     }
 }
 
@@ -82,10 +123,10 @@ fn mistakes_are_named() {
 
 #[test]
 fn help_wins_over_mistakes_and_fits_a_terminal() {
-    assert_eq!(
+    assert!(matches!(
         parse(&["absent.conf", "--prot", "-h"]),
         Ok(Invocation::Help)
-    );
+    ));
     let help = config::help();
     assert!(help.contains("--port PORT\n") && help.contains("Default: 6379\n"));
     assert!(help.lines().all(|line| line.len() <= 80), "{help}");

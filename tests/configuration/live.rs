@@ -3,9 +3,8 @@
 use corecast::config::Config;
 
 /// What corecast never does. Setting these to what they are is no change, and is accepted.
-const FACTS: [&str; 8] = [
+const FACTS: [&str; 7] = [
     "appendonly",
-    "daemonize",
     "maxmemory",
     "maxmemory-policy",
     "notify-keyspace-events",
@@ -64,6 +63,8 @@ fn set_changes_the_live_settings_and_no_others() {
     let live = [
         ("loglevel", "debug"),
         ("protected-mode", "no"),
+        ("proxy-protocol-from", "10.0.0.0/8"),
+        ("sentinel-masters", "one two"),
         ("maxclients", "5"),
         ("timeout", "6"),
         ("tcp-keepalive", "7"),

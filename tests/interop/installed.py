@@ -8,6 +8,8 @@ CACHE = HERE.parents[1] / "target/interop"
 
 DEBIAN_REDIS_CONF = CACHE / "debian/etc/redis/redis.conf"
 EXPORTER = CACHE / "debian/usr/bin/prometheus-redis-exporter"
+HAPROXY = CACHE / "haproxy/usr/sbin/haproxy"
+HAPROXY_LIBRARIES = CACHE / f"haproxy/usr/lib/{os.uname().machine}-linux-gnu"
 NATS_SERVER = os.environ.get("NATS_BINARY", CACHE / "debian/usr/sbin/nats-server")
 NODE_MODULES = CACHE / "node/node_modules"
 PROMETHEUS = CACHE / "debian/usr/bin/prometheus"

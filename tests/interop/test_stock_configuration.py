@@ -10,7 +10,7 @@ def test_debians_redis_conf_starts_the_broker(tmp_path):
     logfile, pidfile = tmp_path / "log", tmp_path / "pid"
     paths = "--logfile", logfile, "--pidfile", pidfile, "--dir", tmp_path
     with (
-        start_broker(DEBIAN_REDIS_CONF, *paths) as port,
+        start_broker(DEBIAN_REDIS_CONF, *paths, "--daemonize", "no") as port,
         redis.Redis(HOST, port) as client,
         subscribed(client, b"news") as subscriber,
     ):

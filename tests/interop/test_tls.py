@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 import redis
 
+from haproxy import PROXY_HOST, haproxy
 from installed import REDIS_CLI
 from processes import HOST, PATIENCE_SECONDS, free_port, output_of, wait_until
 from servers import start_broker
@@ -127,3 +128,22 @@ def test_the_log_says_why_an_authority_cannot_be_a_client(tmp_path):
         ping = subprocess.run([*redis_cli(port, "ca"), "ping"], capture_output=True, check=False)
         assert b"PONG" not in ping.stdout
         wait_until(lambda: "CA:FALSE" in log.read_text(), "the log gives the cure")
+
+
+@pytest.mark.parametrize("option", ["send-proxy", "send-proxy-v2"])
+def test_the_proxy_header_comes_before_tls(tmp_path, option):
+    with (
+        tls_broker("--proxy-protocol-from", PROXY_HOST) as port,
+        haproxy(tmp_path, port, option) as front,
+        redis_py(front) as client,
+    ):
+        assert client.client_info()["addr"].startswith(f"{HOST}:")
+
+
+def test_a_sentinel_client_with_tls_is_sent_to_the_tls_port():
+    sentinel_port = free_port()
+    with (
+        tls_broker("--sentinel-tls-port", sentinel_port) as port,
+        redis_py(sentinel_port) as client,
+    ):
+        assert client.sentinel_masters()["mymaster"]["port"] == port

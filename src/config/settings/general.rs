@@ -1,8 +1,11 @@
 //! Listening, logging, limits and the process.
 
+use std::fmt::Display;
+use std::net::IpAddr;
 use std::num::NonZero;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::{Accessors, Setting};
@@ -16,7 +19,7 @@ const MB: usize = 1 << 20;
 const GB: usize = 1 << 30;
 
 pub static SETTINGS: &[Setting] = table! {
-    /// IP addresses to listen on. `*` and `::*` stand for all of IPv4 and of IPv6. An address with
+    /// IP addresses or host names to listen on. `*` and `::*` stand for all of IPv4 and of IPv6. An address with
     /// a leading `-` is skipped if the machine does not have it.
     Fixed("bind", "ADDRESS...") => field!(bind, addresses, spaced),
 
@@ -48,6 +51,10 @@ pub static SETTINGS: &[Setting] = table! {
     /// Connections that may wait to be accepted. The kernel lowers this to `net.core.somaxconn`.
     Fixed("tcp-backlog", "COUNT") => field!(tcp_backlog, |text| integer(text, 0..=MAX_INT)),
 
+    /// The proxies, as IP addresses or networks such as `10.0.0.0/24`, whose connections must begin
+    /// with a PROXY protocol header. Nobody else may send one.
+    Live("proxy-protocol-from", "NETWORK...") => field!(proxy_protocol_from, networks, spaced),
+
     /// While the default user has no password, serves only clients on loopback or the Unix socket.
     Live("protected-mode", "yes/no") => field!(protected_mode, switch, yes_or_no),
 
@@ -60,6 +67,10 @@ pub static SETTINGS: &[Setting] = table! {
     /// Keeps text that clients chose, such as their names, out of the log.
     Fixed("hide-user-data-from-log", "yes/no") =>
         field!(hide_user_data_from_log, switch, yes_or_no),
+
+    /// Goes to the background once the broker listens, except under systemd's `Type=notify` or as a
+    /// container's main process.
+    Fixed("daemonize", "yes/no") => field!(daemonize, switch, yes_or_no),
 
     /// A file to write the process id to.
     Fixed("pidfile", "PATH") => field!(pidfile, path, path_or_empty),
@@ -119,7 +130,16 @@ fn addresses(text: &str) -> Result<Vec<BindAddress>, BadValue> {
     text.split_whitespace().map(str::parse).collect()
 }
 
-fn spaced(addresses: &[BindAddress]) -> String {
+fn networks(text: &str) -> Result<Vec<IpNet>, BadValue> {
+    let network = |word: &str| {
+        word.parse()
+            .or_else(|_| word.parse::<IpAddr>().map(IpNet::from))
+    };
+    let networks = text.split_whitespace().map(network);
+    networks.try_collect().map_err(|_| BadValue::Network)
+}
+
+fn spaced(addresses: &[impl Display]) -> String {
     addresses.iter().join(" ")
 }
 

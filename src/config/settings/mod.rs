@@ -32,6 +32,7 @@ macro_rules! field {
 pub mod access;
 pub mod cluster;
 mod general;
+pub mod sentinel;
 pub mod tls;
 
 use super::Config;
@@ -69,6 +70,7 @@ impl Setting {
             general::SETTINGS,
             access::SETTINGS,
             tls::SETTINGS,
+            sentinel::SETTINGS,
             cluster::SETTINGS,
         ]
         .into_iter()

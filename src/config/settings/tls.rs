@@ -15,6 +15,7 @@ pub struct TlsConfig {
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     pub ca_cert_file: Option<PathBuf>,
+    pub ca_cert_dir: Option<PathBuf>,
     pub auth_clients: AuthClients,
     /// Empty stands for all.
     pub protocols: Vec<TlsVersion>,
@@ -61,7 +62,7 @@ pub static SETTINGS: &[Setting] = table! {
     Fixed("tls-port", "PORT") => field!(tls.port, port),
 
     /// The broker's certificate and then any intermediate ones, in PEM. SIGHUP reads this file and
-    /// the next two again.
+    /// the next three again.
     Fixed("tls-cert-file", "PATH") => field!(tls.cert_file, path, path_or_empty),
 
     /// The certificate's private key, in PEM and not encrypted.
@@ -69,6 +70,9 @@ pub static SETTINGS: &[Setting] = table! {
 
     /// The authorities that sign clients' certificates, in PEM.
     Fixed("tls-ca-cert-file", "PATH") => field!(tls.ca_cert_file, path, path_or_empty),
+
+    /// A directory of such authorities, as `openssl rehash` leaves it.
+    Fixed("tls-ca-cert-dir", "PATH") => field!(tls.ca_cert_dir, path, path_or_empty),
 
     /// Whether a TLS client must show a certificate. With `optional`, one that it shows must be
     /// valid.

@@ -82,7 +82,7 @@ pub async fn beat(link: &LinkContext) {
 fn member(link: &LinkContext) -> Member {
     let config = link.server.config();
     let seen_as = link.client.server_info().client_ip.parse::<IpAddr>().ok();
-    let bound = || config.bind.iter().map(|bind| bind.ip);
+    let bound = || config.bind.iter().filter_map(|bind| bind.ip());
     let reachable = seen_as.filter(|&seen| bound().any(|ip| ip == seen || ip.is_unspecified()));
     let ip = reachable.or(bound().min_by_key(IpAddr::is_loopback));
     let host = ip.map(|ip| ip.to_string()).unwrap_or_default();

@@ -11,16 +11,18 @@ use rustls::{CipherSuite, RootCertStore, ServerConfig, version};
 
 use super::failures::is_version_1;
 use super::pem::{self, PemError};
-use crate::config::{AuthClients, TlsConfig, TlsVersion};
+use crate::config::{AuthClients, ClusterConfig, TlsConfig, TlsVersion};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CredentialsError {
     #[error("tls-port needs a {0}")]
     Unset(&'static str),
     #[error(
-        "tls-port needs a tls-ca-cert-file to check clients' certificates, or tls-auth-clients no"
+        "tls-port needs a tls-ca-cert-file or tls-ca-cert-dir to check clients' certificates, or tls-auth-clients no"
     )]
     NoAuthority,
+    #[error("nats-cert-file and nats-key-file go together")]
+    HalfIdentity,
     #[error("{0} {1:?} {2}")]
     File(&'static str, PathBuf, BadFile),
 }
@@ -71,6 +73,47 @@ impl Credentials {
     pub(super) fn current(&self) -> Arc<ServerConfig> {
         Arc::clone(&self.current.read().expect("a panic ends the process"))
     }
+}
+
+/// Every fault that [`Credentials::load`] could stop at.
+pub fn check(settings: &TlsConfig) -> Vec<CredentialsError> {
+    if settings.port == 0 {
+        return Vec::new();
+    }
+    let provider = Arc::new(provider());
+    let mut errors = Vec::from_iter(certified_key(settings, &provider).err());
+    // The key is read only after a sound certificate.
+    if let [
+        CredentialsError::Unset("tls-cert-file") | CredentialsError::File("tls-cert-file", ..),
+    ] = errors[..]
+    {
+        errors.extend(
+            read("tls-key-file", &settings.key_file, |path| {
+                Ok(pem::private_key(path)?)
+            })
+            .err(),
+        );
+    }
+    errors.extend(client_verifier(settings, provider).err());
+    errors
+}
+
+/// The faults in the files for TLS towards NATS.
+pub fn check_nats(settings: &ClusterConfig) -> Vec<CredentialsError> {
+    let certificates = |path: &Path| Ok(pem::certificates(path).map(drop)?);
+    let outcomes = [
+        read("nats-ca-cert-file", &settings.ca_cert_file, certificates),
+        read("nats-cert-file", &settings.cert_file, certificates),
+        read("nats-key-file", &settings.key_file, |path| {
+            Ok(pem::private_key(path).map(drop)?)
+        }),
+    ];
+    let errors = outcomes.into_iter().filter_map(Result::err);
+    let is_half = settings.cert_file.is_some() != settings.key_file.is_some();
+    errors
+        .filter(|error| !matches!(error, CredentialsError::Unset(_)))
+        .chain(is_half.then_some(CredentialsError::HalfIdentity))
+        .collect()
 }
 
 fn server_config(settings: &TlsConfig) -> Result<Arc<ServerConfig>, CredentialsError> {
@@ -158,16 +201,7 @@ fn client_verifier(
     if settings.auth_clients == AuthClients::No {
         return Ok(WebPkiClientVerifier::no_client_auth());
     }
-    if settings.ca_cert_file.is_none() {
-        return Err(CredentialsError::NoAuthority);
-    }
-    let authorities = read("tls-ca-cert-file", &settings.ca_cert_file, |path| {
-        let mut authorities = RootCertStore::empty();
-        for certificate in pem::certificates(path)? {
-            authorities.add(certificate).map_err(BadFile::Certificate)?;
-        }
-        Ok(authorities)
-    })?;
+    let authorities = authorities(settings)?;
     // The authorities go unnamed: the list can outgrow a handshake, and some clients
     // withhold a certificate whose direct issuer is not on it.
     let mut verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), provider)
@@ -176,6 +210,31 @@ fn client_verifier(
         verifier = verifier.allow_unauthenticated();
     }
     Ok(verifier.build().expect("there is an authority"))
+}
+
+fn authorities(settings: &TlsConfig) -> Result<RootCertStore, CredentialsError> {
+    let mut authorities = RootCertStore::empty();
+    let mut trust = |path: &Path| {
+        let mut certificates = pem::certificates(path)?.into_iter();
+        certificates.try_for_each(|one| authorities.add(one).map_err(BadFile::Certificate))
+    };
+    let has_file = settings.ca_cert_file.is_some();
+    if has_file {
+        read("tls-ca-cert-file", &settings.ca_cert_file, &mut trust)?;
+    }
+    if settings.ca_cert_dir.is_some() {
+        let list = |dir: &Path| Ok(pem::authority_files(dir, !has_file)?);
+        for path in read("tls-ca-cert-dir", &settings.ca_cert_dir, list)? {
+            match read("tls-ca-cert-dir", &Some(path), &mut trust) {
+                Err(CredentialsError::File(.., BadFile::Pem(PemError::NoCertificate))) => {}
+                outcome => outcome?,
+            }
+        }
+    }
+    match authorities.is_empty() {
+        true => Err(CredentialsError::NoAuthority),
+        false => Ok(authorities),
+    }
 }
 
 /// Names the setting and its file in any error.

@@ -62,7 +62,9 @@ fn advice(error: &Error) -> Option<&'static str> {
         }
         Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        ) => "the client's certificate is not signed by an authority in tls-ca-cert-file",
+        ) => {
+            "the client's certificate is not signed by an authority in tls-ca-cert-file or tls-ca-cert-dir"
+        }
         Error::PeerIncompatible(
             PeerIncompatible::Tls12NotOffered
             | PeerIncompatible::Tls12NotOfferedOrEnabled

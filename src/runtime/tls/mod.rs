@@ -15,6 +15,6 @@ mod pem;
 mod records;
 mod stream;
 
-pub use credentials::{Credentials, CredentialsError};
+pub use credentials::{Credentials, CredentialsError, check, check_nats};
 pub use handshakes::Handshakes;
 pub use stream::TlsStream;

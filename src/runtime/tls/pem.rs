@@ -1,6 +1,6 @@
 //! Reads certificates and keys from PEM files, however an editor has saved them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use itertools::Itertools;
@@ -51,6 +51,35 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, PemErro
         return Err(PemError::NoCertificate);
     }
     Ok(certificates)
+}
+
+/// The files that OpenSSL would trust in `dir`: those with a hash for a name. If there is none,
+/// `may_be_unhashed` gives all that are named like certificates.
+pub fn authority_files(dir: &Path, may_be_unhashed: bool) -> Result<Vec<PathBuf>, PemError> {
+    let mut files: Vec<_> = fs::read_dir(dir)?
+        .map_ok(|entry| entry.path())
+        .try_collect()?;
+    files.retain(|path| path.is_file());
+    files.sort();
+    let is_hashed = |path: &PathBuf| {
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str()?.split_once('.'));
+        name.is_some_and(|(hash, number)| {
+            hash.len() == 8
+                && u32::from_str_radix(hash, 16).is_ok()
+                && number.parse::<u32>().is_ok()
+        })
+    };
+    if may_be_unhashed && !files.iter().any(is_hashed) {
+        files.retain(|path| {
+            path.extension()
+                .is_some_and(|end| end == "pem" || end == "crt")
+        });
+    } else {
+        files.retain(is_hashed);
+    }
+    Ok(files)
 }
 
 pub fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, PemError> {

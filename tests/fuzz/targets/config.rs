@@ -18,6 +18,8 @@ libfuzzer_sys::fuzz_target!(|contents: &[u8]| -> Corpus {
         Err(error) => assert!(error.to_string().contains(NAME), "{error}"),
         // As in Redis, each relative `dir` starts at the one before.
         Ok(loaded) if loaded.config.dir.is_relative() && loaded.config.dir != Path::new("") => {}
+        // A command cannot lose its name twice.
+        Ok(loaded) if !loaded.config.renames.is_empty() => {}
         Ok(loaded) => {
             let unmarked = contents.strip_prefix("\u{feff}".as_bytes());
             let twice = [contents, b"\n", unmarked.unwrap_or(contents)].concat();

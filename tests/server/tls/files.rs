@@ -115,3 +115,25 @@ fn sighup_takes_all_the_new_files_or_none_and_drops_nobody() {
     new.connect(&broker).converse("PUBLISH a x", ":1|");
     subscriber.expect(array(&["message", "a", "x"]));
 }
+
+#[test]
+fn a_directory_gives_its_hashed_authorities_or_else_all() {
+    let (authority, other) = (Authority::new(), Authority::new());
+    std::fs::create_dir(authority.path("trusted")).unwrap();
+    authority.write("trusted/README", "no certificate");
+    authority.write("trusted/other.crt", other.read("ca.crt"));
+    let start = || authority.broker("--tls-ca-cert-file= --tls-ca-cert-dir trusted");
+    let stranger = |broker| {
+        Client::new(
+            broker,
+            authority.client_config(Some(&other), rustls::ALL_VERSIONS),
+        )
+    };
+    let unhashed = start();
+    stranger(&unhashed).converse("PING", "+PONG|");
+
+    authority.write("trusted/0a1b2c3d.0", authority.read("ca.crt"));
+    let hashed = start();
+    authority.connect(&hashed).converse("PING", "+PONG|");
+    stranger(&hashed).expect_failure("alert");
+}
