@@ -259,16 +259,17 @@ impl Loader {
 
     fn ignore_or_refuse(&mut self, word: &str, values: &[String]) -> Result<(), Problem> {
         let name = leading_name(word);
+        self.refusals.retain(|(earlier, ..)| *earlier != name);
         match foreign::judge(&name, values) {
+            // Modules add up, so no later line takes one back.
+            Verdict::Refused(Refusal { reason, .. }) if name == "loadmodule" => {
+                Err(Problem::Refused { name, reason })
+            }
             Verdict::Refused(refusal) if name.eq_ignore_ascii_case(word) => {
-                self.refusals.retain(|(earlier, ..)| *earlier != name);
                 self.refusals.push((name, refusal, self.location.clone()));
                 Ok(())
             }
             Verdict::Ignored if name.eq_ignore_ascii_case(word) => {
-                // Modules add up, where any other value replaces the last.
-                self.refusals
-                    .retain(|(earlier, ..)| *earlier != name || name == "loadmodule");
                 self.loaded.ignored.insert(name);
                 Ok(())
             }

@@ -136,7 +136,7 @@ impl Acceptor {
         }
     }
 
-    /// Gives the listeners the tokens from `first_token` on, and proxies' connections those after them.
+    /// Gives the listeners the tokens from `first_token` on, and waiting connections the rest.
     pub fn register(&mut self, registry: &Registry, first_token: usize) -> io::Result<()> {
         self.first_token = first_token;
         self.proxy_headers = Some(ProxyHeaders::new(

@@ -1,5 +1,7 @@
 //! The PROXY protocol. The tests stand in for the proxy.
 
+use itertools::iproduct;
+
 use crate::broker::Broker;
 use crate::common::array;
 
@@ -54,6 +56,21 @@ fn a_proxy_that_sends_no_header_is_closed_and_logged() {
     );
     assert_eq!(silent.rest(), b"");
     broker.log_line_with("it did not come in time");
+}
+
+#[test]
+fn no_damage_to_a_header_harms_the_broker() {
+    let broker = trusting("127.0.0.1", "no");
+    for header in [V1, V2] {
+        for (position, byte) in iproduct!(0..header.len(), [0, b' ', b'\r', b'1', 0xff]) {
+            let mut damaged = header.to_vec();
+            damaged[position] = byte;
+            broker.connect().send(damaged);
+        }
+    }
+    let mut client = broker.connect();
+    client.send(V1);
+    client.converse(&[("PING", "+PONG|")]);
 }
 
 #[test]

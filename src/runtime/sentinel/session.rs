@@ -90,17 +90,29 @@ impl Session {
         input.drain(..start);
     }
 
-    /// Jedis asks and subscribes on one connection, and then moves only if it is told to. Other
-    /// clients ask again by themselves, and ioredis would drop a sound connection at this message.
+    /// Jedis asks and subscribes on one connection, and then moves only if it is told to. Lettuce
+    /// may listen to `*`. The others ask again by themselves, and ioredis would drop a sound
+    /// connection at this message.
     pub fn handle_departure(&self, gone: &Member, output: &mut Vec<u8>) {
+        let Some(master) = self.master() else {
+            return;
+        };
+        let [old, new] = [gone, &master].map(|node| format!(" {} {}", node.host, self.port(node)));
+        let switch = |name: &[u8]| [name, old.as_bytes(), new.as_bytes()].concat();
+        let mut out = Writer::new(output, self.protocol);
         if self.channels.contains(SWITCH_CHANNEL)
-            && let Some((name, master)) = self.master_name.as_ref().zip(self.master())
+            && let Some(name) = &self.master_name
         {
-            let [old, new] =
-                [gone, &master].map(|node| format!(" {} {}", node.host, self.port(node)));
-            let mut out = Writer::new(output, self.protocol);
-            out.push(3).bulk("message").bulk(SWITCH_CHANNEL);
-            out.bulk([name, old.as_bytes(), new.as_bytes()].concat());
+            out.push(3)
+                .bulk("message")
+                .bulk(SWITCH_CHANNEL)
+                .bulk(switch(name));
+        }
+        if self.patterns.contains(&b"*"[..]) {
+            for name in &self.discovery.server.config().sentinel.masters {
+                out.push(4).bulk("pmessage").bulk("*").bulk(SWITCH_CHANNEL);
+                out.bulk(switch(name.as_bytes()));
+            }
         }
     }
 

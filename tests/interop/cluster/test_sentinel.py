@@ -47,12 +47,12 @@ def test_node_clients_fail_over(nodes, library, protocol):
     assert output_of("node", HERE / "node/sentinel.js", *arguments) == "delivered\n"
 
 
-def test_only_a_client_that_asked_on_its_connection_is_told_to_switch(nodes):
-    """Jedis does that, and relies on the message. ioredis does not, and would reconnect at it."""
+def test_only_the_clients_that_rely_on_it_are_told_to_switch(nodes):
+    """They behave like Jedis, ioredis and Lettuce. ioredis would reconnect for nothing."""
     first, second = nodes
-    asker, listener = (
+    asker, listener, watcher = (
         redis.Connection(host=second.host, port=PORT, protocol=2, socket_timeout=PATIENCE_SECONDS)
-        for _ in range(2)
+        for _ in range(3)
     )
 
     def ask(connection, *words):
@@ -62,12 +62,14 @@ def test_only_a_client_that_asked_on_its_connection_is_told_to_switch(nodes):
     assert ask(asker, "SENTINEL", "get-master-addr-by-name", "app")[0] == second.host.encode()
     for connection in asker, listener:
         assert ask(connection, "SUBSCRIBE", "+switch-master")[2] == 1
+    assert ask(watcher, "PSUBSCRIBE", "*")[2] == 1
     first.kill()
-    switch = f"app {first.host} {first.port} {second.host} {second.port}".encode()
-    assert asker.read_response() == [b"message", b"+switch-master", switch]
+    switch = f" {first.host} {first.port} {second.host} {second.port}".encode()
+    assert asker.read_response() == [b"message", b"+switch-master", b"app" + switch]
+    assert watcher.read_response() == [b"pmessage", b"*", b"+switch-master", b"mymaster" + switch]
     assert ask(listener, "PING") == [b"pong", b""]
-    asker.disconnect()
-    listener.disconnect()
+    for connection in asker, listener, watcher:
+        connection.disconnect()
 
 
 def test_a_node_that_is_alone_and_without_its_link_still_names_itself(nodes, nats):
