@@ -2,15 +2,18 @@
 //!
 //! # The way of one PUBLISH
 //!
-//! A *core* is one [`Engine`](engine::Engine): some connections, and one *shard* of the channels.
-//! A thread's [`EventLoop`](runtime::event_loop::EventLoop) drives one or more cores, and calls the
-//! steps below in this order.
+//! A *core* is some connections and one *shard* of the channels, and the setting `shards` gives
+//! their number. Its logic is an [`Engine`](engine::Engine), which the runtime's
+//! [`Core`](runtime::core::Core) joins to an epoll. A thread's
+//! [`EventLoop`](runtime::event_loop::EventLoop) drives one or more cores, and calls these steps.
 //!
 //! 1. [`Engine::read`](engine::Engine::read), on the publisher's core, has the
-//!    [`Connection`](engine::connection::Connection) read its socket. The publish waits unparsed at
-//!    the [`Fence`](pipeline::Fence) until every SUBSCRIBE that arrived before it is in the order.
-//! 2. [`Engine::sequence`](engine::Engine::sequence) gives the bytes to
-//!    [`run_requests`](command::run_requests), which parses and checks them. Adjacent publishes to
+//!    [`Connection`](engine::connection::Connection) read its socket.
+//!    [`run_requests`](command::run_requests) recognises the publish and stops there. The bytes then
+//!    wait at the [`Fence`](pipeline::Fence) until every SUBSCRIBE that arrived before them is in
+//!    the order.
+//! 2. [`Engine::sequence`](engine::Engine::sequence) gives the bytes to `run_requests` again, and
+//!    now its [fast path](command::publish::pipeline) parses and checks them. Adjacent publishes to
 //!    one channel become one [`Run`](pipeline::Run), whose requests are
 //!    [relabelled](resp::relabel) in place as its messages. The
 //!    [`BatchBuilder`](pipeline::BatchBuilder) adds it to a [`Batch`](pipeline::Batch).
@@ -26,7 +29,8 @@
 //! # Layers
 //!
 //! Each module imports only from those above it in this table, and `tests/layers.rs` checks that.
-//! Only `runtime` has threads, sockets and clocks, so a test can drive many cores from one thread.
+//! Apart from the log's writer, only `runtime` has threads, sockets and clocks, so a test can drive
+//! many cores from one thread.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -51,11 +55,28 @@
 //! # Where a change belongs
 //!
 //! - **A command** is a row in `catalog/table.rs`, a function in `command/`, and an arm in
-//!   `command/handlers.rs`.
+//!   `command/handlers.rs`. If Redis has it too, take it off the list in `access/foreign.rs`.
 //! - **A setting** is a row in a table in `config/settings/`, and a field of
 //!   [`Config`](config::Config) with its default. A test says what to add to `docs/configuration.md`.
-//! - **A transport** is bound in `runtime/listen.rs` and set up in `runtime/acceptor.rs`. It reads
-//!   and writes in `runtime/socket.rs`, which is the one [`Socket`](engine::Socket) of a real broker.
+//!   A path must also be joined to `dir` in `config/loader.rs`. A live setting that the cores copy
+//!   is taken up in `Engine::follow_config`.
+//! - **A transport** follows the model of `runtime/tls/`. It has settings, is bound in
+//!   `runtime/listen.rs`, and is set up in `runtime/acceptor.rs`, with any handshake on another
+//!   thread. It reads and writes in `runtime/socket.rs`, the real broker's [`Socket`](engine::Socket).
+//!
+//! # Words
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | [stamp](pipeline::Stamp) | The logical time at which a publish or query was read |
+//! | [check, rest, peek](pipeline::Fence) | A core *checks* its sockets for the fence. While it *rests*, others *peek* at them. |
+//! | probe | A short read that only looks for a subscription change |
+//! | [clearance](catalog::Clearance) | Which commands a batch may contain |
+//! | [credit](pipeline::Limits) | How much a core may have in flight |
+//! | [doorbell](sync::Doorbell) | Wakes a core, if that has *armed* it before sleeping |
+//! | [pause](sync::Pause) | A connection's wait for other threads |
+//! | push | Output that answers no request, as in RESP3 |
+//! | [cohort](pipeline::Delivery) | Subscribers who get the same bytes from one *stretch* of a batch |
 
 #![allow(
     rustdoc::private_intra_doc_links,

@@ -19,7 +19,7 @@ mod listings;
 mod lists;
 mod peer_queries;
 mod permission;
-mod publish;
+pub(crate) mod publish;
 mod pubsub;
 mod pubsub_queries;
 mod server;

@@ -227,7 +227,7 @@ impl<S: Socket> Connections<S> {
         self.unchecked.is_empty()
     }
 
-    /// What the cores must reach for the oldest query and the oldest publish to pass.
+    /// The stamp that lets both the oldest query and the oldest publish pass: the later of theirs.
     pub fn next_stamp(&self) -> Option<Stamp> {
         self.fenced.next_stamps().map(|(stamp, _)| stamp).max()
     }
@@ -340,7 +340,7 @@ impl<S: Socket> Connections<S> {
                     FencedRequests { span, ..requests },
                 ));
             }
-            // Once it has its answers, it cannot tell that what it has sent since is unread.
+            // A client that has its replies expects its next SUBSCRIBE to precede later publishes.
             self.watch(client);
         }
         for requests in waiting.rev() {

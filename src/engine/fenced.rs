@@ -1,6 +1,7 @@
 //! Input that has been read, and waits at the [fence](crate::pipeline::Fence) before it is run.
 //!
-//! It waits unparsed. So commands still run in the order of their tickets, and the subscription
+//! It waits as bytes, and is parsed again afterwards.
+//! So commands still run in the order of their tickets, and the subscription
 //! changes of other connections simply run first.
 
 use std::collections::VecDeque;

@@ -13,7 +13,7 @@ pub trait Socket {
         false
     }
 
-    /// Says that the requests in this many more bytes have been run.
+    /// A hook for the simulation: the requests in this many more bytes have been executed.
     fn consume(&mut self, _bytes: usize) {}
 
     /// Says that the peer sends requests of which only a few fit in one read.

@@ -27,6 +27,7 @@ const POOL_BYTES: usize = 4 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Replies,
+    /// Long replies queue here too.
     Pushes,
 }
 

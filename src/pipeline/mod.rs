@@ -7,8 +7,8 @@
 //! ```
 //!
 //! The `Sequencer` gives every shard and every core its batches in ticket
-//! order, so all of them see one history. Only it and the batches are shared
-//! between threads.
+//! order, so all of them see one history. Threads share only it, the fence, the credit and
+//! the batches.
 
 mod batch;
 mod deliver;

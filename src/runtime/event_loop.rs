@@ -127,8 +127,9 @@ impl EventLoop {
         Ok(has_events)
     }
 
-    /// Indices of the cores whose events matter. The first gets those of all doorbells. A peer
-    /// would take any event that is left in an epoll for a sign that this thread is waking.
+    /// Indices of the cores whose epolls can have events: those with sockets, and the first, which
+    /// every doorbell of this thread interrupts. With peers it is all of them, because a peer would
+    /// take an event that is left in any epoll for a sign that this thread is waking.
     fn watched(&self) -> impl Iterator<Item = usize> {
         let has_sockets = |index: usize| self.cores[index].engine.connections() > 0;
         (0..self.cores.len())

@@ -1,4 +1,4 @@
-//! Threads, sockets and the clock. No other module touches them.
+//! Threads, sockets and the clock. No other module has any, except for the log's writer.
 //!
 //! ```text
 //!  main ---- starts the others, binds, and then acts on signals
@@ -14,7 +14,7 @@ mod acceptor;
 mod allocator;
 mod balance;
 mod control;
-mod core;
+pub(crate) mod core;
 mod error;
 pub(crate) mod event_loop;
 mod host;

@@ -1,4 +1,4 @@
-//! Puts all batches in one order. Its two short locks are the only ones on a message's way.
+//! Puts all batches in one order. Each batch takes its two short locks once.
 //!
 //! Rings are pushed to only under a lock, so each holds its batches in ticket
 //! order. They have room for every core's whole credit, so a push never waits.
