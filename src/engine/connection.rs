@@ -251,26 +251,29 @@ impl<S: Socket> Connection<S> {
         let (client, span) = (caller.client, Span::new(start, input.len()));
         let is_last = supply == Supply::Ended;
         let (rest, needed) = self.run(caller, input, span, resumed, Clearance::Unfenced, is_last);
+        input.truncate(span.end);
         let requests = FencedRequests {
             client,
             session_id: self.session.identity.id,
             span: Span::new(rest, span.end),
         };
-        input.truncate(span.end);
-        match (needed, own_input) {
-            (Some(Clearance::Publishes), None) => buffer.requests.push(requests),
-            (Some(needed), Some(input)) => queues.of(needed).push(FencedInput {
-                takes_room: size == ReadSize::Full,
-                ..FencedInput::of(input, requests)
-            }),
-            (None, Some(_)) => {}
-            (query, None) => {
-                if query.is_some() {
-                    queues
-                        .queries
-                        .push(FencedInput::copy_of(buffer.bytes(), requests));
+        match own_input {
+            // A buffer of the connection's own goes to the fence with its requests.
+            Some(input) => {
+                if let Some(clearance) = needed {
+                    let mut fenced = FencedInput::of(input, requests);
+                    fenced.takes_room = size == ReadSize::Full;
+                    queues.of(clearance).push(fenced);
                 }
-                buffer.bytes().truncate(span.start);
+            }
+            // Publishes stay in the core's buffer, which becomes their batch's input.
+            None if needed == Some(Clearance::Publishes) => buffer.requests.push(requests),
+            None => {
+                let input = buffer.bytes();
+                if needed == Some(Clearance::Queries) {
+                    queues.queries.push(FencedInput::copy_of(input, requests));
+                }
+                input.truncate(span.start);
             }
         }
         rest - span.start

@@ -93,11 +93,12 @@ impl Core {
     }
 
     /// Passes socket events on, and returns whether there was any event.
-    pub fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
+    pub fn poll(&mut self, timeout: Duration, has_slept: bool) -> io::Result<bool> {
         let (engine, acceptor) = (&mut self.engine, &mut self.acceptor);
         let (begun, sockets) = (engine.begin_poll(), engine.connections());
-        let has_events =
-            (self.poller).take_events(sockets, timeout, |event| report(event, engine, acceptor))?;
+        let has_events = (self.poller).take_events(sockets, timeout, |event| {
+            report(event, engine, acceptor, has_slept)
+        })?;
         engine.end_poll(begun);
         Ok(has_events)
     }
@@ -125,7 +126,12 @@ impl Core {
     }
 }
 
-fn report(event: &Event, engine: &mut Engine<ClientSocket>, acceptor: &mut Option<Acceptor>) {
+fn report(
+    event: &Event,
+    engine: &mut Engine<ClientSocket>,
+    acceptor: &mut Option<Acceptor>,
+    has_slept: bool,
+) {
     match (event.token(), acceptor) {
         (DOORBELL, _) => {}
         (Token(token @ FIRST_LISTENER..), Some(acceptor)) => {
@@ -136,6 +142,7 @@ fn report(event: &Event, engine: &mut Engine<ClientSocket>, acceptor: &mut Optio
             if event.is_read_closed() || event.is_error() {
                 engine.on_hang_up(client);
             } else if event.is_readable() {
+                engine.socket_mut(client).follows_sleep = has_slept;
                 engine.on_readable(client);
             }
             if event.is_writable() || event.is_write_closed() {

@@ -120,10 +120,10 @@ impl EventLoop {
         let begun = self.cores[0].engine.begin_poll();
         if self.watched().count() > 1 {
             let ready = self.find_ready(timeout)?;
-            return self.take_events(begun, ready);
+            return self.take_events(begun, ready, !timeout.is_zero());
         }
-        let has_events = self.cores[0].poll(timeout)?;
-        self.take_events(begun, Ready::new())?;
+        let has_events = self.cores[0].poll(timeout, !timeout.is_zero())?;
+        self.take_events(begun, Ready::new(), false)?;
         Ok(has_events)
     }
 
@@ -149,9 +149,9 @@ impl EventLoop {
             .collect())
     }
 
-    fn take_events(&mut self, begun: Stamp, ready: Ready) -> io::Result<bool> {
+    fn take_events(&mut self, begun: Stamp, ready: Ready, has_slept: bool) -> io::Result<bool> {
         for &index in &ready {
-            self.cores[index].poll(Duration::ZERO)?;
+            self.cores[index].poll(Duration::ZERO, has_slept)?;
         }
         self.cores
             .iter_mut()
@@ -211,7 +211,7 @@ impl EventLoop {
         self.rest();
         let ready = self.find_ready(timeout)?;
         self.resume();
-        self.take_events(begun, ready)
+        self.take_events(begun, ready, true)
     }
 
     /// Sleeps in the executor.

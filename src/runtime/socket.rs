@@ -6,13 +6,15 @@ use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::buffer::spare_capacity;
-use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, send, sendmsg};
+use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
 
 use super::tcp;
 use super::tls::TlsStream;
 use crate::engine::Socket;
 
+/// A pipelining client that has woken the thread is waiting for it. Answering the start of a long
+/// pipeline early lets both work at once, instead of taking turns.
+const FIRST_READ_BYTES: usize = 32 << 10;
 const WIDE_WINDOW_BYTES: libc::c_int = 4 << 20;
 
 /// Each of a core's sockets holds a clone, so the reference count is the core's load.
@@ -22,6 +24,10 @@ pub struct ClientSocket {
     pub stream: socket2::Socket,
     pub tls: Option<Box<TlsStream>>,
     is_widened: bool,
+    /// Whether the input that waits has ended a sleep of the thread.
+    pub follows_sleep: bool,
+    /// Whether the latest read has stopped at [`FIRST_READ_BYTES`].
+    is_cut_short: bool,
     pub connection_count: ConnectionCount,
 }
 
@@ -31,6 +37,8 @@ impl ClientSocket {
             stream,
             tls: None,
             is_widened: false,
+            follows_sleep: false,
+            is_cut_short: false,
             connection_count: Arc::clone(connection_count),
         }
     }
@@ -56,14 +64,22 @@ impl ClientSocket {
 
 impl Socket for ClientSocket {
     fn receive(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        match &mut self.tls {
-            Some(tls) => tls.receive(&self.stream, buffer),
-            None => Ok(recv(&self.stream, spare_capacity(buffer), RecvFlags::empty())?.0),
+        if let Some(tls) = &mut self.tls {
+            return tls.receive(&self.stream, buffer);
         }
+        let is_first = mem::take(&mut self.follows_sleep) && !self.is_widened;
+        let most_bytes = if is_first {
+            FIRST_READ_BYTES
+        } else {
+            usize::MAX
+        };
+        let received = tcp::receive_at_most(&self.stream, buffer, most_bytes);
+        self.is_cut_short = matches!(received, Ok(bytes) if bytes == most_bytes);
+        received
     }
 
     fn has_more_input(&self) -> bool {
-        self.tls.as_deref().is_some_and(TlsStream::has_more_input)
+        self.is_cut_short || self.tls.as_deref().is_some_and(TlsStream::has_more_input)
     }
 
     /// TCP sizes its window by what is read in one round trip. On a fast link that is less than

@@ -58,6 +58,20 @@ impl TcpInfo {
     }
 }
 
+/// Reads into the first `most_bytes` of the buffer's spare capacity.
+pub fn receive_at_most(
+    stream: &Socket,
+    buffer: &mut Vec<u8>,
+    most_bytes: usize,
+) -> io::Result<usize> {
+    let room = buffer.spare_capacity_mut();
+    let room_bytes = room.len().min(most_bytes);
+    let bytes = stream.recv(&mut room[..room_bytes])?;
+    // SAFETY: `recv` has initialised this many bytes of the spare capacity.
+    unsafe { buffer.set_len(buffer.len() + bytes) };
+    Ok(bytes)
+}
+
 pub fn unacknowledged_bytes(stream: &Socket) -> usize {
     let mut bytes: libc::c_int = 0;
     // SAFETY: TIOCOUTQ writes one int, to a variable that outlives the call.
