@@ -1,4 +1,4 @@
-//! Threads, sockets and the clock. No other module touches them.
+//! Threads, sockets and the clock. No other module has any, except for the log's writer.
 //!
 //! ```text
 //!  main ---- starts the others, binds, and then acts on signals
@@ -15,7 +15,7 @@ mod allocator;
 mod balance;
 mod check;
 mod control;
-mod core;
+pub(crate) mod core;
 mod daemon;
 mod error;
 pub(crate) mod event_loop;
