@@ -3,7 +3,7 @@
 /// The commands that need keys or scripts.
 pub const KEY_COMMANDS: &str = "\
     append bitcount bitfield bitfield_ro bitop bitpos blmove blmpop blpop brpop brpoplpush \
-    bzmpop bzpopmax bzpopmin copy dbsize decr decrby del delex digest dump eval eval_ro evalsha \
+    bzmpop bzpopmax bzpopmin copy decr decrby del delex digest dump eval eval_ro evalsha \
     evalsha_ro exists expire expireat expiretime fcall fcall_ro flushall flushdb function geoadd \
     geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro \
     geosearch geosearchstore get getbit getdel getex getrange getset hdel hexists hexpire \
@@ -23,11 +23,11 @@ pub const KEY_COMMANDS: &str = "\
     zrevrangebylex zrevrangebyscore zrevrank zscan zscore zunion zunionstore";
 
 const OTHER_COMMANDS: &str = "\
-    acl|deluser acl|dryrun acl|genpass acl|getuser acl|log acl|save acl|setuser arcount ardel \
+    acl|deluser acl|dryrun acl|genpass acl|getuser acl|save acl|setuser arcount ardel \
     ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext \
-    arop arring arscan arseek arset asking bgrewriteaof bgsave client|caching client|capa \
-    client|getredir client|import-source client|no-evict client|no-touch client|pause \
-    client|tracking client|trackinginfo client|unblock client|unpause clusterscan \
+    arop arring arscan arseek arset asking bgrewriteaof bgsave \
+    client|import-source client|pause \
+    client|unblock client|unpause clusterscan \
     cluster|addslots cluster|addslotsrange cluster|bumpepoch cluster|cancelslotmigrations \
     cluster|count-failure-reports cluster|countkeysinslot cluster|delslots cluster|delslotsrange \
     cluster|failover cluster|flushslot cluster|flushslots cluster|forget cluster|getkeysinslot \
@@ -35,8 +35,8 @@ const OTHER_COMMANDS: &str = "\
     cluster|myshardid cluster|replicas cluster|replicate cluster|reset cluster|saveconfig \
     cluster|set-config-epoch cluster|setslot cluster|slaves cluster|slot-stats cluster|syncslots \
     commandlog command|getkeysandflags config|rewrite debug delifeq failover hotkeys lastsave \
-    latency lolwut memory module monitor psync replconf replicaof restore-asking save slaveof \
-    slowlog swapdb sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
+    latency|doctor latency|graph lolwut memory module psync replconf replicaof restore-asking save slaveof \
+    swapdb sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
     vrandmember vrange vrem vsetattr vsim";
 
 /// The modules that come with Redis: each one's category, and how its commands begin.

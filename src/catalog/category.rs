@@ -27,6 +27,7 @@ impl Category {
 
     pub fn has(self, command: &Command) -> bool {
         match self.name {
+            "keyspace" | "read" => command.is(Traits::READS_KEYSPACE),
             "pubsub" => command.is(Traits::PUBSUB),
             "admin" => command.is(Traits::ADMIN),
             "fast" => command.is(Traits::FAST),

@@ -64,6 +64,7 @@ bitflags::bitflags! {
         const JOINS = 1 << 13;
         // The rest decide its ACL categories, and its flags in COMMAND's answers.
         const FAST = 1 << 14;
+        const READS_KEYSPACE = 1 << 27;
         const TRANSACTION = 1 << 15;
         const ADMIN = 1 << 16;
         /// Every ADMIN command is, without saying so.

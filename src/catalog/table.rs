@@ -79,7 +79,9 @@ commands! {
     PubsubSubscribers "pubsub|subscribers" 3 "channel" [REPORT ADMIN QUERY LISTING]
         "Say who receives a channel, by which subscription, and with what backlog.";
     PubsubTop "pubsub|top" -2 "[count]" [REPORT ADMIN QUERY LISTING]
-        "List the subscribed channels with the most messages, ten by default.";
+        "List the channels with the most recent messages, ten by default.";
+    PubsubSlowest "pubsub|slowest" -2 "[count]" [REPORT ADMIN QUERY LISTING]
+        "List the subscribers with the largest backlogs, ten by default.";
     PubsubHelp "pubsub|help" 2 "" [REPORT]
         "Show this text.";
 
@@ -101,6 +103,20 @@ commands! {
         "Describe all connections, or those of a TYPE, or those with some IDs.";
     ClientKill "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI QUERY]
         "Close the connection from ip:port, or those that fit ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME.";
+    ClientNoEvict "client|no-evict" 3 "mode" [CONNECTION ADMIN]
+        "When ON, make this connection the last to go if maxmemory-clients is used up.";
+    ClientNoTouch "client|no-touch" 3 "mode" [CONNECTION]
+        "Accept ON or OFF; there are no keys to touch.";
+    ClientTracking "client|tracking" -3 "mode [option...]" [CONNECTION]
+        "Accept ON or OFF; there are no keys to invalidate.";
+    ClientTrackinginfo "client|trackinginfo" 2 "" [CONNECTION REPORT]
+        "Give the options of CLIENT TRACKING.";
+    ClientGetredir "client|getredir" 2 "" [CONNECTION]
+        "Give the id that CLIENT TRACKING redirects to.";
+    ClientCaching "client|caching" 3 "mode" [CONNECTION]
+        "Accept YES or NO; there are no keys to cache.";
+    ClientCapa "client|capa" -3 "capability..." [CONNECTION]
+        "Accept a client's capabilities, none of which matters here.";
     ClientHelp "client|help" 2 "" [CONNECTION REPORT]
         "Show this text.";
 
@@ -123,6 +139,33 @@ commands! {
     ConfigHelp "config|help" 2 "" [REPORT]
         "Show this text.";
 
+    Monitor "monitor" 1 "" [ADMIN NO_MULTI]
+        "Receive a line for each command that any client runs.";
+    Dbsize "dbsize" 1 "" [FAST READS_KEYSPACE]
+        "Count the keys, of which there are none.";
+    Slowlog "slowlog" -2 "" []
+        "Look at the commands that took long.";
+    SlowlogGet "slowlog|get" -2 "[count]" [ADMIN REPORT]
+        "Give the latest slow commands: ten by default, and all for -1.";
+    SlowlogLen "slowlog|len" 2 "" [ADMIN]
+        "Count the slow commands that are kept.";
+    SlowlogReset "slowlog|reset" 2 "" [ADMIN]
+        "Forget the slow commands.";
+    SlowlogHelp "slowlog|help" 2 "" [REPORT]
+        "Show this text.";
+    Latency "latency" -2 "" []
+        "Answer monitoring agents. No latency events are recorded.";
+    LatencyLatest "latency|latest" 2 "" [ADMIN]
+        "List the latest events, of which there are none.";
+    LatencyHistory "latency|history" 3 "event" [ADMIN]
+        "List an event's samples, of which there are none.";
+    LatencyHistogram "latency|histogram" -2 "[command...]" [ADMIN]
+        "List the commands' histograms, of which there are none.";
+    LatencyReset "latency|reset" -2 "[event...]" [ADMIN]
+        "Forget the events, of which there are none.";
+    LatencyHelp "latency|help" 2 "" [REPORT]
+        "Show this text.";
+
     Acl "acl" -2 "" []
         "Look at or reload the users.";
     AclWhoami "acl|whoami" 2 "" []
@@ -135,6 +178,8 @@ commands! {
         "Name the categories, or the commands in one.";
     AclLoad "acl|load" 2 "" [ADMIN NO_MULTI]
         "Read the ACL file again, and disconnect those who have lost their user or a channel.";
+    AclLog "acl|log" -2 "[count]" [ADMIN REPORT]
+        "Give the latest failed logins and refusals, ten by default, or RESET them.";
     AclHelp "acl|help" 2 "" [REPORT]
         "Show this text.";
 

@@ -173,7 +173,7 @@ impl Kill {
     }
 }
 
-fn own_view<'a>(cx: &'a Context) -> ClientView<'a> {
+pub fn own_view<'a>(cx: &'a Context) -> ClientView<'a> {
     ClientView {
         session: cx.session,
         partial_request_bytes: 0,

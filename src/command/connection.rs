@@ -92,8 +92,9 @@ pub fn reset(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     }
     set_protocol(cx, Protocol::default());
     permission::log_out(cx);
+    cx.core.stop_monitor(cx.client, cx.session);
     let session = &mut *cx.session;
-    (session.name, session.database) = Default::default();
+    (session.name, session.database, session.options) = Default::default();
     session.transaction = Transaction::None;
     if session.replies == ReplyMode::Off {
         session.replies = ReplyMode::On;

@@ -1,17 +1,20 @@
 //! What the commands of all connections on one core work with.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::denials;
 use crate::access::Users;
 use crate::config::Config;
 use crate::counters::Counters;
 use crate::ids::{ClientId, CoreId, GroupId, Kind};
+use crate::log::RateLimiter;
 use crate::output::Budget;
-use crate::pipeline::{BatchBuilder, Wiring};
+use crate::pipeline::{BatchBuilder, Step, Wiring};
 use crate::resp::{SizeLimits, Span};
 use crate::routing::GroupTable;
 use crate::server::Server;
-use crate::session::Subscriptions;
+use crate::session::{Session, Subscriptions};
 use crate::sync::Pauses;
 
 /// The engine uses the public parts too. It lends the whole to one connection at a time.
@@ -27,6 +30,9 @@ pub struct CoreState {
     pub(super) words: Vec<Span>,
     pub(super) pauses: Pauses,
     pub(super) budget: Budget,
+    /// A command that takes this long goes into the slow log.
+    pub(super) slow_time: Duration,
+    pub(super) denial_log: RateLimiter,
 }
 
 impl CoreState {
@@ -42,6 +48,8 @@ impl CoreState {
             words: Vec::new(),
             pauses: wiring.pauses.clone(),
             budget: wiring.budget.clone(),
+            slow_time: Duration::MAX,
+            denial_log: denials::log_limiter(),
             server,
         }
     }
@@ -51,8 +59,23 @@ impl CoreState {
         self.groups.admission.limit_bytes = self.server.subscription_limit_bytes();
         self.limits.bulk_bytes = config.proto_max_bulk_len;
         self.limits.request_bytes = config.client_query_buffer_limit;
+        let slow_microseconds = u64::try_from(config.slowlog_log_slower_than);
+        self.slow_time = slow_microseconds.map_or(Duration::MAX, Duration::from_micros);
         let before = std::mem::replace(&mut self.users, Arc::clone(&config.access.users));
         !Arc::ptr_eq(&before, &self.users)
+    }
+
+    pub fn tick(&mut self, now: Duration) {
+        self.counters.sample(now);
+        if let unlogged @ 1.. = self.denial_log.tick(now) {
+            tracing::warn!("{unlogged} more logins and requests were refused; see ACL LOG");
+        }
+    }
+
+    pub fn stop_monitor(&mut self, client: ClientId, session: &mut Session) {
+        if session.options.monitor.take().is_some() {
+            self.batch.step(Step::StopMonitor(client));
+        }
     }
 
     pub fn users(&self) -> &Arc<Users> {

@@ -2,12 +2,13 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::error::Quote;
 use super::pubsub_queries::Topic;
 use super::{
-    Arguments, Context, Error, acl, client, handlers, keys, listings, lists, peer_queries,
-    permission, publish, transaction,
+    Arguments, Context, Error, acl, client, handlers, listings, lists, monitor, peer_queries,
+    permission, publish, slow_log, transaction, unknown,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::pipeline::Step;
@@ -196,11 +197,19 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                     next = Next::Close;
                 }
                 cx.time(Some(command));
+                // As in Redis, EXEC is shown after its commands.
+                if cx.is_monitored && command.id != CommandId::Exec {
+                    monitor::show(cx, command, request.of(input));
+                }
+                let started = cx.now;
                 if let Err(error) = run(cx, command, input, request, words, first_argument) {
                     cx.core.counters.command(command.index()).failed += 1;
                     cx.reply_error(&error);
                 }
                 cx.core.counters.command(command.index()).calls += 1;
+                if !command.is(Traits::PUBLISH) || cx.times_each_publish() {
+                    finish(cx, command, request.of(input), started);
+                }
             }
             Err(_) if is_http(name) => next = Next::Close,
             Err(error) => transaction::refuse(cx, name, error),
@@ -212,11 +221,22 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
     next
 }
 
+/// Books the time of a command that has run, and tells those who want to know.
+fn finish(cx: &mut Context, command: &Command, request: &[u8], started: Duration) {
+    cx.time(None);
+    if cx.now - started >= cx.core.slow_time {
+        slow_log::record(cx, command, request, cx.now - started);
+    }
+    if cx.is_monitored && command.id == CommandId::Exec {
+        monitor::show(cx, command, request);
+    }
+}
+
 /// Finds the command, and takes a subcommand's name off the arguments.
 #[inline]
 fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
     let Some(mut command) = Command::find(arguments.name) else {
-        keys::explain_first(&cx.core.server, arguments.name);
+        unknown::report(cx, *arguments);
         return Err(Error::unknown_command(arguments.name, *arguments));
     };
     if command.children().next().is_some()

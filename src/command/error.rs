@@ -29,6 +29,16 @@ pub enum Error {
     NotPositive(&'static str),
     NoSuchUser(Quote),
     NoSuchClient,
+    SecondRedirect,
+    NoSuchRedirect,
+    PrefixWithoutBcast,
+    PrefixesTooLong,
+    OptInAndOptOut,
+    OptWithBcast,
+    TrackingSwitch(&'static str),
+    CachingWithoutTracking,
+    CachingNeedsMode(&'static str, &'static str),
+    SlowLogCount,
     NoSuchCommand,
     NoKeys,
     NoShutdown,
@@ -99,7 +109,7 @@ impl Error {
         [self.code().as_bytes(), b" ", &self.message()].concat()
     }
 
-    fn code(&self) -> &'static str {
+    pub fn code(&self) -> &'static str {
         match self {
             Self::NotLoggedIn | Self::HelloWithoutLogin => "NOAUTH",
             Self::CommandDenied(..) | Self::ChannelDenied | Self::DeniedSinceQueued(_) => "NOPERM",
@@ -159,6 +169,24 @@ impl Error {
             Self::NotPositive(what) => format!("{what} should be greater than 0").into(),
             Self::NoSuchUser(name) => name.between("No such user ", ""),
             Self::NoSuchClient => "No such client".into(),
+            Self::SecondRedirect => "A client can only redirect to a single other client".into(),
+            Self::NoSuchRedirect => "The client ID you want redirect to does not exist".into(),
+            Self::PrefixWithoutBcast => "PREFIX option requires BCAST mode to be enabled".into(),
+            Self::PrefixesTooLong => "a connection's prefixes can take at most 16 KiB".into(),
+            Self::OptInAndOptOut => "You can't specify both OPTIN mode and OPTOUT mode".into(),
+            Self::OptWithBcast => "OPTIN and OPTOUT are not compatible with BCAST".into(),
+            Self::TrackingSwitch(mode) => format!(
+                "You can't switch {mode} before disabling tracking for this client, and then \
+                 re-enabling it with a different mode."
+            )
+            .into(),
+            Self::CachingWithoutTracking => {
+                "CLIENT CACHING can be called only when the client is in tracking mode with OPTIN \
+                 or OPTOUT mode enabled"
+                    .into()
+            }
+            Self::CachingNeedsMode(answer, mode) => format!("CLIENT CACHING {answer} is only valid when tracking is enabled in {mode} mode.").into(),
+            Self::SlowLogCount => "count should be greater than or equal to -1".into(),
             Self::NoSuchCommand => "Invalid command specified".into(),
             Self::NoShutdown => "No shutdown in progress.".into(),
             Self::NoKeys => "The command has no key arguments".into(),

@@ -2,8 +2,8 @@
 
 use super::pubsub_queries::{self, Topic};
 use super::{
-    Arguments, Context, Error, acl, client, cluster, connection, describe, lists, peer_queries,
-    permission, pubsub, server, transaction,
+    Arguments, Context, Error, acl, client, client_options, cluster, connection, denials, describe,
+    lists, monitor, peer_queries, permission, pubsub, rankings, server, slow_log, transaction,
 };
 use crate::catalog::Command;
 use crate::catalog::CommandId::{self, *};
@@ -21,10 +21,13 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Unsubscribe | Punsubscribe | Sunsubscribe => {
             return pubsub::unsubscribe(cx, arguments, kind);
         }
-        PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp => {
+        PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp
+        | SlowlogHelp | LatencyHelp => {
             return describe::help(cx, command.parent().expect("HELP is a subcommand"));
         }
-        Pubsub | Client | Config | Acl | Cluster => return Err(Error::WrongArity(command.name)),
+        Pubsub | Client | Config | Acl | Cluster | Slowlog | Latency => {
+            return Err(Error::WrongArity(command.name));
+        }
         PubsubNumsub | PubsubShardnumsub | PubsubChannels | PubsubShardchannels => {
             unreachable!("each has a topic")
         }
@@ -44,7 +47,8 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         PubsubNumpat => pubsub_queries::numpat,
         PubsubPatterns => pubsub_queries::patterns,
         PubsubSubscribers => pubsub_queries::subscribers,
-        PubsubTop => pubsub_queries::top,
+        PubsubTop => rankings::top,
+        PubsubSlowest => rankings::slowest,
         ClientSetname => client::setname,
         ClientSetinfo => client::setinfo,
         ClientGetname => client::getname,
@@ -53,6 +57,13 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         ClientInfo => client::info,
         ClientList => client::list,
         ClientKill => client::kill,
+        ClientNoEvict => client_options::no_evict,
+        ClientNoTouch => client_options::no_touch,
+        ClientTracking => client_options::tracking,
+        ClientTrackinginfo => client_options::trackinginfo,
+        ClientGetredir => client_options::getredir,
+        ClientCaching => client_options::caching,
+        ClientCapa => client_options::capa,
         Info => server::info,
         Time => server::time,
         Role => server::role,
@@ -60,11 +71,19 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         ConfigGet => server::config_get,
         ConfigSet => server::config_set,
         ConfigResetstat => server::config_resetstat,
+        Monitor => monitor::start,
+        Dbsize | LatencyReset => server::count_nothing,
+        SlowlogGet => slow_log::get,
+        SlowlogLen => slow_log::len,
+        SlowlogReset => slow_log::reset,
+        LatencyLatest | LatencyHistory => slow_log::latency_events,
+        LatencyHistogram => slow_log::latency_histogram,
         AclWhoami => acl::whoami,
         AclUsers => acl::users,
         AclList => acl::list,
         AclCat => acl::cat,
         AclLoad => acl::load,
+        AclLog => denials::acl_log,
         CommandCount => describe::count,
         CommandInfo => describe::info,
         CommandList => describe::list,

@@ -7,9 +7,11 @@
 mod acl;
 mod client;
 mod client_filter;
+mod client_options;
 mod cluster;
 mod connection;
 mod core_state;
+mod denials;
 mod describe;
 mod dispatch;
 mod error;
@@ -17,13 +19,18 @@ mod handlers;
 mod keys;
 mod listings;
 mod lists;
+mod monitor;
 mod peer_queries;
 mod permission;
 mod publish;
 mod pubsub;
 mod pubsub_queries;
+mod rankings;
+mod redaction;
 mod server;
+mod slow_log;
 mod transaction;
+mod unknown;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +47,7 @@ use crate::routing::PeerQuery;
 use crate::session::{ReplyMode, Session};
 use crate::sync::Pause;
 
-use error::Error;
+use error::{Error, Quote};
 
 /// The longest channel name and the longest pattern. They bound the cost of one match.
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
@@ -64,6 +71,8 @@ pub struct Context<'a> {
     /// The index of the command that has been running since then.
     timed: Option<usize>,
     cost: usize,
+    /// Whether any core had a monitor when this read began.
+    is_monitored: bool,
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
@@ -85,6 +94,7 @@ impl<'a> Context<'a> {
         session.active_at = now;
         Self {
             first_reply: core.batch.text_bytes(),
+            is_monitored: core.server.diagnostics.monitors.get() > 0,
             core,
             client,
             session,
@@ -127,6 +137,7 @@ impl<'a> Context<'a> {
 
     fn reply_error(&mut self, error: &Error) {
         self.core.counters.error_replies += 1;
+        *self.core.counters.errors.entry(error.code()).or_default() += 1;
         self.reply(|out| out.error(&error.to_bytes()));
     }
 
@@ -140,6 +151,12 @@ impl<'a> Context<'a> {
             let now = self.core.server.host.uptime();
             self.core.counters.command(previous).time += now - mem::replace(&mut self.now, now);
         }
+    }
+
+    /// Publishes are timed one by one only for a slow log that wants every command.
+    #[inline]
+    fn times_each_publish(&self) -> bool {
+        self.core.slow_time.is_zero()
     }
 
     /// Stops the connection for as long as anybody keeps the result. That is at least until the
@@ -204,6 +221,15 @@ impl ExactSizeIterator for Arguments<'_> {}
 impl<'a> Arguments<'a> {
     fn word(&self, index: usize) -> &'a [u8] {
         self.spans[index].of(self.input)
+    }
+
+    /// The one argument that a subcommand of `parent` may have.
+    fn optional(mut self, parent: &'static str) -> Result<Option<&'a [u8]>, Error> {
+        if self.len() > 1 {
+            let name = Quote::new(self.name);
+            return Err(Error::SubcommandSyntax { parent, name });
+        }
+        Ok(self.next())
     }
 
     /// Gives `None` if one would be left over.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ALLOWANCE, Arguments, Context, Error};
+use super::{ALLOWANCE, Arguments, Context, Error, denials};
 use crate::access::{Channels, DEFAULT_USER};
 use crate::catalog::{Command, Traits};
 use crate::session::Login;
@@ -29,7 +29,7 @@ pub fn auth(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
 pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Result<(), Error> {
     cx.cost += LOGIN_COST;
     let Some(user) = cx.core.users.authenticate(name, password) else {
-        cx.core.counters.denied_logins += 1;
+        denials::login(cx, name);
         return Err(Error::WrongPassword);
     };
     cx.session.login = Login::As(Arc::clone(user));
@@ -60,27 +60,30 @@ pub fn check(
     if command.is(Traits::NO_AUTH) {
         return Ok(());
     }
-    let user = cx.session.login.user().ok_or(Error::NotLoggedIn)?;
+    let Some(user) = cx.session.login.user() else {
+        denials::not_logged_in(cx, command);
+        return Err(Error::NotLoggedIn);
+    };
     let was_queued = cx.session.transaction.is_executing();
     if !user.may_run(command) {
-        cx.core.counters.denied_commands += 1;
+        denials::command(cx, command);
         return Err(match was_queued {
             true => Error::DeniedSinceQueued("execute the command or subcommand"),
-            false => Error::CommandDenied(user.name().into(), command.name),
+            false => Error::CommandDenied(cx.session.login.name().into(), command.name),
         });
     }
-    let is_allowed = match user.channels() {
-        Channels::All => true,
-        channels if command.is(Traits::PUBLISH) => {
-            channels.allow(command.kind(), arguments.word(0))
-        }
+    let denied = match user.channels() {
+        Channels::All => None,
+        channels if command.is(Traits::PUBLISH) => arguments
+            .next()
+            .filter(|name| !channels.allow(command.kind(), name)),
         channels if command.is(Traits::JOINS) => {
-            arguments.all(|name| channels.allow(command.kind(), name))
+            arguments.find(|name| !channels.allow(command.kind(), name))
         }
-        _ => true,
+        _ => None,
     };
-    if !is_allowed {
-        cx.core.counters.denied_channels += 1;
+    if let Some(name) = denied {
+        denials::channel(cx, name);
         return Err(match was_queued {
             true => Error::DeniedSinceQueued("access one of the channels used as arguments"),
             false => Error::ChannelDenied,

@@ -31,7 +31,7 @@ pub fn one(
 #[inline]
 pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     let starts_with = |head| resp::parse_publish(head, input, start).is_some();
-    if !may_take_short_cut(cx.session) {
+    if !may_take_short_cut(cx.session) || cx.is_monitored || cx.times_each_publish() {
         start
     } else if starts_with(PUBLISH_HEAD) {
         pipeline_of::<false>(cx, input, start)

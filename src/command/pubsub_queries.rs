@@ -1,22 +1,16 @@
 //! PUBSUB and its subcommands.
 
-use std::cmp::Reverse;
-
-use itertools::Itertools;
-
-use super::error::Quote;
 use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES, pubsub};
 use crate::catalog::{Command, CommandId};
 use crate::ids::Kind;
 use crate::pipeline::CoreView;
-use crate::resp::{Protocol, Writer, parse_integer};
-use crate::routing::{Glob, Traffic};
+use crate::resp::{Protocol, Writer};
+use crate::routing::Glob;
 
-const DEFAULT_TOP: usize = 10;
 /// What a name or a map takes in a listing, besides the text in it.
 const NAME_BYTES: usize = 16;
-const MAP_BYTES: usize = 192;
+pub const MAP_BYTES: usize = 192;
 
 #[derive(Clone, Copy)]
 pub enum Topic {
@@ -152,38 +146,6 @@ pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> 
     Ok(())
 }
 
-pub fn top(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    let count = match optional(arguments)? {
-        None => DEFAULT_TOP,
-        Some(count) => parse_integer(count)
-            .and_then(|count| count.try_into().ok())
-            .ok_or(Error::NotAnInteger)?,
-    };
-    let ask = move |core: CoreView, has_room: Meter| {
-        let ranked = |kind: Kind, field: &'static str| {
-            let channels = core.routes.table(kind).iter();
-            channels.map(move |(name, it)| (Reverse(it.traffic), name, field, it.subscribers()))
-        };
-        let all =
-            ranked(Kind::Channel, "channel").chain(ranked(Kind::ShardChannel, "shardchannel"));
-        all.k_smallest(count)
-            .take_while(|(_, name, ..)| has_room(MAP_BYTES + name.len()))
-            .map(|(traffic, name, field, subscribers)| (traffic, name.to_vec(), field, subscribers))
-            .collect::<Vec<_>>()
-    };
-    listings::query_cores(cx, ask, move |cores, out| {
-        let busiest = cores.into_iter().flatten().k_smallest(count);
-        out.array(busiest.len());
-        for (Reverse(Traffic { messages, bytes }), name, field, subscribers) in busiest {
-            out.map(4).bulk(field).bulk(name);
-            out.bulk("subscribers").integer(subscribers);
-            out.bulk("messages").integer(messages);
-            out.bulk("bytes").integer(bytes);
-        }
-    });
-    Ok(())
-}
-
 /// One core's share of an array, encoded where the names are at hand.
 #[derive(Default)]
 struct Listing {
@@ -207,16 +169,8 @@ impl Listing {
 }
 
 pub fn glob<'a>(arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
-    match optional(arguments)? {
+    match arguments.optional("pubsub")? {
         Some(glob) if glob.len() > MAX_PATTERN_BYTES => Err(Error::PatternTooLong),
         glob => Ok(glob),
     }
-}
-
-fn optional<'a>(mut arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
-    if arguments.len() > 1 {
-        let (parent, name) = ("pubsub", Quote::new(arguments.name));
-        return Err(Error::SubcommandSyntax { parent, name });
-    }
-    Ok(arguments.next())
 }

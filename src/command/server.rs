@@ -68,6 +68,12 @@ pub fn time(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
+/// There are no keys for DBSIZE to count, and no events for LATENCY RESET to forget.
+pub fn count_nothing(cx: &mut Context, _: Arguments) -> Result<(), Error> {
+    cx.reply(|out| out.integer(0));
+    Ok(())
+}
+
 pub fn role(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     cx.reply(|out| out.array(3).bulk("master").integer(0).array(0));
     Ok(())

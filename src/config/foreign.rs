@@ -55,11 +55,11 @@ pub static IGNORED: &[(&str, &str)] = &[
     (
         "Diagnostics",
         "commandlog-* debug-context enable-debug-assert latency-* log-format \
-         log-timestamp-format slowlog-* syslog-* use-exit-on-panic watchdog-period",
+         log-timestamp-format slowlog-entry-* syslog-* use-exit-on-panic watchdog-period",
     ),
     (
         "Commands that do not exist",
-        "acllog-max-len enable-debug-command enable-module-command enable-protected-configs",
+        "enable-debug-command enable-module-command enable-protected-configs",
     ),
 ];
 

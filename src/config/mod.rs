@@ -54,6 +54,10 @@ pub struct Config {
     pub loglevel: LogLevel,
     pub logfile: Option<PathBuf>,
     pub hide_user_data_from_log: bool,
+    /// In microseconds. A negative value stands for never.
+    pub slowlog_log_slower_than: i64,
+    pub slowlog_max_len: usize,
+    pub acllog_max_len: usize,
     pub pidfile: Option<PathBuf>,
     /// Already joined to the other paths, so the process need not change directory.
     pub dir: PathBuf,
@@ -105,6 +109,9 @@ impl Default for Config {
             loglevel: LogLevel::Notice,
             logfile: None,
             hide_user_data_from_log: false,
+            slowlog_log_slower_than: 10_000,
+            slowlog_max_len: 128,
+            acllog_max_len: 128,
             pidfile: None,
             dir: PathBuf::new(),
             protected_mode: true,

@@ -5,6 +5,7 @@
 
 mod transit;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use transit::Transit;
@@ -79,6 +80,8 @@ pub struct Counters {
     pub publishes: u64,
     pub deliveries: u64,
     pub error_replies: u64,
+    /// The same replies by their first word, of which the broker has only a few.
+    pub errors: BTreeMap<&'static str, u64>,
     pub oversized_requests: u64,
     pub denied_logins: u64,
     pub denied_commands: u64,

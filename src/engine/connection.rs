@@ -127,6 +127,7 @@ impl<S: Socket> Connection<S> {
     pub fn can_move(&self) -> bool {
         matches!(self.state, State::Reading(_) | State::ReadingLarge(_))
             && !self.may_have_change()
+            && self.session.options.monitor.is_none()
             && !self.session.login.is_awaited()
     }
 
@@ -359,6 +360,7 @@ impl<S: Socket> Connection<S> {
     pub fn depart(&mut self, client: ClientId, core: &mut CoreState) {
         if let State::Closing(killer) = &mut self.state {
             core.batch.step(Step::Seal(client));
+            core.stop_monitor(client, &mut self.session);
             self.state = State::Leaving(
                 Box::new(self.session.subscriptions.take_all()),
                 killer.take(),

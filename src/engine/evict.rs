@@ -65,10 +65,11 @@ impl<S: Socket> Evictor<'_, S> {
         }
         let mut overdue = Vec::new();
         if !config.timeout.is_zero() {
-            // Subscribers are spared, and so are clients that are still being written to.
+            // Subscribers and monitors are spared, and so are clients that are still being written to.
             let idle = self.connections.iter().filter(|(client, connection)| {
                 self.now.saturating_sub(connection.session.active_at) > config.timeout
                     && connection.session.subscriptions.is_empty()
+                    && connection.session.options.monitor.is_none()
                     && self.outboxes.backlog_bytes(*client) == 0
             });
             overdue.extend(idle.map(|(client, _)| client));
@@ -114,6 +115,7 @@ impl<S: Socket> Evictor<'_, S> {
             _ if bytes == 0 => Rank::Nobody,
             _ if input_bytes > self.budget.limit_bytes() => Rank::Oversized,
             _ if connection.session.login.is_awaited() => Rank::Unauthenticated(bytes),
+            _ if connection.session.options.no_evict => Rank::Protected(bytes),
             Some(silence) => Rank::Stalled(silence),
             None => Rank::Moving(bytes),
         }

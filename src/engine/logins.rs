@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::connections::Connections;
 use super::socket::Socket;
 use crate::access::{Channels, Users};
+use crate::catalog::{COMMANDS, CommandId};
 use crate::command::CoreState;
 use crate::ids::Kind;
 use crate::output::Outboxes;
@@ -23,7 +24,10 @@ pub fn follow_users<S: Socket>(
             continue;
         }
         // The caller of ACL LOAD gets its reply if it can receive nothing else, and then closes.
-        if connection.is_loading_users() && connection.session.subscriptions.is_empty() {
+        let session = &connection.session;
+        let receives_nothing =
+            session.subscriptions.is_empty() && session.options.monitor.is_none();
+        if connection.is_loading_users() && receives_nothing {
             connection.session.login = Login::awaited(core.server.now(), false);
         } else {
             revoked.push(client);
@@ -41,7 +45,7 @@ pub fn follow_users<S: Socket>(
     }
 }
 
-/// Returns whether the session's user still exists, and may have all its subscriptions.
+/// Returns whether the session's user still exists, and may have all that it receives.
 fn renew(session: &mut Session, users: &Users, groups: &GroupTable) -> bool {
     let Login::As(user) = &mut session.login else {
         if let Some(user) = users.passwordless_user() {
@@ -52,6 +56,10 @@ fn renew(session: &mut Session, users: &Users, groups: &GroupTable) -> bool {
     let Some(renewed) = users.get(user.name().as_bytes()) else {
         return false;
     };
+    let monitor = &COMMANDS[CommandId::Monitor as usize];
+    if session.options.monitor.is_some() && !renewed.may_run(monitor) {
+        return false;
+    }
     let channels = renewed.channels();
     let were_checked = !std::mem::take(&mut session.has_inherited_subscriptions);
     let is_unaffected =

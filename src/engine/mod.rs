@@ -30,7 +30,7 @@ pub use socket::Socket;
 use crate::command::CoreState;
 use crate::counters::{CoreReport, Counters};
 use crate::ids::{ClientId, CoreSet};
-use crate::log::RateLimiter;
+use crate::log::{RateLimiter, user_data};
 pub use crate::output::Lane;
 use crate::output::{Budget, Notice, Outboxes};
 use crate::pipeline::{
@@ -94,6 +94,7 @@ impl<S: Socket> Engine<S> {
         self.follow_config();
         let (now, commands) = (self.commands.server.now(), &mut self.commands);
         let login = Login::without_password(commands.users(), now, true);
+        tracing::debug!(id = identity.id, address = %identity.peer, "a client has connected");
         let session = Session::new(identity, login, now);
         let client = self.connections.insert(Connection::new(socket, session));
         self.outboxes.open(client);
@@ -240,7 +241,7 @@ impl<S: Socket> Engine<S> {
     /// Call about once a second, for everything that depends on time.
     pub fn tick(&mut self) {
         let (now, config) = (self.commands.server.now(), self.commands.server.config());
-        self.commands.counters.sample(now);
+        self.commands.tick(now);
         self.connections.tick();
         self.ticks += 1;
         let ticks = self.ticks;
@@ -419,7 +420,14 @@ impl<S: Socket> Engine<S> {
                 Notice::Evicted(reason, bytes) => self.evictor().disconnect(client, reason, bytes),
                 Notice::Broken => self.connections.on_hang_up(client),
                 Notice::Finished => {
-                    self.connections.remove(client);
+                    let session = self.connections.remove(client).session;
+                    tracing::debug!(
+                        id = session.identity.id,
+                        name = %user_data(session.name.as_bytes()),
+                        address = %session.identity.peer,
+                        last_command = %session.last_command,
+                        "a client has disconnected"
+                    );
                     self.commands.server.connections.fetch_sub(1, Relaxed);
                 }
             }

@@ -20,6 +20,8 @@ const SLACK_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Nobody,
+    /// It has asked with CLIENT NO-EVICT to be the last, and is charged for these bytes.
+    Protected(usize),
     /// With the bytes that it is charged for.
     Moving(usize),
     /// With the time since its last progress.
@@ -34,6 +36,7 @@ impl Rank {
     fn with_margin(self) -> Self {
         match self {
             Self::Nobody | Self::Oversized => self,
+            Self::Protected(bytes) => Self::Protected(bytes + bytes / 8),
             Self::Moving(bytes) => Self::Moving(bytes + bytes / 8),
             Self::Stalled(time) => Self::Stalled(time + time / 8),
             Self::Unauthenticated(_) => Self::Unauthenticated(usize::MAX),

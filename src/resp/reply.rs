@@ -99,6 +99,15 @@ impl<'a> Writer<'a> {
             .line(itoa::Buffer::new().format(value).as_bytes())
     }
 
+    /// To three decimal places.
+    pub fn double(&mut self, value: f64) -> &mut Self {
+        let text = format!("{value:.3}");
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.encoded(b",").line(text.as_bytes()),
+        }
+    }
+
     pub fn set(&mut self, elements: usize) -> &mut Self {
         match self.protocol {
             Protocol::Resp2 => self.array(elements),

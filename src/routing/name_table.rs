@@ -26,7 +26,7 @@ impl NameHasher {
 }
 
 /// The upper half chooses the shard and the lower half the bucket, so the two are independent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NameHash(u64);
 
 impl NameHash {

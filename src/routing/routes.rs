@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::audience::{Audience, LargeAudiences, PackedAudience};
-use super::{NameHash, NameTable, PatternIndex, Target, Traffic};
+use super::{NameHash, NameTable, PatternIndex, RecentTraffic, Target, Traffic};
 use crate::ids::Kind;
 
 /// Up to this many channels or patterns stay in the cache by themselves.
@@ -15,6 +15,7 @@ pub struct Routes {
     shard_channels: NameTable<Channel>,
     patterns: PatternIndex<PackedAudience>,
     large_audiences: LargeAudiences,
+    pub recent: RecentTraffic,
 }
 
 #[derive(Default)]

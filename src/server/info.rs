@@ -1,5 +1,6 @@
 //! The text of INFO: Redis's sections and field names, and a section of our own. It only reads.
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,6 +20,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Replication", true, replication),
     ("CPU", true, cpu),
     ("Commandstats", false, commandstats),
+    ("Errorstats", true, errorstats),
     ("Cluster", true, cluster),
     ("Keyspace", true, |_| ()),
     ("Corecast", true, corecast),
@@ -126,7 +128,10 @@ fn clients(info: &mut Info) {
         core.largest_backlog_bytes
     });
     info.field("blocked_clients", 0);
-    info.field("tracking_clients", 0);
+    info.field(
+        "tracking_clients",
+        info.server.diagnostics.tracking_clients.get(),
+    );
     info.sum("pubsub_clients", |core| core.subscribers);
 }
 
@@ -137,6 +142,8 @@ fn memory(info: &mut Info) {
     info.bytes("total_system_memory", info.server.memory_bytes as u64);
     info.bytes("maxmemory", 0);
     info.field("maxmemory_policy", "noeviction");
+    let ratio = info.usage.resident_bytes as f64 / info.usage.anonymous_bytes.max(1) as f64;
+    info.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     info.max("mem_clients_normal", |core| core.budget_used_bytes);
 }
 
@@ -235,6 +242,19 @@ fn commandstats(info: &mut Info) {
                 ),
             );
         }
+    }
+}
+
+fn errorstats(info: &mut Info) {
+    let mut totals = BTreeMap::<_, u64>::new();
+    for (code, count) in info.cores.iter().flat_map(|core| &core.counters.errors) {
+        *totals.entry(code).or_default() += count;
+    }
+    for (code, count) in totals {
+        info.field(
+            format_args!("errorstat_{code}"),
+            format_args!("count={count}"),
+        );
     }
 }
 

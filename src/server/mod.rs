@@ -1,5 +1,6 @@
 //! What all cores share outside the pipeline: the live configuration, and facts about the process.
 
+pub(crate) mod diagnostics;
 mod exposition;
 pub(crate) mod info;
 pub(crate) mod metrics;
@@ -13,6 +14,7 @@ use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
 use crate::routing;
 
+use diagnostics::Diagnostics;
 pub(crate) use reload::LoadFailure;
 use reload::Reloads;
 
@@ -61,6 +63,7 @@ pub struct Server {
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
     pub(crate) subscriptions: Arc<routing::SubscriptionUsage>,
+    pub(crate) diagnostics: Diagnostics,
     config: RwLock<Arc<Config>>,
     /// Lets a core see that its copy of the configuration is current without taking the lock.
     /// Raised under the lock, so whoever sees it and then locks finds that change.
@@ -82,6 +85,7 @@ impl Server {
             link_lock: Mutex::new(()),
             memory_bytes,
             subscriptions: Arc::default(),
+            diagnostics: Diagnostics::default(),
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),

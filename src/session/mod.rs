@@ -5,6 +5,7 @@
 
 mod identity;
 mod login;
+mod options;
 mod subscriptions;
 mod view;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use identity::{Address, Identity};
 pub(crate) use login::Login;
+pub(crate) use options::{ClientCount, Options, Tracking, TrackingMode};
 pub(crate) use subscriptions::Subscriptions;
 pub(crate) use view::ClientView;
 
@@ -31,6 +33,7 @@ pub(crate) struct Session {
     pub has_inherited_subscriptions: bool,
     pub protocol: Protocol,
     pub replies: ReplyMode,
+    pub options: Options,
     /// Only for show: channels belong to no database.
     pub database: u32,
     pub name: Box<str>,
@@ -91,6 +94,7 @@ impl Session {
             has_inherited_subscriptions: false,
             protocol: Protocol::default(),
             replies: ReplyMode::On,
+            options: Options::default(),
             database: 0,
             name: Box::default(),
             library_name: Box::default(),
@@ -113,6 +117,11 @@ impl Session {
     pub fn end_command(&mut self) {
         self.replies.end_command();
         self.permit = None;
+        // As in Redis, CLIENT CACHING holds for the next command that is not CLIENT, or transaction.
+        if let Some(tracking) = &mut self.options.tracking {
+            tracking.has_exception &=
+                self.last_command.starts_with("client|") || self.transaction.is_open();
+        }
     }
 
     /// The commands inside a transaction count as its EXEC.

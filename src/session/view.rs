@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::identity::Address;
-use super::{Session, Transaction};
+use super::{Session, TrackingMode, Transaction};
 use crate::ids::Kind;
 
 #[derive(Clone, Copy)]
@@ -30,11 +30,17 @@ impl fmt::Display for ClientView<'_> {
             backlog_bytes: omem,
             now,
         } = *self;
-        let identity = &session.identity;
+        let (identity, options) = (&session.identity, &session.options);
+        let tracking = options.tracking.as_ref().map(|it| it.mode);
         let flags: String = [
+            ('O', options.monitor.is_some()),
             ('P', !session.subscriptions.is_empty()),
             ('x', !matches!(session.transaction, Transaction::None)),
+            ('t', tracking.is_some()),
+            ('B', tracking == Some(TrackingMode::Broadcast)),
             ('U', matches!(identity.peer, Address::Unix(_))),
+            ('e', options.no_evict),
+            ('T', options.no_touch),
         ]
         .into_iter()
         .filter_map(|(flag, is_set)| is_set.then_some(flag))
@@ -52,7 +58,7 @@ impl fmt::Display for ClientView<'_> {
             "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={sub} \
              psub={psub} ssub={ssub} multi={multi} watch=0 qbuf={qbuf} qbuf-free=0 argv-mem=0 \
              multi-mem={multi_mem} rbs=0 rbp=0 obl=0 oll={} omem={omem} tot-mem={} events={} \
-             cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}",
+             cmd={} user={} redir={} resp={} lib-name={} lib-ver={}",
             identity.id,
             identity.peer,
             identity.local,
@@ -67,6 +73,7 @@ impl fmt::Display for ClientView<'_> {
             if omem > 0 { "rw" } else { "r" },
             session.last_command,
             session.login.name(),
+            options.redirect(),
             session.protocol.version(),
             session.library_name,
             session.library_version,

@@ -20,6 +20,8 @@ def scrape(broker_port):
 
 
 def test_the_exporter_reports_true_figures(port, client):
+    client.config_set("slowlog-log-slower-than", -1)
+    client.slowlog_reset()
     with subscribed(client, b"news") as subscriber:
         subscriber.psubscribe("a*", "b*")
         receive(subscriber, 2)
@@ -35,6 +37,7 @@ def test_the_exporter_reports_true_figures(port, client):
         "redis_connected_clients": 3,
         "redis_connected_slaves": 0,
         "redis_pubsub_channels": 1,
+        "redis_slowlog_length": 0,
         "redis_pubsub_patterns": 2,
         'redis_commands_total{cmd="publish"}': 7,
         'redis_commands_total{cmd="subscribe"}': 1,
@@ -43,6 +46,7 @@ def test_the_exporter_reports_true_figures(port, client):
     for name in [
         "redis_commands_processed_total",
         "redis_connections_received_total",
+        "redis_mem_fragmentation_ratio",
         "redis_memory_used_bytes",
         "redis_memory_used_rss_bytes",
         "redis_net_input_bytes_total",

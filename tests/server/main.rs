@@ -12,6 +12,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod connections;
+mod diagnostics;
 mod flood;
 #[path = "../common/info.rs"]
 mod info;

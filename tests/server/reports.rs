@@ -1,6 +1,7 @@
 //! INFO, and the PUBSUB subcommands that Redis does not have.
 
 use crate::broker::at_1_and_4_shards;
+use crate::diagnostics::rows;
 use crate::info::{field, figure, part};
 
 fn headings(info: &str) -> String {
@@ -131,28 +132,41 @@ fn patterns_and_subscribers_say_who_would_receive_a_channel() {
 }
 
 #[test]
-fn top_ranks_subscribed_channels_by_messages_and_then_by_bytes() {
+fn top_ranks_all_channels_by_recent_messages_and_then_by_bytes() {
     at_1_and_4_shards(|broker| {
+        let [mut client, mut patterns] = [(); 2].map(|()| broker.connect());
+        client.ask("PUBLISH c early");
         let _subscriber = broker.subscriber(&["a", "b", "c", "d"]);
-        let mut client = broker.connect();
-        for message in ["c x", "c y", "a x", "d xyz", "z x", "z x", "z x"] {
-            client.ask(&format!("PUBLISH {message}"));
+        patterns.ask("PSUBSCRIBE p*");
+        let long = "n".repeat(300);
+        let counts = [
+            ("c", "x", 2),
+            ("a", "x", 1),
+            ("d", "xyz", 1),
+            ("p1", "x", 6),
+            (&long, "x", 5),
+        ];
+        for (channel, payload, count) in counts {
+            (0..count).for_each(|_| _ = client.ask(&format!("PUBLISH {channel} {payload}")));
         }
-        let ranks = [("c", 2, 2), ("d", 1, 3), ("a", 1, 1), ("b", 0, 0)].map(|(name, messages, bytes)| {
-            format!("*8|$7|channel|$1|{name}|$11|subscribers|:1|$8|messages|:{messages}|$5|bytes|:{bytes}|")
-        });
-        client.converse(&[
-            ("PUBSUB TOP", &format!("*4|{}", ranks.concat())),
-            (
-                "PUBSUB TOP 9223372036854775807",
-                &format!("*4|{}", ranks.concat()),
-            ),
-            ("PUBSUB TOP 2", &format!("*2|{}", ranks[..2].concat())),
-            ("PUBSUB TOP 0", "*0|"),
-            (
-                "PUBSUB TOP -1",
-                "-ERR value is not an integer or out of range|",
-            ),
-        ]);
+        client.ask("SPUBLISH p1 xy");
+        let ranks = [
+            "p1 0 6 6 1 6 0",
+            &format!("{}... (44 more bytes) 0 5 5 0 5 0", &long[..256]),
+            "c 1 2 2 1 3 0",
+            "d 1 1 3 1 1 0",
+            "0 1 2 0 1 0 p1",
+            "a 1 1 1 1 1 0",
+            "b 1 0 0 1 0 0",
+        ];
+        let fields = "channel subscribers messages bytes receivers recent estimated shardchannel";
+        for (count, listed) in [("", 7), ("9223372036854775807", 7), ("2", 2), ("0", 0)] {
+            let request = format!("PUBSUB TOP {count}");
+            assert_eq!(rows(&mut client, &request, fields), ranks[..listed]);
+        }
+        client.converse(&[(
+            "PUBSUB TOP -1",
+            "-ERR value is not an integer or out of range|",
+        )]);
     });
 }

@@ -32,6 +32,40 @@ fn the_budget_evicts_whoever_is_furthest_behind_and_not_whoever_fills_it() {
 }
 
 #[test]
+fn a_client_with_no_evict_goes_last_but_does_go() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
+        let (protected, near) = (stage.client(), stage.stalled("near"));
+        stage.ask(protected, "CLIENT NO-EVICT ON\r\nSUBSCRIBE far\r\n");
+        stage.rig.stop_reading(protected);
+        stage.publish("far", 1280 * KIB);
+        stage.publish("near", 1024 * KIB);
+        assert!(stage.is_closed(near) && !stage.is_closed(protected));
+        stage.publish("far", 1536 * KIB);
+        assert!(stage.is_closed(protected));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_monitor_may_be_idle_but_is_evicted_like_any_slow_consumer() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
+        let monitor = stage.client();
+        stage.ask(monitor, "MONITOR\r\n");
+        stage.command("CONFIG SET timeout 1");
+        stage.rig.wait(3);
+        assert!(!stage.is_closed(monitor));
+        stage.rig.stop_reading(monitor);
+        let publisher = stage.client();
+        let requests = array(&["PUBLISH", "a", &"x".repeat(4 * KIB)]).repeat(400);
+        assert_eq!(stage.ask(publisher, requests), ":0\r\n".repeat(400));
+        assert!(stage.is_closed(monitor));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_backlog_that_many_share_counts_once() {
     for_each_seed(SEEDS, |rng| {
         let mut stage = Stage::new(rng, "maxmemory-clients 2mb");

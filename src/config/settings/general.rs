@@ -61,6 +61,16 @@ pub static SETTINGS: &[Setting] = table! {
     Fixed("hide-user-data-from-log", "yes/no") =>
         field!(hide_user_data_from_log, switch, yes_or_no),
 
+    /// SLOWLOG keeps the commands that take at least this long. A negative value keeps none.
+    Live("slowlog-log-slower-than", "MICROSECONDS") =>
+        field!(slowlog_log_slower_than, |text| integer(text, i64::MIN..=i64::MAX)),
+
+    /// How many entries SLOWLOG keeps. More than 1024 counts as 1024.
+    Live("slowlog-max-len", "COUNT") => field!(slowlog_max_len, entries),
+
+    /// How many entries ACL LOG keeps. More than 1024 counts as 1024.
+    Live("acllog-max-len", "COUNT") => field!(acllog_max_len, entries),
+
     /// A file to write the process id to.
     Fixed("pidfile", "PATH") => field!(pidfile, path, path_or_empty),
 
@@ -129,6 +139,10 @@ fn or_auto(count: &Option<NonZero<usize>>) -> String {
 
 fn auto_yes_or_no(choice: &Option<bool>) -> &'static str {
     choice.as_ref().map_or("auto", yes_or_no)
+}
+
+fn entries(text: &str) -> Result<usize, BadValue> {
+    integer(text, 0..=isize::MAX as usize)
 }
 
 fn poll_time(text: &str) -> Result<Duration, BadValue> {

@@ -42,11 +42,16 @@ impl BatchBuilder {
 
     /// A measure of the work planned so far, which is 0 only if there is none.
     pub fn size(&self) -> usize {
-        self.plan.steps.len() + self.plan.queries.len() + self.plan.pauses.len()
+        let plan = &self.plan;
+        plan.steps.len() + plan.queries.len() + plan.pauses.len() + plan.monitor_lines.len().min(1)
     }
 
     pub fn text_bytes(&self) -> usize {
-        self.plan.text.len()
+        self.plan.text.len() + self.plan.monitor_lines.len()
+    }
+
+    pub fn monitor_lines(&mut self) -> &mut Vec<u8> {
+        &mut self.plan.monitor_lines
     }
 
     pub fn hasher(&self) -> &NameHasher {
@@ -66,6 +71,9 @@ impl BatchBuilder {
     pub fn take(&mut self, now: Duration) -> Plan {
         self.plan.made_at = now;
         self.plan.is_remote = self.core.index() == self.part_of.len();
+        if !self.plan.monitor_lines.is_empty() {
+            self.plan.monitor_cores = self.part_of.len() as u16;
+        }
         // The next batch is likely to be about as large, and growing copies.
         let mut next = Plan::default();
         next.steps

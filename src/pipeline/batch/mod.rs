@@ -54,6 +54,10 @@ pub struct Plan {
     /// Bytes that the origin made itself: replies, and the names in subscription changes.
     pub text: Vec<u8>,
     pub steps: Vec<Step>,
+    /// What MONITOR shows of the batch's commands, and the number of cores that must look for
+    /// monitors: all of them if there are lines, and otherwise 0.
+    pub monitor_lines: Vec<u8>,
+    pub monitor_cores: u16,
     pub queries: Vec<Box<dyn CoreQuery>>,
     /// These end when the batch has been flushed.
     pub pauses: Vec<Arc<Pause>>,
@@ -121,6 +125,8 @@ pub enum Step {
     Join(ClientId, Kind, GroupId, Span),
     Leave(ClientId, Kind, GroupId),
     SetProtocol(ClientId, Protocol),
+    StartMonitor(ClientId),
+    StopMonitor(ClientId),
     /// The steps up to the next `EndExec` make one reply, which no push may split.
     BeginExec(ClientId),
     EndExec,
@@ -162,6 +168,7 @@ impl Batch {
         if let Some(endpoint) = self.plan.endpoint {
             cores.insert(endpoint);
         }
+        (0..self.plan.monitor_cores).for_each(|core| cores.insert(CoreId(core)));
         for matches in self.matches() {
             cores.insert_all(matches.destinations);
         }

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::batch::{Batch, Step, prefetch};
-use crate::ids::CoreId;
-use crate::output::{Lane, Outboxes};
+use crate::ids::{ClientId, CoreId};
+use crate::output::{Chunk, Lane, Outboxes};
 use crate::pipeline::batch::{CreditPermit, Push, Run};
 use crate::sync::Pause;
 use fan_out::FanOut;
@@ -30,6 +30,7 @@ const MOST_STRETCH_STEPS: usize = 8192;
 pub struct Delivery {
     core: CoreId,
     fan_out: FanOut,
+    monitors: Vec<ClientId>,
     /// A batch that is applied in part. No later one may come between its slices.
     unfinished: Option<Cursor>,
     /// The lane for the current batch's replies.
@@ -92,6 +93,7 @@ impl Delivery {
         Self {
             core,
             fan_out: FanOut::new(),
+            monitors: Vec::new(),
             unfinished: None,
             reply_lane: Lane::Replies,
             unflushed: VecDeque::new(),
@@ -153,7 +155,8 @@ impl Delivery {
             self.fan_out.end_stretch(outboxes);
         }
         let totals = self.fan_out.made;
-        if has_long_replies || totals.deliveries > before.deliveries {
+        let has_shown = cursor.next_step >= steps && self.show(&cursor.batch, outboxes);
+        if has_long_replies || has_shown || totals.deliveries > before.deliveries {
             self.unflushed.push_back(AppliedBatch {
                 _credit: Arc::clone(&cursor.batch.credit),
                 _pauses: cursor.batch.plan.pauses.clone(),
@@ -177,6 +180,18 @@ impl Delivery {
         } = self.unflushed.pop_front()?;
         let before = std::mem::replace(&mut self.fan_out.flushed, totals);
         Some((made_at, totals.deliveries - before.deliveries))
+    }
+
+    /// Gives a batch's lines to this core's monitors, and returns whether there were both.
+    fn show(&self, batch: &Batch, outboxes: &mut Outboxes) -> bool {
+        if self.monitors.is_empty() || batch.plan.monitor_lines.is_empty() {
+            return false;
+        }
+        let lines = Chunk::new(batch.plan.monitor_lines.clone());
+        for &client in &self.monitors {
+            outboxes.append(client, Lane::Pushes, |outbox| outbox.share(lines.clone()));
+        }
+        true
     }
 
     fn warm(&self, cursor: &Cursor) {
@@ -266,6 +281,8 @@ impl Delivery {
                 outboxes.count_subscription(client, -1);
             }
             Step::SetProtocol(client, protocol) => outboxes.set_protocol(client, protocol),
+            Step::StartMonitor(client) => self.monitors.push(client),
+            Step::StopMonitor(client) => self.monitors.retain(|&other| other != client),
             Step::Seal(client) => outboxes.seal(client),
             Step::Retire(client) => outboxes.retire(client),
             _ => {}

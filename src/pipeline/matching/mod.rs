@@ -6,7 +6,7 @@ use super::batch::{Batch, CoreQuery, Job, Matches, Push, prefetch};
 use crate::counters::Counters;
 use crate::ids::CoreId;
 use crate::resp::Span;
-use crate::routing::Routes;
+use crate::routing::{Routes, Sample};
 
 /// Has a query look at the whole core, of which the shard knows only these two parts.
 pub type AskCore<'a> = &'a mut dyn FnMut(&dyn CoreQuery, &Routes, &mut Counters);
@@ -59,6 +59,21 @@ impl Shard {
             subscribers += count;
             counts.push(count);
         }
+        let sample_at = |index: usize| {
+            let Job::Route(step, hash) = part.jobs[index] else {
+                return None;
+            };
+            let run = batch.run_at(step);
+            Some(Sample {
+                kind: run.kind,
+                hash,
+                name: run.channel.of(input),
+                traffic: run.traffic,
+                receivers: counts[index],
+            })
+        };
+        let recent = &mut self.routes.recent;
+        recent.sample(batch.plan.made_at, part.jobs.len(), sample_at);
         let stored = part.matches.set(Matches::new(counts, pushes, subscribers));
         stored.expect("a shard sees a batch once");
     }

@@ -122,10 +122,11 @@ impl Rings {
         plan: Plan,
         clearance: Clearance,
     ) -> Weak<CreditPermit> {
+        let bytes = input.len() + plan.text.len() + plan.monitor_lines.len();
         let mut batch = Arc::new(Batch {
             ticket: Ticket::default(),
             origin: self.core,
-            credit: Arc::new(self.credit[clearance as usize].borrow(input.len() + plan.text.len())),
+            credit: Arc::new(self.credit[clearance as usize].borrow(bytes)),
             input,
             plan,
             unfinished_shards: AtomicUsize::new(0),
