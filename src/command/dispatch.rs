@@ -224,9 +224,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
 /// Books the time of a command that has run, and tells those who want to know.
 fn finish(cx: &mut Context, command: &Command, request: &[u8], started: Duration) {
     cx.time(None);
-    if cx.now - started >= cx.core.slow_time {
-        slow_log::record(cx, command, request, cx.now - started);
-    }
+    slow_log::review(cx, command, request, cx.now - started);
     if cx.is_monitored && command.id == CommandId::Exec {
         monitor::show(cx, command, request);
     }

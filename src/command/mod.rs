@@ -48,6 +48,7 @@ use crate::session::{ReplyMode, Session};
 use crate::sync::Pause;
 
 use error::{Error, Quote};
+use slow_log::PendingQuery;
 
 /// The longest channel name and the longest pattern. They bound the cost of one match.
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
@@ -70,6 +71,8 @@ pub struct Context<'a> {
     now: Duration,
     /// The index of the command that has been running since then.
     timed: Option<usize>,
+    /// That command's query on all cores, if it has made one.
+    pending_query: Option<Arc<PendingQuery>>,
     cost: usize,
     /// Whether any core had a monitor when this read began.
     is_monitored: bool,
@@ -102,6 +105,7 @@ impl<'a> Context<'a> {
             clearance,
             now,
             timed: None,
+            pending_query: None,
             cost: 0,
             wait: None,
             has_more_to_leave: false,
@@ -190,7 +194,17 @@ impl<'a> Context<'a> {
         let reply_to = self
             .is_answered()
             .then_some((self.client, self.session.protocol));
-        self.core.batch.query(core_query(ask, answer), reply_to);
+        let pending = PendingQuery::begin(self);
+        let timer = Arc::clone(&pending);
+        let query = core_query(
+            move |core| timer.time(|| ask(core)),
+            move |parts, out| {
+                let (parts, times): (_, Vec<_>) = parts.into_iter().unzip();
+                let ((), answer_time) = pending.time(|| answer(parts, out));
+                pending.finish(times.into_iter().max().unwrap_or_default() + answer_time);
+            },
+        );
+        self.core.batch.query(query, reply_to);
         self.cost += CORE_QUERY_COST;
     }
 }

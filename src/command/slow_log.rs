@@ -1,12 +1,13 @@
 //! SLOWLOG, and LATENCY, which has no events to report.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::redaction::{self, Limits};
 use super::{Arguments, Context, Error};
 use crate::catalog::Command;
 use crate::resp::parse_integer;
+use crate::server::Server;
 use crate::server::diagnostics::SlowCommand;
 
 /// Redis's.
@@ -16,16 +17,69 @@ const LIMITS: Limits = Limits {
 };
 const DEFAULT_COUNT: usize = 10;
 
+/// A command that was quick on its own core, and whose query on all cores may yet make it slow.
+pub struct PendingQuery {
+    server: Arc<Server>,
+    slow_time: Duration,
+    entry: OnceLock<SlowCommand>,
+}
+
+impl PendingQuery {
+    pub fn begin(cx: &mut Context) -> Arc<Self> {
+        let query = Arc::new(Self {
+            server: Arc::clone(&cx.core.server),
+            slow_time: cx.core.slow_time,
+            entry: OnceLock::new(),
+        });
+        // A command that goes on after a pause is no longer timed.
+        cx.pending_query = cx.timed.map(|_| Arc::clone(&query));
+        query
+    }
+
+    pub fn time<T>(&self, work: impl FnOnce() -> T) -> (T, Duration) {
+        let started = self.server.now();
+        (work(), self.server.now() - started)
+    }
+
+    pub fn finish(&self, query_time: Duration) {
+        if let Some(entry) = self.entry.get()
+            && let duration = entry.duration + query_time
+            && duration >= self.slow_time
+        {
+            push(
+                &self.server,
+                SlowCommand {
+                    duration,
+                    ..entry.clone()
+                },
+            );
+        }
+    }
+}
+
+/// Call for each command that has been timed.
+#[inline]
+pub fn review(cx: &mut Context, command: &Command, request: &[u8], duration: Duration) {
+    let pending_query = cx.pending_query.take();
+    if duration >= cx.core.slow_time {
+        push(&cx.core.server, entry(cx, command, request, duration));
+    } else if let Some(query) = pending_query {
+        _ = query.entry.set(entry(cx, command, request, duration));
+    }
+}
+
 #[cold]
-pub fn record(cx: &Context, command: &Command, request: &[u8], duration: Duration) {
-    let server = &cx.core.server;
-    let entry = SlowCommand {
-        unix_time: server.host.unix_time(),
+fn entry(cx: &Context, command: &Command, request: &[u8], duration: Duration) -> SlowCommand {
+    SlowCommand {
+        unix_time: cx.core.server.host.unix_time(),
         duration,
         words: redaction::shown_words(command, request, LIMITS),
         address: cx.session.identity.peer.to_string(),
         client_name: cx.session.name.clone(),
-    };
+    }
+}
+
+fn push(server: &Server, entry: SlowCommand) {
     let max_entries = server.config().slowlog_max_len;
     server.diagnostics.slow_log().push(entry, max_entries);
 }

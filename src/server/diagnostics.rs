@@ -62,6 +62,7 @@ impl<T> History<T> {
     }
 }
 
+#[derive(Clone)]
 pub struct SlowCommand {
     pub unix_time: Duration,
     pub duration: Duration,

@@ -63,6 +63,9 @@ fn all_that_get_gives_loads_as_the_same_configuration() {
 fn set_changes_the_live_settings_and_no_others() {
     let live = [
         ("loglevel", "debug"),
+        ("slowlog-log-slower-than", "-1"),
+        ("slowlog-max-len", "3"),
+        ("acllog-max-len", "4"),
         ("protected-mode", "no"),
         ("maxclients", "5"),
         ("timeout", "6"),

@@ -8,7 +8,9 @@ use crate::broker::{Broker, at_1_and_4_shards, at_1_and_4_shards_with, eventuall
 use crate::common::array;
 use crate::raw::Raw;
 
-const USERS: [&str; 2] = ["--user", "feed on >secret &news +publish +multi"];
+const USERS: [&str; 7] = [
+    "--user", "feed", "on", ">secret", "&news", "+publish", "+multi",
+];
 
 fn parsed<T: FromRedisValue>(client: &mut Raw, request: &str) -> T {
     let value = redis::parse_redis_value(client.ask(request).as_bytes()).unwrap();
@@ -61,7 +63,6 @@ fn monitors_see_every_command_in_order_and_no_password() {
         }
         first.converse(&[("RESET", "+RESET|"), ("PING", "+PONG|"), ("DBSIZE", ":0|")]);
         assert!(next_line(&mut second).ends_with(r#""RESET""#));
-        client.converse(&[("RESET", "+RESET|")]);
         let mut feed = broker.connect();
         feed.ask("AUTH feed secret");
         assert!(feed.ask("MONITOR").starts_with("-NOPERM"));
@@ -280,4 +281,16 @@ fn a_reload_disconnects_a_monitor_that_has_lost_the_right() {
     std::fs::write(&file, "user default on nopass +@all -monitor").unwrap();
     operator.converse(&[("ACL LOAD", "+OK|"), ("PING", "+PONG|")]);
     assert_eq!(monitor.rest(), b"");
+}
+
+#[test]
+fn the_slow_log_counts_the_work_that_a_listing_gives_the_shards() {
+    let broker = Broker::start(1);
+    let names = Vec::from_iter((0..20_000).map(|number| number.to_string()));
+    let _subscriber = broker.subscriber(&Vec::from_iter(names.iter().map(String::as_str)));
+    let mut operator = broker.connect();
+    // No machine ranks a channel in 5 ns, so load can only make this more certain.
+    operator.ask("CONFIG SET slowlog-log-slower-than 100");
+    operator.ask("PUBSUB TOP 1");
+    assert!(operator.ask("SLOWLOG GET 1").contains("TOP"));
 }
