@@ -58,7 +58,9 @@ SCRIPTS = [
     "MULTI; AUTH nothing one; PUBLISH news.1 x; EXEC; PING",
     "MULTI; AUTH news one; PUBLISH news.1 x; PUBLISH other x; EXEC",
 ]
-OWN_COMMANDS = {b"pubsub|patterns", b"pubsub|subscribers", b"pubsub|top"}
+OWN_COMMANDS = {b"pubsub|patterns", b"pubsub|slowest", b"pubsub|subscribers", b"pubsub|top"}
+# Valkey has this one, and Redis does not.
+OWN_COMMANDS |= {b"client|capa"}
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def answers(client):
 
 def monitored(client):
     with client.monitor() as monitor:
-        client.publish("news", "it's \"quoted\"\n")
+        client.publish("news", 'it\'s "quoted"\n')
         commands = (line["command"] for line in monitor.listen())
         return [next(command for command in commands if command.startswith("PUBLISH"))]
 

@@ -37,7 +37,7 @@ fn a_client_with_no_evict_goes_last_but_does_go() {
         let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
         let (protected, near) = (stage.client(), stage.stalled("near"));
         stage.ask(protected, "CLIENT NO-EVICT ON\r\nSUBSCRIBE far\r\n");
-        stage.rig.stop_reading(protected);
+        stage.rig.wire(protected).resize_window(0);
         stage.publish("far", 1280 * KIB);
         stage.publish("near", 1024 * KIB);
         assert!(stage.is_closed(near) && !stage.is_closed(protected));
@@ -56,7 +56,7 @@ fn a_monitor_may_be_idle_but_is_evicted_like_any_slow_consumer() {
         stage.command("CONFIG SET timeout 1");
         stage.rig.wait(3);
         assert!(!stage.is_closed(monitor));
-        stage.rig.stop_reading(monitor);
+        stage.rig.wire(monitor).resize_window(0);
         let publisher = stage.client();
         let requests = array(&["PUBLISH", "a", &"x".repeat(4 * KIB)]).repeat(400);
         assert_eq!(stage.ask(publisher, requests), ":0\r\n".repeat(400));

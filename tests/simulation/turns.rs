@@ -181,7 +181,7 @@ fn only_a_long_request_widens_its_socket() {
 }
 
 #[test]
-fn each_stretch_of_one_command_is_timed_once_and_as_its_own() {
+fn a_stretch_of_publishes_is_timed_once_and_any_other_command_by_itself() {
     let mut core = Core::new();
     core.host.step_microseconds.store(1, Relaxed);
     let publishes = array(&["PUBLISH", "other", "x"]).repeat(3);
@@ -193,7 +193,7 @@ fn each_stretch_of_one_command_is_timed_once_and_as_its_own() {
     let info = core.output(PUBLISHER);
     let times = ["publish", "command|info", "multi", "exec"]
         .map(|command| part(field(&info, &format!("cmdstat_{command}")), "usec"));
-    assert_eq!(times, [3, 1, 1, 1]);
+    assert_eq!(times, [3, 3, 1, 1]);
 }
 
 #[test]
