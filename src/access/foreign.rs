@@ -23,20 +23,19 @@ pub const KEY_COMMANDS: &str = "\
     zrevrangebylex zrevrangebyscore zrevrank zscan zscore zunion zunionstore";
 
 const OTHER_COMMANDS: &str = "\
-    acl|deluser acl|dryrun acl|genpass acl|getuser acl|save acl|setuser arcount ardel \
-    ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext \
-    arop arring arscan arseek arset asking bgrewriteaof bgsave \
-    client|import-source client|pause \
-    client|unblock client|unpause clusterscan \
-    cluster|addslots cluster|addslotsrange cluster|bumpepoch cluster|cancelslotmigrations \
-    cluster|count-failure-reports cluster|countkeysinslot cluster|delslots cluster|delslotsrange \
-    cluster|failover cluster|flushslot cluster|flushslots cluster|forget cluster|getkeysinslot \
+    acl|deluser acl|dryrun acl|genpass acl|getuser acl|save acl|setuser arcount ardel ardelrange \
+    arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop arring \
+    arscan arseek arset asking bgrewriteaof bgsave client|import-source client|pause \
+    client|unblock client|unpause clusterscan cluster|addslots cluster|addslotsrange \
+    cluster|bumpepoch cluster|cancelslotmigrations cluster|count-failure-reports \
+    cluster|countkeysinslot cluster|delslots cluster|delslotsrange cluster|failover \
+    cluster|flushslot cluster|flushslots cluster|forget cluster|getkeysinslot \
     cluster|getslotmigrations cluster|links cluster|meet cluster|migrateslots cluster|migration \
     cluster|myshardid cluster|replicas cluster|replicate cluster|reset cluster|saveconfig \
     cluster|set-config-epoch cluster|setslot cluster|slaves cluster|slot-stats cluster|syncslots \
     commandlog command|getkeysandflags config|rewrite debug delifeq failover hotkeys lastsave \
-    latency|doctor latency|graph lolwut memory module psync replconf replicaof restore-asking save slaveof \
-    swapdb sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
+    latency|doctor latency|graph lolwut memory module psync replconf replicaof restore-asking \
+    save slaveof swapdb sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
     vrandmember vrange vrem vsetattr vsim";
 
 /// The modules that come with Redis: each one's category, and how its commands begin.

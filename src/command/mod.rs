@@ -145,7 +145,7 @@ impl<'a> Context<'a> {
         self.reply(|out| out.error(&error.to_bytes()));
     }
 
-    /// Books the time so far, unless the same command goes on: publishes in a row read the clock once.
+    /// Books the time so far, unless the same command goes on: a run reads the clock once.
     #[inline]
     fn time(&mut self, command: Option<&Command>) {
         let next = command.map(Command::index);

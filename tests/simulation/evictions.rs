@@ -34,15 +34,21 @@ fn the_budget_evicts_whoever_is_furthest_behind_and_not_whoever_fills_it() {
 #[test]
 fn a_client_with_no_evict_goes_last_but_does_go() {
     for_each_seed(SEEDS, |rng| {
-        let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
+        let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
         let (protected, near) = (stage.client(), stage.stalled("near"));
         stage.ask(protected, "CLIENT NO-EVICT ON\r\nSUBSCRIBE far\r\n");
         stage.rig.wire(protected).resize_window(0);
-        stage.publish("far", 1280 * KIB);
-        stage.publish("near", 1024 * KIB);
-        assert!(stage.is_closed(near) && !stage.is_closed(protected));
-        stage.publish("far", 1536 * KIB);
-        assert!(stage.is_closed(protected));
+        // Requests this small are not charged, so the publisher is no candidate itself.
+        let mut publish = |channel: &str, messages| {
+            for _ in 0..messages {
+                let request = format!("PUBLISH {channel} {}", "x".repeat(3 * KIB));
+                assert!(stage.command(&request).starts_with(':'));
+            }
+            [near, protected].map(|client| stage.is_closed(client))
+        };
+        assert_eq!(publish("far", 220), [false, false]);
+        assert_eq!(publish("near", 180), [true, false]);
+        assert_eq!(publish("far", 180), [true, true]);
         stage.rig.shut_down();
     });
 }

@@ -27,6 +27,7 @@ pub struct Batch {
 
 pub struct Plan {
     pub text: Vec<u8>,
+    pub monitor_lines: Vec<u8>,
     /// Relaxed, so that only the sequencer can make a shard's answer visible.
     answered: Vec<(CoreId, AtomicBool)>,
     cores: u16,
@@ -38,6 +39,7 @@ impl Plan {
         let unanswered = |&shard| (CoreId(shard), AtomicBool::new(false));
         Self {
             text: Vec::new(),
+            monitor_lines: Vec::new(),
             answered: shards.iter().map(unanswered).collect(),
             cores: cores as u16,
         }
