@@ -7,9 +7,11 @@
 mod acl;
 mod client;
 mod client_filter;
+mod client_options;
 mod cluster;
 mod connection;
 mod core_state;
+mod denials;
 mod describe;
 mod dispatch;
 mod error;
@@ -17,13 +19,18 @@ mod handlers;
 mod keys;
 mod listings;
 mod lists;
+mod monitor;
 mod peer_queries;
 mod permission;
 pub(crate) mod publish;
 mod pubsub;
 mod pubsub_queries;
+mod rankings;
+mod redaction;
 mod server;
+mod slow_log;
 mod transaction;
+mod unknown;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +47,8 @@ use crate::routing::PeerQuery;
 use crate::session::{ReplyMode, Session};
 use crate::sync::Pause;
 
-use error::Error;
+use error::{Error, Quote};
+use slow_log::PendingQuery;
 
 /// The longest channel name and the longest pattern. They bound the cost of one match.
 const MAX_CHANNEL_BYTES: usize = 64 << 10;
@@ -63,7 +71,11 @@ pub struct Context<'a> {
     now: Duration,
     /// The index of the command that has been running since then.
     timed: Option<usize>,
+    /// That command's query on all cores, if it has made one.
+    pending_query: Option<Arc<PendingQuery>>,
     cost: usize,
+    /// Whether any core had a monitor when this read began.
+    is_monitored: bool,
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
@@ -85,6 +97,7 @@ impl<'a> Context<'a> {
         session.active_at = now;
         Self {
             first_reply: core.batch.text_bytes(),
+            is_monitored: core.server.diagnostics.monitors.get() > 0,
             core,
             client,
             session,
@@ -92,6 +105,7 @@ impl<'a> Context<'a> {
             clearance,
             now,
             timed: None,
+            pending_query: None,
             cost: 0,
             wait: None,
             has_more_to_leave: false,
@@ -127,10 +141,11 @@ impl<'a> Context<'a> {
 
     fn reply_error(&mut self, error: &Error) {
         self.core.counters.error_replies += 1;
+        *self.core.counters.errors.entry(error.code()).or_default() += 1;
         self.reply(|out| out.error(&error.to_bytes()));
     }
 
-    /// Books the time so far, unless the same command goes on: a pipeline reads the clock once.
+    /// Books the time so far, unless the same command goes on: a run reads the clock once.
     #[inline]
     fn time(&mut self, command: Option<&Command>) {
         let next = command.map(Command::index);
@@ -140,6 +155,12 @@ impl<'a> Context<'a> {
             let now = self.core.server.host.uptime();
             self.core.counters.command(previous).time += now - mem::replace(&mut self.now, now);
         }
+    }
+
+    /// Publishes are timed one by one only for a slow log that wants every command.
+    #[inline]
+    fn times_each_publish(&self) -> bool {
+        self.core.slow_time.is_zero()
     }
 
     /// Stops the connection for as long as anybody keeps the result. That is at least until the
@@ -173,7 +194,17 @@ impl<'a> Context<'a> {
         let reply_to = self
             .is_answered()
             .then_some((self.client, self.session.protocol));
-        self.core.batch.query(core_query(ask, answer), reply_to);
+        let pending = PendingQuery::begin(self);
+        let timer = Arc::clone(&pending);
+        let query = core_query(
+            move |core| timer.time(|| ask(core)),
+            move |parts, out| {
+                let (parts, times): (_, Vec<_>) = parts.into_iter().unzip();
+                let ((), answer_time) = pending.time(|| answer(parts, out));
+                pending.finish(times.into_iter().max().unwrap_or_default() + answer_time);
+            },
+        );
+        self.core.batch.query(query, reply_to);
         self.cost += CORE_QUERY_COST;
     }
 }
@@ -204,6 +235,15 @@ impl ExactSizeIterator for Arguments<'_> {}
 impl<'a> Arguments<'a> {
     fn word(&self, index: usize) -> &'a [u8] {
         self.spans[index].of(self.input)
+    }
+
+    /// The one argument that a subcommand of `parent` may have.
+    fn optional(mut self, parent: &'static str) -> Result<Option<&'a [u8]>, Error> {
+        if self.len() > 1 {
+            let name = Quote::new(self.name);
+            return Err(Error::SubcommandSyntax { parent, name });
+        }
+        Ok(self.next())
     }
 
     /// Gives `None` if one would be left over.

@@ -32,6 +32,46 @@ fn the_budget_evicts_whoever_is_furthest_behind_and_not_whoever_fills_it() {
 }
 
 #[test]
+fn a_client_with_no_evict_goes_last_but_does_go() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
+        let (protected, near) = (stage.client(), stage.stalled("near"));
+        stage.ask(protected, "CLIENT NO-EVICT ON\r\nSUBSCRIBE far\r\n");
+        stage.rig.wire(protected).resize_window(0);
+        // Requests this small are not charged, so the publisher is no candidate itself.
+        let mut publish = |channel: &str, messages| {
+            for _ in 0..messages {
+                let request = format!("PUBLISH {channel} {}", "x".repeat(3 * KIB));
+                assert!(stage.command(&request).starts_with(':'));
+            }
+            [near, protected].map(|client| stage.is_closed(client))
+        };
+        assert_eq!(publish("far", 220), [false, false]);
+        assert_eq!(publish("near", 180), [true, false]);
+        assert_eq!(publish("far", 180), [true, true]);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_monitor_may_be_idle_but_is_evicted_like_any_slow_consumer() {
+    for_each_seed(SEEDS, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
+        let monitor = stage.client();
+        stage.ask(monitor, "MONITOR\r\n");
+        stage.command("CONFIG SET timeout 1");
+        stage.rig.wait(3);
+        assert!(!stage.is_closed(monitor));
+        stage.rig.wire(monitor).resize_window(0);
+        let publisher = stage.client();
+        let requests = array(&["PUBLISH", "a", &"x".repeat(4 * KIB)]).repeat(400);
+        assert_eq!(stage.ask(publisher, requests), ":0\r\n".repeat(400));
+        assert!(stage.is_closed(monitor));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_backlog_that_many_share_counts_once() {
     for_each_seed(SEEDS, |rng| {
         let mut stage = Stage::new(rng, "maxmemory-clients 2mb");
