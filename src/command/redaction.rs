@@ -2,7 +2,7 @@
 
 use memchr::memmem;
 
-use crate::catalog::{Command, CommandId, Traits};
+use crate::catalog::{Command, CommandId};
 use crate::resp::{self, SizeLimits};
 
 const REDACTED: &[u8] = b"(redacted)";
@@ -23,14 +23,13 @@ pub fn shown_words(command: &Command, request: &[u8], limits: Limits) -> Vec<Vec
         CommandId::ConfigSet => 3,
         _ => usize::MAX,
     };
+    let name = command.parent().unwrap_or(command.name).as_bytes();
     let has_too_many = spans.len() > limits.words;
     let shown = spans.iter().take(limits.words - usize::from(has_too_many));
     let mut words = Vec::from_iter(shown.enumerate().map(|(index, span)| match index {
         _ if index >= open_words => REDACTED.into(),
-        // A publish that has run has been relabelled as its message.
-        0 if command.is(Traits::PUBLISH) && span.of(request).ends_with(b"message") => {
-            command.name.into()
-        }
+        // The name from `rename-command` is a secret, and a publish that has run is relabelled.
+        0 if !span.of(request).eq_ignore_ascii_case(name) => name.into(),
         _ => without_credentials(span.of(request), limits.word_bytes),
     }));
     if has_too_many {

@@ -20,6 +20,7 @@ use super::socket::{ClientSocket, ConnectionCount};
 use super::tls::Handshakes;
 use crate::config::Config;
 use crate::engine::Socket;
+use crate::log::RateLimiter;
 use crate::server::Server;
 use crate::session::{Address, Identity};
 use crate::sync::Doorbell;
@@ -105,6 +106,7 @@ pub struct Acceptor {
     proxy_headers: Option<ProxyHeaders>,
     /// Shared by the connections that are being refused, so that they take no client's place.
     refused: ConnectionCount,
+    refusal_log: RateLimiter,
     last_id: u64,
     /// For each listener, when to try next, if connections may be waiting.
     due: Vec<Option<Instant>>,
@@ -130,6 +132,7 @@ impl Acceptor {
             first_token: 0,
             proxy_headers: None,
             refused: ConnectionCount::default(),
+            refusal_log: RateLimiter::new(10, Duration::from_secs(5)),
             last_id: 0,
             due,
             failing: false,
@@ -259,6 +262,7 @@ impl Acceptor {
             refusal(config, [peer, proxied], self.clients()).or(is_full.then_some(FULL))
         {
             self.server.count_rejected_connection();
+            log_refusal(&mut self.refusal_log, self.server.now(), client, refusal);
             return self.refuse(stream, client, refusal, handshakes);
         }
         let count = sentinel
@@ -331,6 +335,21 @@ impl Acceptor {
 }
 
 /// `hops` are the peer and the client behind it. Loopback on a proxy's machine is not ours.
+fn log_refusal(log: &mut RateLimiter, now: Duration, client: Option<SocketAddr>, refusal: &str) {
+    if let unlogged @ 1.. = log.tick(now) {
+        tracing::warn!("refused {unlogged} more connections");
+    }
+    if log.allows(now) {
+        let address = client.map_or("the Unix socket".into(), |client| client.to_string());
+        let setting = if refusal == FULL {
+            "maxclients"
+        } else {
+            "protected-mode"
+        };
+        tracing::warn!(%address, "refusing a connection because of {setting}");
+    }
+}
+
 fn refusal(config: &Config, hops: [Option<SocketAddr>; 2], clients: usize) -> Option<&'static str> {
     let is_local = hops.iter().flatten().all(|hop| hop.ip().is_loopback());
     let has_no_password = config.access.users.default_user().takes_any_password();

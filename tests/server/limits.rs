@@ -25,6 +25,8 @@ fn maxclients_refuses_newcomers_until_somebody_leaves() {
             b"-ERR max number of clients reached\r\n"
         );
         assert_eq!(operator.figure("rejected_connections"), 1);
+        let line = broker.log_line_with("refusing a connection because of maxclients");
+        assert!(line.contains("127.0.0.1:"), "{line}");
         drop(leaver);
         eventually(|| broker.connect().ask("PING") == "+PONG\r\n");
     });

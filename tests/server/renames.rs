@@ -48,3 +48,12 @@ fn a_renamed_publish_delivers_and_its_usual_name_does_not() {
         subscriber.expect(array(&["message", "a", payload]));
     }
 }
+
+#[test]
+fn a_monitor_sees_the_usual_name() {
+    let broker = renaming(&[["ECHO", "hunter2"]]);
+    let mut monitor = broker.connect();
+    monitor.converse(&[("MONITOR", "+OK|")]);
+    broker.connect().converse(&[("hunter2 x", "$1|x|")]);
+    assert!(monitor.value().ends_with(b"] \"echo\" \"x\"\r\n"));
+}
