@@ -43,6 +43,7 @@
 //! | [`session`] | One connection's protocol state |
 //! | [`pipeline`] | One order across cores: batches, and their sequencing, matching and delivery |
 //! | [`cluster`] | The protocol between nodes |
+//! | [`bridge`] | The protocol with a bridged Redis |
 //! | [`server`] | What all cores share: the live settings, reloads, INFO and the metrics |
 //! | [`command`] | What each request does |
 //! | [`engine`] | One core: its connections, and its part in each stage |
@@ -63,6 +64,7 @@
 )]
 
 pub mod access;
+pub mod bridge;
 pub mod catalog;
 mod cluster;
 mod command;

@@ -107,4 +107,9 @@ pub enum Nodes<'a> {
         nats_servers: usize,
     },
     TwoInRedisCluster,
+    /// One of the two is a Redis, to which corecast has a bridge.
+    Bridged {
+        redis: &'a Server,
+        is_from_redis: bool,
+    },
 }

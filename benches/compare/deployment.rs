@@ -57,6 +57,23 @@ impl Deployment {
                 this.launch_linked_nodes(server, &settings, &nats_ports)?;
             }
             Nodes::TwoInRedisCluster => this.launch_redis_cluster(server, &settings)?,
+            Nodes::Bridged {
+                redis,
+                is_from_redis,
+            } => {
+                let mut ports = this.two_node_ports();
+                ports.rotate_left(is_from_redis.into());
+                let [port, redis_port] = ports;
+                this.launch(
+                    redis,
+                    redis_port,
+                    &self::settings(redis.kind, setup, column),
+                    "",
+                )?;
+                let bridge = format!("--bridge-url redis://{HOST}:{redis_port}");
+                this.launch(server, port, &settings, &bridge)?;
+                this.await_fields([port; 2], "INFO bridge", &["bridge_state:up"])?;
+            }
         }
         Ok(this)
     }

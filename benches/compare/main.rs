@@ -1,7 +1,8 @@
 //! Compares corecast with the Pub/Sub servers on `PATH`: `cargo bench --bench compare`.
 //!
 //! ```text
-//! what to compare   headline, sweep, shards, nodes, ceiling   trials and contenders
+//! what to compare   headline, sweep, shards, nodes, ceiling,  trials and contenders
+//!                   bridge
 //! presenting        table, chart
 //! measuring         runner, results                           rounds, in alternation
 //! the loads         workloads, operations, programs, bare     and corecast-loadgen
@@ -10,6 +11,7 @@
 //! ```
 
 mod bare;
+mod bridge;
 mod ceiling;
 mod chart;
 mod client;
@@ -80,6 +82,8 @@ enum Command {
     Shards(shards::Options),
     /// Time messages between two nodes, beside a Redis Cluster
     Nodes,
+    /// Time messages over the bridge, beside the same Redis with a plain subscriber
+    Bridge,
     /// Time the headline's rows beside a bare sender of the same bytes
     Ceiling(ceiling::Options),
 }
@@ -115,6 +119,7 @@ fn compare(options: &Options) -> Result<()> {
         Some(Command::Sweep(options)) => sweep::compare(options, builds, &runner),
         Some(Command::Shards(options)) => shards::compare(options, builds, &runner),
         Some(Command::Nodes) => nodes::compare(builds, &runner),
+        Some(Command::Bridge) => bridge::compare(builds, &runner),
         Some(Command::Ceiling(options)) => ceiling::compare(options, builds, &runner),
     }?;
     print!("{}", files[0].1);

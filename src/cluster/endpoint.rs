@@ -1,17 +1,19 @@
 //! Where the link to other nodes meets the pipeline: one more origin and one more destination.
-//! It has rings and credit like a core, but no shard and no connections.
+//! It has rings and credit like a core, but no shard and no connections. The bridge has an
+//! endpoint too, whose batches the link passes on like a core's.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::catalog::Clearance;
-use crate::ids::ClientId;
+use crate::ids::{ClientId, CoreId};
 use crate::output::Block;
 use crate::pipeline::{
     Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, Rings, Run, Stamp, Step, Wiring,
 };
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer, kind_of};
 use crate::routing::NameHasher;
+use crate::sync::Doorbell;
 
 /// Every later batch of this node waits for these, so they are small.
 const BATCH_RUNS: usize = 256;
@@ -23,6 +25,8 @@ pub struct ClusterEndpoint {
     rings: Rings,
     batch: BatchBuilder,
     words: Vec<Span>,
+    /// The link's endpoint, if there is one and this is the bridge's.
+    link: Option<CoreId>,
 }
 
 /// A batch with publishes of this node.
@@ -50,7 +54,38 @@ impl ClusterEndpoint {
             batch: BatchBuilder::new(rings.core, wirings.len(), hasher, None),
             rings,
             words: Vec::new(),
+            link: None,
         }
+    }
+
+    /// `wiring` is that of any core.
+    pub fn for_bridge(wiring: &Wiring, doorbell: Arc<Doorbell>) -> Self {
+        let shards = wiring.endpoint.map_or(wiring.rings.cores(), CoreId::index);
+        Self {
+            rings: wiring.rings.for_bridge(doorbell),
+            batch: BatchBuilder::new(CoreId::BRIDGE, shards, wiring.hasher.clone(), None),
+            words: Vec::new(),
+            link: wiring.endpoint,
+        }
+    }
+
+    /// From now on, gives `take` every batch with publishes that is not the bridge's own, in
+    /// ticket order. `take` must not wait.
+    pub fn tap(&self, take: impl Fn(Outgoing) + Send + 'static) {
+        self.rings.set_tap(Some(Box::new(move |batch| {
+            let mut runs = batch.plan.steps.iter().filter_map(Step::as_run);
+            if batch.origin != CoreId::BRIDGE && runs.next().is_some() {
+                take(Outgoing(Arc::clone(batch)));
+            }
+        })));
+    }
+
+    pub fn untap(&self) {
+        self.rings.set_tap(None);
+    }
+
+    pub fn rings(&self) -> &Rings {
+        &self.rings
     }
 
     pub fn hasher(&self) -> &NameHasher {
@@ -111,8 +146,9 @@ impl ClusterEndpoint {
     }
 
     fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance) {
-        self.rings
-            .submit(Block::new(input, None), self.batch.take(now), clearance);
+        let mut plan = self.batch.take(now);
+        plan.endpoint = self.link;
+        self.rings.submit(Block::new(input, None), plan, clearance);
     }
 }
 

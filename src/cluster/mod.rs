@@ -8,13 +8,16 @@ mod endpoint;
 pub mod protocol;
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-pub use endpoint::ClusterEndpoint;
+pub use endpoint::{ClusterEndpoint, Outgoing};
 
+use crate::counters::Eviction;
+use crate::pipeline::{CloseRequest, CoreView};
 use crate::routing::PeerQuery;
 use crate::sync::Pause;
 
@@ -61,20 +64,48 @@ pub struct Status {
     pub unanswered_queries: u64,
 }
 
+/// What each core does about a gap. Returns how many subscribers it had.
+pub fn evict_subscribers(core: CoreView) -> usize {
+    let subscribers = core
+        .clients
+        .iter()
+        .filter(|(_, client)| !client.session.subscriptions.is_empty());
+    let subscribers: Vec<_> = subscribers.map(|(client, _)| client).collect();
+    subscribers.iter().for_each(|&client| {
+        core.close_requests
+            .push(CloseRequest::Evict(client, Eviction::Gap))
+    });
+    subscribers.len()
+}
+
 /// A client's query, and the pause of the connection that waits for the result.
 pub type PendingQuery = (Arc<PeerQuery>, Arc<Pause>);
 
 /// The link, as the cores see it.
 pub struct Link {
     status: Mutex<Status>,
+    /// Relaxed is enough: the batch that follows a report orders it.
+    has_lost: AtomicBool,
     /// A connection has at most one pending query, which bounds the queue.
     queries: mpsc::UnboundedSender<PendingQuery>,
 }
 
 impl Link {
     pub fn new(queries: mpsc::UnboundedSender<PendingQuery>) -> Self {
-        let status = Mutex::default();
-        Self { status, queries }
+        Self {
+            status: Mutex::default(),
+            has_lost: AtomicBool::new(false),
+            queries,
+        }
+    }
+
+    /// Gives the other nodes a gap, once the link has taken its next batch.
+    pub fn report_loss(&self) {
+        self.has_lost.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_loss(&self) -> bool {
+        self.has_lost.swap(false, Ordering::Relaxed)
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {

@@ -106,6 +106,9 @@ impl Loader {
         }
         let paths = [
             &mut config.access.aclfile,
+            &mut config.bridge.ca_cert_file,
+            &mut config.bridge.cert_file,
+            &mut config.bridge.key_file,
             &mut config.cluster.credentials_file,
             &mut config.cluster.ca_cert_file,
             &mut config.cluster.cert_file,

@@ -27,6 +27,7 @@ pub use live::SetError;
 pub use loader::Loaded;
 pub use reference::help;
 pub use settings::access::AccessConfig;
+pub use settings::bridge::{BridgeConfig, BridgeUrl};
 pub use settings::cluster::ClusterConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
 pub use sources::{Invocation, parse};
@@ -79,6 +80,7 @@ pub struct Config {
     pub metrics_bind: Vec<BindAddress>,
     pub access: AccessConfig,
     pub tls: TlsConfig,
+    pub bridge: BridgeConfig,
     pub cluster: ClusterConfig,
 }
 
@@ -125,6 +127,7 @@ impl Default for Config {
             metrics_bind: BindAddress::LOOPBACK.into(),
             access: AccessConfig::default(),
             tls: TlsConfig::default(),
+            bridge: BridgeConfig::default(),
             cluster: ClusterConfig::default(),
         }
     }

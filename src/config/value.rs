@@ -70,6 +70,10 @@ pub enum BadValue {
     TlsVersion,
     #[error("arguments must be like nats://host:4222 or tls://user:password@host:4222")]
     NatsUrl,
+    #[error("argument must be like redis://host:6379 or rediss://user:password@host:6379")]
+    BridgeUrl,
+    #[error("arguments must be at most {0} patterns of up to {1} bytes")]
+    BridgePatterns(usize, usize),
     #[error("argument must be 1 to 64 letters, digits, '-' and '_'")]
     ClusterName,
 }

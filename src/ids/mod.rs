@@ -22,6 +22,9 @@ impl ClientId {
 pub struct CoreId(pub u16);
 
 impl CoreId {
+    /// The origin of the batches from a bridged Redis. It is no core, and none comes back to it.
+    pub const BRIDGE: Self = Self(u16::MAX);
+
     #[inline]
     pub fn index(self) -> usize {
         self.0.into()

@@ -7,12 +7,14 @@
 //!
 //!  off the data path: log, acl-load, and if asked for: TLS handshakes, metrics, watchdog
 //!  link ---- with --nats-url, one more origin and destination of batches
+//!  bridge -- while there is a bridge-url, another
 //! ```
 
 mod acceptor;
 #[cfg(target_env = "gnu")]
 mod allocator;
 mod balance;
+mod bridge;
 mod control;
 mod core;
 mod error;
@@ -28,6 +30,7 @@ mod socket;
 mod tcp;
 mod threads;
 mod tls;
+mod waker;
 mod worker;
 
 use std::path::Path;
@@ -49,6 +52,7 @@ pub use error::StartError;
 
 use self::core::Core;
 use acceptor::{AcceptQueue, Acceptor};
+use bridge::BridgeThread;
 use control::{Control, ControlChannel};
 use link::LinkThread;
 use poller::Poller;
@@ -77,7 +81,8 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     let threads = spawn_workers(&server, shards)?;
     let executor_failure = threads.executor_failure.clone();
     let mut cores = ControlChannel::default();
-    let (mut engines, queues, endpoint) = build_cores(&server, shards, link.as_ref(), &mut cores)?;
+    let (mut engines, queues, (endpoint, bridge)) =
+        build_cores(&server, shards, link.as_ref(), &mut cores)?;
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
     let handshakes = credentials.clone().map(Handshakes::start).transpose()?;
@@ -85,6 +90,7 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     if let Some((link, endpoint)) = link.as_mut().zip(endpoint) {
         link.start(&server, endpoint)?;
     }
+    bridge.start();
     let addresses: Vec<_> = listeners.iter().map(listen::Listener::name).collect();
     let pidfile = config.pidfile.as_deref().filter(|path| write_pidfile(path));
     let acceptor = Acceptor::new(Arc::clone(&server), listeners, queues, handshakes);
@@ -111,7 +117,12 @@ pub fn serve(config: &Config) -> Result<(), StartError> {
     if let Some(metrics) = metrics {
         metrics.announce_shutdown();
     }
-    control.drain(&cores, link.as_ref(), server.config().shutdown_timeout);
+    control.drain(
+        &cores,
+        link.as_ref(),
+        &bridge,
+        server.config().shutdown_timeout,
+    );
     _ = pidfile.map(fs::remove_file);
     Ok(())
 }
@@ -144,18 +155,22 @@ fn spawn_workers(server: &Server, shards: usize) -> io::Result<WorkerThreads> {
     Ok(threads)
 }
 
-/// Makes the cores and, if there is a link, its endpoint, with rings between all of them.
+/// The link's endpoint, if there is a link, and the bridge, which holds its own.
+type Endpoints = (Option<ClusterEndpoint>, Arc<BridgeThread>);
+
+/// Makes the cores and the endpoints, with rings between all of them.
 fn build_cores(
     server: &Arc<Server>,
     shards: usize,
     link: Option<&LinkThread>,
     control: &mut ControlChannel,
-) -> io::Result<(Vec<Core>, Vec<AcceptQueue>, Option<ClusterEndpoint>)> {
+) -> io::Result<(Vec<Core>, Vec<AcceptQueue>, Endpoints)> {
     let pollers = Poller::for_each_core(shards, &server.active_threads)?;
     let mut doorbells = Vec::from_iter(pollers.iter().map(|poller| Arc::clone(&poller.doorbell)));
     doorbells.extend(link.map(|link| Arc::clone(&link.doorbell)));
     let mut wirings = Wiring::mesh(&doorbells, &NameHasher::default(), Limits::default());
     let endpoint = link.map(|_| ClusterEndpoint::split_off(&mut wirings));
+    let bridge = BridgeThread::new(server, &wirings[0])?;
     let build = |(poller, wiring): (Poller, Wiring)| {
         let (queue, accepted) = AcceptQueue::new(Arc::clone(&poller.doorbell));
         let core = Core {
@@ -169,7 +184,7 @@ fn build_cores(
         (core, queue)
     };
     let (cores, queues) = pollers.into_iter().zip(wirings).map(build).unzip();
-    Ok((cores, queues, endpoint))
+    Ok((cores, queues, (endpoint, bridge)))
 }
 
 /// The loader runs without an ACL file too, because a reload may name one.

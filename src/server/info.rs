@@ -23,6 +23,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Keyspace", true, |_| ()),
     ("Corecast", true, corecast),
     ("Link", true, link),
+    ("Bridge", true, bridge),
 ];
 
 struct Info<'a> {
@@ -280,6 +281,17 @@ fn corecast(info: &mut Info) {
         let figures = figures.map(|(name, value)| format!("{name}={value}"));
         info.field(format_args!("shard_{number}"), figures.join(","));
     }
+}
+
+fn bridge(info: &mut Info) {
+    let status = info.server.bridge.status().clone();
+    info.field("bridge_state", status.state.name());
+    info.field("bridge_error", status.error);
+    info.field("bridge_unanswered_bytes", status.unanswered_bytes);
+    info.field("bridge_sent_messages", status.sent_messages);
+    info.field("bridge_received_messages", status.received_messages);
+    info.field("bridge_unconfirmed_messages", status.unconfirmed_messages);
+    info.field("bridge_gaps", status.gaps);
 }
 
 fn link(info: &mut Info) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::exposition::Metric::{self, Counter, Gauge, Histogram};
 use super::exposition::{self, Series};
 use super::{ProcessUsage, REDIS_VERSION, Server};
+use crate::bridge::{self, State};
 use crate::cluster::Status;
 use crate::counters::{CoreReport, Counters, Eviction, Transit};
 
@@ -93,6 +94,22 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         link_gaps_total: Counter(figures.of_link(|status| status.gaps)),
         /// PUBSUB answers that left out a node.
         link_unanswered_queries_total: Counter(figures.of_link(|status| status.unanswered_queries)),
+        /// 1 while this node carries the bridge or stands by for it.
+        bridge_up: Gauge(figures.of_bridge(|status| (status.state != State::Down).into())),
+        /// 1 while messages cross the bridge on this node.
+        bridge_carrier: Gauge(figures.of_bridge(|status| (status.state == State::Up).into())),
+        /// Messages that the bridged server has yet to confirm.
+        bridge_unanswered_bytes: Gauge(figures.of_bridge(|status| status.unanswered_bytes)),
+        /// Messages published on the bridged server.
+        bridge_sent_messages_total: Counter(figures.of_bridge(|status| status.sent_messages)),
+        /// Messages taken from the bridged server.
+        bridge_received_messages_total:
+            Counter(figures.of_bridge(|status| status.received_messages)),
+        /// Messages that had been sent and not confirmed when the bridge was lost.
+        bridge_unconfirmed_messages_total:
+            Counter(figures.of_bridge(|status| status.unconfirmed_messages)),
+        /// Times that the bridge missed messages and subscribers were disconnected.
+        bridge_gaps_total: Counter(figures.of_bridge(|status| status.gaps)),
         /// Lines lost because the log could not keep up.
         log_dropped_lines_total: Counter(single(crate::log::dropped_lines() as f64)),
         /// Time since the start.
@@ -198,6 +215,15 @@ impl Figures {
             .link
             .get()
             .map_or_else(Vec::new, |link| single(figure(&link.status()) as f64))
+    }
+
+    /// Nor has a node without a bridge.
+    fn of_bridge(&self, figure: fn(&bridge::Status) -> u64) -> Vec<Series> {
+        let status = self.server.bridge.status();
+        match status.state {
+            State::None => Vec::new(),
+            _ => single(figure(&status) as f64),
+        }
     }
 
     fn label_shards(&self, figure: impl Fn(&ShardFigures) -> u64) -> Vec<Series> {

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::Duration;
 
+use crate::bridge::Bridge;
 use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
 use crate::routing;
@@ -51,6 +52,7 @@ pub struct Server {
     pub(crate) run_id: NodeId,
     /// Set before any core starts, if there are other nodes.
     pub(crate) link: OnceLock<Link>,
+    pub(crate) bridge: Bridge,
     /// Set before any core starts.
     pub(crate) threading: OnceLock<Threading>,
     /// How many threads drive the cores at present.
@@ -76,6 +78,7 @@ impl Server {
             host: Box::new(host),
             run_id: NodeId::random(),
             link: OnceLock::new(),
+            bridge: Bridge::default(),
             threading: OnceLock::new(),
             active_threads: Arc::new(AtomicUsize::new(1)),
             connections: AtomicUsize::new(0),
@@ -107,7 +110,9 @@ impl Server {
             config.set(pairs)?;
             crate::log::set_level(config.loglevel);
             Ok(())
-        })
+        })?;
+        self.bridge.on_reconfigure.get().inspect(|follow| follow());
+        Ok(())
     }
 
     fn change_config<T>(&self, change: impl FnOnce(&mut Config) -> T) -> T {
@@ -136,7 +141,7 @@ impl Server {
         }
     }
 
-    /// The link takes this for each of its batches, so whoever else has it keeps those out.
+    /// The link and the bridge take this for each batch, so whoever else has it keeps those out.
     pub(crate) fn lock_out_link(&self) -> MutexGuard<'_, ()> {
         self.link_lock.lock().expect("a panic ends the process")
     }

@@ -6,6 +6,16 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CACHE = HERE.parents[1] / "target/interop"
 
+# The command that starts each. Debian's needs the libraries that are unpacked with it.
+BRIDGED_SERVERS = {
+    "redis-7.0": [
+        "env",
+        "LD_LIBRARY_PATH=" + ":".join(map(str, CACHE.glob("redis7/usr/lib/*-linux-gnu"))),
+        CACHE / "redis7/usr/bin/redis-server",
+    ],
+    "redis-8.8": [CACHE / "redis/bin/redis-server"],
+    "valkey-9.1": [CACHE / "valkey/bin/valkey-server"],
+}
 DEBIAN_REDIS_CONF = CACHE / "debian/etc/redis/redis.conf"
 EXPORTER = CACHE / "debian/usr/bin/prometheus-redis-exporter"
 NATS_SERVER = os.environ.get("NATS_BINARY", CACHE / "debian/usr/sbin/nats-server")

@@ -12,7 +12,7 @@ fn headings(info: &str) -> String {
 fn info_gives_the_sections_that_are_asked_for() {
     at_1_and_4_shards(|broker| {
         let mut client = broker.connect();
-        let usual = "Server Clients Memory Persistence Stats Replication CPU Cluster Keyspace Corecast Link";
+        let usual = "Server Clients Memory Persistence Stats Replication CPU Cluster Keyspace Corecast Link Bridge";
         assert_eq!(headings(&client.ask("INFO")), usual);
         assert_eq!(
             headings(&client.ask("INFO all")),

@@ -51,6 +51,11 @@ impl Backlog {
         !self.frames.is_empty() || self.has_lost
     }
 
+    /// Has the next segment give the other nodes a gap.
+    pub fn announce_loss(&mut self) {
+        self.has_lost = true;
+    }
+
     /// Appends one batch. Each of its runs consists of whole frames.
     pub fn push<'a>(&mut self, permit: Permit, runs: impl Iterator<Item = &'a [u8]>) {
         let start = self.frames.len();

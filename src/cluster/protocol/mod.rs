@@ -40,7 +40,9 @@ pub enum Gap {
     Rewound(u64),
     #[error("NATS has lost messages of node {0} after storing them at position {1}")]
     Lost(NodeId, u64),
-    #[error("node {0} could not send them for too long (see nats-buffer)")]
+    #[error(
+        "node {0} could not send them for too long (see nats-buffer), or its bridge missed them"
+    )]
     Dropped(NodeId),
     #[error("{0}")]
     Unreadable(#[from] Unreadable),

@@ -30,6 +30,7 @@ macro_rules! field {
 }
 
 pub mod access;
+pub mod bridge;
 pub mod cluster;
 mod general;
 pub mod tls;
@@ -39,6 +40,7 @@ use super::value::BadValue;
 
 /// The shapes of the values that no error may repeat.
 const SECRET_SHAPE: &str = "PASSWORD";
+const URL_SHAPE: &str = "URL";
 const URLS_SHAPE: &str = "URL,...";
 
 pub struct Setting {
@@ -69,6 +71,7 @@ impl Setting {
             general::SETTINGS,
             access::SETTINGS,
             tls::SETTINGS,
+            bridge::SETTINGS,
             cluster::SETTINGS,
         ]
         .into_iter()
@@ -84,7 +87,7 @@ impl Setting {
     }
 
     pub fn is_secret(&self) -> bool {
-        [SECRET_SHAPE, URLS_SHAPE].contains(&self.shape)
+        [SECRET_SHAPE, URL_SHAPE, URLS_SHAPE].contains(&self.shape)
     }
 
     pub fn takes_a_list(&self) -> bool {

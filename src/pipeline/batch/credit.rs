@@ -57,7 +57,7 @@ pub struct Credit {
     /// Released when a permit is dropped, after its batch has left every ring, and
     /// acquired by the origin before it pushes to those rings again.
     in_flight: AtomicU64,
-    limits: Limits,
+    pub limits: Limits,
     origin: Arc<Doorbell>,
 }
 

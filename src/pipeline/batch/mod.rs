@@ -158,7 +158,9 @@ impl Batch {
     /// The cores that must apply this batch, once it has been matched.
     pub fn destinations(&self) -> CoreSet {
         let mut cores = CoreSet::default();
-        cores.insert(self.origin);
+        if self.origin != CoreId::BRIDGE {
+            cores.insert(self.origin);
+        }
         if let Some(endpoint) = self.plan.endpoint {
             cores.insert(endpoint);
         }

@@ -36,13 +36,18 @@ struct Matched {
     /// The ticket of the front slot.
     head: Ticket,
     slots: VecDeque<Option<Arc<Batch>>>,
+    tap: Option<Tap>,
 }
+
+/// Sees every batch as it is released. It runs under the lock, so it must not wait.
+pub type Tap = Box<dyn Fn(&Arc<Batch>) + Send>;
 
 /// One core's ends of the rings.
 pub struct Rings {
     pub core: CoreId,
     pub fence: Fence,
     sequencer: Arc<Sequencer>,
+    doorbell: Arc<Doorbell>,
     /// Indexed by [`Clearance`].
     credit: [Arc<Credit>; 3],
     to_match: Receiver<Arc<Batch>>,
@@ -55,7 +60,8 @@ impl Rings {
         assert!(doorbells.len() <= MAX_CORES);
         let limits = [Unfenced, Queries, Publishes].map(|clearance| limits.of(clearance));
         let credit_batches: usize = limits.iter().map(|limits| limits.credit_batches).sum();
-        let ring = || crossbeam_channel::bounded(doorbells.len() * credit_batches);
+        // The bridge has a core's credit too.
+        let ring = || crossbeam_channel::bounded((doorbells.len() + 1) * credit_batches);
         let both_ends = |doorbell: &Arc<Doorbell>| {
             let ((to_match, matching), (to_apply, applying)) = (ring(), ring());
             let doorbell = Arc::clone(doorbell);
@@ -79,11 +85,31 @@ impl Rings {
         ends.map(move |((core, (credit, to_match, to_apply)), fence)| Self {
             core: CoreId(core),
             fence,
+            doorbell: Arc::clone(&sequencer.cores[usize::from(core)].doorbell),
             sequencer: Arc::clone(&sequencer),
             credit,
             to_match,
             to_apply,
         })
+    }
+
+    /// One more origin, for the bridge. No core waits for it at the fence, or sends it batches.
+    pub fn for_bridge(&self, doorbell: Arc<Doorbell>) -> Self {
+        let limits = self.credit.each_ref().map(|credit| credit.limits);
+        let mut fences = Fence::for_each_core(std::slice::from_ref(&doorbell));
+        Self {
+            core: CoreId::BRIDGE,
+            fence: fences.next().expect("there is one doorbell"),
+            sequencer: Arc::clone(&self.sequencer),
+            credit: limits.map(|limits| Arc::new(Credit::new(limits, Arc::clone(&doorbell)))),
+            doorbell,
+            to_match: crossbeam_channel::bounded(1).1,
+            to_apply: crossbeam_channel::bounded(1).1,
+        }
+    }
+
+    pub fn set_tap(&self, tap: Option<Tap>) {
+        lock(&self.sequencer.matched).tap = tap;
     }
 
     pub fn cores(&self) -> usize {
@@ -100,7 +126,7 @@ impl Rings {
     }
 
     pub fn doorbell(&self) -> &Doorbell {
-        &self.sequencer.cores[self.core.index()].doorbell
+        &self.doorbell
     }
 
     pub fn has_batches_in_flight(&self) -> bool {
@@ -182,6 +208,9 @@ impl Rings {
                 push(&self.sequencer.cores[core.index()].to_apply, &batch);
             }
             reached.insert_all(destinations);
+            if let Some(tap) = &matched.tap {
+                tap(&batch);
+            }
         }
         drop(matched);
         self.wake(reached);

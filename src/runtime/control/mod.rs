@@ -11,6 +11,7 @@ use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::bridge::BridgeThread;
 use super::core::Core;
 use super::link::LinkThread;
 use super::socket::ClientSocket;
@@ -22,17 +23,6 @@ use systemd::Systemd;
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 /// Added to the time that we ask of systemd, so that its deadline never comes before ours.
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
-
-/// Each step is repeated until it is true on every core, and only then does the next begin.
-const DRAIN_STEPS: [fn(&mut Core) -> bool; 3] = [
-    stop_intake,
-    // A batch stays in flight until its messages are in the outboxes of all cores.
-    |core| !core.engine.has_batches_in_flight(),
-    |core| {
-        core.engine.close_served(drain_progress);
-        core.engine.connections() == 0
-    },
-];
 
 pub struct Control {
     signals: Signals,
@@ -62,7 +52,13 @@ impl Control {
     }
 
     /// Delivers what has been published, until the time is up or a second signal comes.
-    pub fn drain(&mut self, cores: &ControlChannel, link: Option<&LinkThread>, timeout: Duration) {
+    pub fn drain(
+        &mut self,
+        cores: &ControlChannel,
+        link: Option<&LinkThread>,
+        bridge: &BridgeThread,
+        timeout: Duration,
+    ) {
         let Self { signals, systemd } = self;
         let deadline = Instant::now() + timeout;
         let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
@@ -84,8 +80,15 @@ impl Control {
             }
             true
         };
-        let mut steps = DRAIN_STEPS.into_iter();
-        if !steps.all(|step| wait_for(&|| cores.all(step))) {
+        // Each step is repeated until it is true, and only then does the next begin.
+        let steps: [&dyn Fn() -> bool; 4] = [
+            &|| cores.all(stop_intake),
+            // A batch stays in flight until its messages are in the outboxes of all cores.
+            &|| cores.all(|core| !core.engine.has_batches_in_flight()),
+            &|| bridge.stop(),
+            &|| cores.all(close_served),
+        ];
+        if !steps.into_iter().all(&mut wait_for) {
             let clients = cores.ask(|core| core.engine.connections());
             let clients: usize = clients.into_iter().flatten().sum();
             tracing::warn!(
@@ -99,6 +102,11 @@ impl Control {
             tracing::error!("stopping with messages that have not reached the other nodes");
         }
     }
+}
+
+fn close_served(core: &mut Core) -> bool {
+    core.engine.close_served(drain_progress);
+    core.engine.connections() == 0
 }
 
 fn stop_intake(core: &mut Core) -> bool {

@@ -5,12 +5,11 @@ use std::cell::{Ref, RefCell};
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
-use std::task::Wake;
 use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, Subject};
-use tokio::sync::{Notify, OwnedMutexGuard, mpsc};
+use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use super::{LinkThread, presence::Presence, queries::PeerQueries, send::SendQueue};
 use crate::catalog::Clearance;
@@ -18,6 +17,7 @@ use crate::cluster::protocol::PeerControl;
 use crate::cluster::{ClusterEndpoint, NodeId, Status};
 use crate::log::RateLimiter;
 use crate::pipeline::{CoreView, core_query};
+use crate::runtime::waker::TaskWaker;
 use crate::server::Server;
 use crate::sync::Doorbell;
 
@@ -28,16 +28,6 @@ const WARNING_PERIOD: Duration = Duration::from_secs(60);
 /// Keeps the next channel listing from being made until this one is written.
 pub type ListingGuard = Option<OwnedMutexGuard<()>>;
 pub type QueuedControl = (Subject, PeerControl, ListingGuard);
-
-/// Wakes all of the link's tasks, each of which then checks whether its wait is over.
-#[derive(Default)]
-pub struct TaskWaker(Notify);
-
-impl Wake for TaskWaker {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_waiters();
-    }
-}
 
 pub struct LinkContext {
     pub server: Arc<Server>,
@@ -100,17 +90,11 @@ impl LinkContext {
 
     /// Whoever makes `is_over` true must [`wake`](Self::wake) the others, or ring the doorbell.
     pub async fn until(&self, is_over: impl Fn() -> bool) {
-        while !is_over() {
-            let woken = self.waker.0.notified();
-            self.doorbell.arm();
-            if !is_over() {
-                woken.await;
-            }
-        }
+        self.waker.until(&self.doorbell, is_over).await;
     }
 
     pub fn wake(&self) {
-        self.waker.0.notify_waiters();
+        self.waker.wake_all();
     }
 
     /// Gives read access to the endpoint. Only [`submit`](Self::submit) changes it.

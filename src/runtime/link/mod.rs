@@ -30,11 +30,12 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::StartError;
+use super::waker::TaskWaker;
 use crate::cluster::protocol::PeerControl;
 use crate::cluster::{ClusterEndpoint, Link};
 use crate::server::Server;
 use crate::sync::Doorbell;
-use context::{LinkContext, TaskWaker};
+use context::LinkContext;
 
 /// How long the start waits for NATS, so that the first clients do not find the node alone.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);

@@ -9,9 +9,8 @@ use tokio::time::sleep;
 use super::context::LinkContext;
 use super::stream::{self, ReadError, ReadEvent, ReadResult, StreamReader};
 use crate::catalog::Clearance;
+use crate::cluster::evict_subscribers;
 use crate::cluster::protocol::{Gap, Origins, Segment, StoredAt, StreamCursor, Unreadable};
-use crate::counters::Eviction;
-use crate::pipeline::{CloseRequest, CoreView};
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 const AUDIT_INTERVAL: Duration = Duration::from_millis(400);
@@ -49,19 +48,6 @@ pub async fn run(link: &LinkContext) {
         );
         sleep(wait).await;
     }
-}
-
-fn evict_subscribers(core: CoreView) -> usize {
-    let subscribers = core
-        .clients
-        .iter()
-        .filter(|(_, client)| !client.session.subscriptions.is_empty());
-    let subscribers: Vec<_> = subscribers.map(|(client, _)| client).collect();
-    subscribers.iter().for_each(|&client| {
-        core.close_requests
-            .push(CloseRequest::Evict(client, Eviction::Gap))
-    });
-    subscribers.len()
 }
 
 impl Epoch {

@@ -13,6 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::LinkContext;
+use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 
 /// A segment that takes longer than this to be stored means that the link is down, not slow.
@@ -63,6 +64,9 @@ fn take_outgoing(link: &LinkContext) {
     let limit_bytes = (!can_send(link)).then(|| link.server.config().cluster.buffer_bytes);
     let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     for batch in link.endpoint().take_outgoing() {
+        if link.server.link.get().is_some_and(Link::take_loss) {
+            backlog.announce_loss();
+        }
         backlog.push(batch.credit(), batch.runs());
         dropped_bytes += limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     }

@@ -11,7 +11,7 @@ mod credentials;
 mod failures;
 mod handshakes;
 mod outgoing;
-mod pem;
+pub mod pem;
 mod records;
 mod stream;
 

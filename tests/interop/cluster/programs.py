@@ -1,4 +1,4 @@
-"""A NATS server and a node, as things that a test can stop, break and ask."""
+"""A NATS server, a Redis and a node, as things that a test can stop, break and ask."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 import redis
 
 from cluster.network import ports
-from installed import NATS_SERVER
+from installed import BRIDGED_SERVERS, NATS_SERVER
 from processes import HOST, PATIENCE_SECONDS, running, wait_until
 
 STREAM = "corecast-default"
@@ -89,19 +89,42 @@ class Nats(Program):
         return self.insist(f"$JS.API.STREAM.INFO.{STREAM}")
 
 
-class Node(Program):
-    def __init__(self, folder, url, *flags, host=HOST, island=None):
-        super().__init__(folder, host, island)
-        place = ["--bind", host, "--port", self.port, "--protected-mode", "no"]
-        binary = os.environ["CORECAST_BINARY"]
-        self.command = [binary, *place, "--shards", 2, "--nats-url", url, *flags]
-
+class PubSubServer(Program):
     def start(self):
         super().start()
         # A client that reconnected by itself would hide an eviction.
         client = redis.Redis(self.host, self.port, retry=None, socket_timeout=PATIENCE_SECONDS)
         self.client = self.stack.enter_context(closing(client))
         self.client.ping()
+
+    def subscribe(self, *channels, command="subscribe"):
+        subscriber = self.stack.enter_context(self.client.pubsub())
+        getattr(subscriber, command)(*channels)
+        for _ in channels:
+            assert subscriber.get_message(timeout=PATIENCE_SECONDS)["type"] == command
+        return subscriber
+
+    def publish(self, channel, payloads):
+        pipeline = self.client.pipeline(transaction=False)
+        for payload in payloads:
+            pipeline.publish(channel, payload)
+        return pipeline.execute()
+
+
+class Redis(PubSubServer):
+    def __init__(self, folder, version, *flags):
+        super().__init__(folder, HOST, None)
+        self.url = f"redis://{self.address}"
+        place = ["--bind", HOST, "--port", self.port, "--dir", self.folder, "--save", ""]
+        self.command = [*BRIDGED_SERVERS[version], *place, *flags]
+
+
+class Node(PubSubServer):
+    def __init__(self, folder, url, *flags, host=HOST, island=None):
+        super().__init__(folder, host, island)
+        place = ["--bind", host, "--port", self.port, "--protected-mode", "no"]
+        binary = os.environ["CORECAST_BINARY"]
+        self.command = [binary, *place, "--shards", 2, "--nats-url", url, *flags]
 
     def id(self):
         return self.client.info("server")["run_id"]
@@ -117,19 +140,6 @@ class Node(Program):
 
     def wait_for_line(self, text):
         wait_until(lambda: text in self.log(), f"{self.folder.name} logs {text!r}")
-
-    def subscribe(self, *channels, command="subscribe"):
-        subscriber = self.stack.enter_context(self.client.pubsub())
-        getattr(subscriber, command)(*channels)
-        for _ in channels:
-            assert subscriber.get_message(timeout=PATIENCE_SECONDS)["type"] == command
-        return subscriber
-
-    def publish(self, channel, payloads):
-        pipeline = self.client.pipeline(transaction=False)
-        for payload in payloads:
-            pipeline.publish(channel, payload)
-        return pipeline.execute()
 
 
 def wait_until_joined(nodes):

@@ -45,4 +45,4 @@ function main(check) {
 
 const NUMBERS = Array.from({ length: 200 }, (_, number) => String(number));
 
-module.exports = { Inbox, NUMBERS, fail, main };
+module.exports = { Inbox, NUMBERS, fail, main, waitUntil };
