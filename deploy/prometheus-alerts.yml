@@ -79,6 +79,15 @@ groups:
           summary: "{{ $labels.instance }} drops lines of its log"
           description: The journal, pipe or disk that takes the log is stuck or slow.
 
+      - alert: CorecastBridgeDown
+        expr: corecast_bridge_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has lost its bridge to Redis"
+          description: Neither side gets the other's messages. INFO bridge says what fails.
+
       - alert: CorecastLinkDown
         expr: corecast_link_up == 0
         for: 1m

@@ -64,6 +64,8 @@ fn set_changes_the_live_settings_and_no_others() {
     let live = [
         ("loglevel", "debug"),
         ("protected-mode", "no"),
+        ("bridge-url", "redis://old:6379"),
+        ("bridge-patterns", "a* b"),
         ("maxclients", "5"),
         ("timeout", "6"),
         ("tcp-keepalive", "7"),

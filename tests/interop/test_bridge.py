@@ -17,6 +17,8 @@ from processes import HOST, PATIENCE_SECONDS, output_of, serving, wait_until
 from subscribers import messages, receive
 from test_tls import issue, self_sign
 
+RIGHTS = "+psubscribe +punsubscribe +publish +ping"
+
 each_server = pytest.mark.parametrize("old", BRIDGED_SERVERS, indirect=True)
 
 
@@ -65,10 +67,8 @@ def check_both_ways(one, other):
 
 
 def expect_disconnect(subscriber):
-    connection = subscriber.connection
     with pytest.raises(redis.ConnectionError):
-        while connection.can_read(PATIENCE_SECONDS):
-            connection.read_response(push_request=True)
+        subscriber.connection.can_read(PATIENCE_SECONDS)
 
 
 def threads(node):
@@ -195,7 +195,7 @@ def test_a_frozen_server_holds_publishers_only_until_it_counts_as_lost(node, old
 
 
 def test_a_login_is_used_and_never_shown(lab, old):
-    old.client.execute_command("ACL SETUSER mover on >p@ss &* +psubscribe +punsubscribe +publish +ping")
+    old.client.execute_command(f"ACL SETUSER mover on >p@ss &* {RIGHTS}")
     node = lab.node("", "--bridge-url", f"redis://mover:wrong@{old.address}")
     wait_for_error(node, "WRONGPASS")
     set_url(node, f"redis://mover:p%40ss@{old.address}", "up")
@@ -213,8 +213,8 @@ def test_tls_checks_the_server_and_shows_a_certificate(lab, monkeypatch):
     files = {"cert": "server.crt", "key": "server.key", "ca-cert": "ca.crt"}
     flags = [word for name in files for word in [f"--tls-{name}-file", lab.folder / files[name]]]
     old = lab.start(Redis(lab.folder, "redis-7.0", "--tls-port", port, *flags))
-    flags = f"--bridge-url rediss://{HOST}:{port}".split()
-    flags += "--bridge-cert-file client.crt --bridge-key-file client.key".split()
+    flags = ["--bridge-url", f"rediss://{HOST}:{port}"]
+    flags += ["--bridge-cert-file", "client.crt", "--bridge-key-file", "client.key"]
     wait_for_error(lab.node("", *flags), "invalid peer certificate")
     node = lab.node("", *flags, "--bridge-ca-cert-file", "ca.crt")
     wait_for(node, "up")
@@ -250,8 +250,12 @@ def trio(lab, nats, old):
     """The carrier, and then two standbys."""
     nodes = [lab.node(nats.address) for _ in range(3)]
     wait_until_joined(nodes)
+    election = "+subscribe +unsubscribe +pubsub|numsub &__corecast:bridge:*"
+    old.client.execute_command(f"ACL SETUSER mover on >word &news {RIGHTS} {election}")
     for node in nodes:
-        node.client.config_set("bridge-url", old.url)
+        node.client.config_set(
+            "bridge-patterns", "news", "bridge-url", f"redis://mover:word@{old.address}"
+        )
 
     def states():
         return {node: bridge(node, "state") for node in nodes}

@@ -431,11 +431,13 @@ fn metrics_named_in(text: &str) -> BTreeSet<&str> {
         .collect()
 }
 
-/// Its NATS never answers, which is enough for it to have every metric.
+/// Its NATS and its bridged Redis never answer, which is enough for it to have every metric.
 fn watched_with_link() -> (Watched, std::net::TcpListener) {
     let nats = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = nats.local_addr().unwrap().to_string();
-    (Watched::start(&["--nats-url", &url]), nats)
+    let bridge_url = format!("redis://{url}");
+    let flags = ["--nats-url", &url, "--bridge-url", &bridge_url];
+    (Watched::start(&flags), nats)
 }
 
 #[test]

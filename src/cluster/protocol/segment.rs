@@ -17,7 +17,7 @@ pub struct Segment {
     pub number: u64,
     /// Where the previous segment was stored, which tells a reader whether it predates its joining.
     pub previous_position: u64,
-    /// The origin has dropped messages that belong before this segment.
+    /// The origin has dropped messages that belong before this segment, or its bridge missed some.
     pub follows_loss: bool,
     /// Where a reader that has seen no earlier segment can begin.
     pub entry: Option<usize>,
