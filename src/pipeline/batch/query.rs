@@ -29,10 +29,6 @@ pub struct CoreView<'a> {
 pub enum CloseRequest {
     /// Counts the client in the pause, which lasts until the disconnect has a ticket.
     Kill(ClientId, Arc<Pause>),
-    #[cfg_attr(
-        not(feature = "nats"),
-        expect(dead_code, reason = "only the link evicts")
-    )]
     Evict(ClientId, Eviction),
     /// The pause lasts until the disconnects that a reload of the users has caused have tickets.
     AwaitRevoked(Arc<Pause>),

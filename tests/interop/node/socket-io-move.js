@@ -12,7 +12,7 @@ const { io } = require("socket.io-client");
 const { fail, main, waitUntil } = require("./program");
 
 const FLEET_SIZE = 3;
-const BROADCAST_MILLISECONDS = 2;
+const BROADCAST_MILLISECONDS = 10;
 
 const connect = (address) => createClient({ socket: address }).on("error", fail).connect();
 
