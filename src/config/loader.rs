@@ -150,6 +150,9 @@ impl Loader {
         let config = &mut self.loaded.config;
         let paths = [
             &mut config.access.aclfile,
+            &mut config.bridge.ca_cert_file,
+            &mut config.bridge.cert_file,
+            &mut config.bridge.key_file,
             &mut config.cluster.credentials_file,
             &mut config.cluster.ca_cert_file,
             &mut config.cluster.cert_file,

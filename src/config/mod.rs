@@ -32,6 +32,7 @@ pub use live::SetError;
 pub use loader::Loaded;
 pub use reference::help;
 pub use settings::access::AccessConfig;
+pub use settings::bridge::{BridgeConfig, BridgeUrl};
 pub use settings::cluster::ClusterConfig;
 pub use settings::sentinel::SentinelConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
@@ -94,6 +95,7 @@ pub struct Config {
     pub access: AccessConfig,
     pub sentinel: SentinelConfig,
     pub tls: TlsConfig,
+    pub bridge: BridgeConfig,
     pub cluster: ClusterConfig,
 }
 
@@ -147,6 +149,7 @@ impl Default for Config {
             access: AccessConfig::default(),
             sentinel: SentinelConfig::default(),
             tls: TlsConfig::default(),
+            bridge: BridgeConfig::default(),
             cluster: ClusterConfig::default(),
         }
     }

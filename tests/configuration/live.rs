@@ -68,6 +68,8 @@ fn set_changes_the_live_settings_and_no_others() {
         ("protected-mode", "no"),
         ("proxy-protocol-from", "10.0.0.0/8"),
         ("sentinel-masters", "one two"),
+        ("bridge-url", "redis://old:6379"),
+        ("bridge-patterns", "a* b"),
         ("maxclients", "5"),
         ("timeout", "6"),
         ("tcp-keepalive", "7"),
