@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import pytest
 import redis
 
-from cluster.programs import PARCELS
+from cluster.programs import SEGMENTS_SUBJECT
 from installed import HERE, PROMETHEUS, PROMTOOL
 from processes import HOST, PATIENCE_SECONDS, free_port, output_of, serving, wait_until
 from subscribers import receive, subscribed
@@ -107,7 +107,7 @@ def test_a_full_broker_raises_the_alerts_on_connections_and_no_other(prometheus_
 
 
 def test_a_gap_and_a_lost_link_raise_their_alerts(prometheus_port, nats):
-    nats.insist(PARCELS, b"unreadable")
+    nats.insist(SEGMENTS_SUBJECT, b"unreadable")
     wait_until(lambda: "CorecastLinkGap" in alerts(prometheus_port), "the gap shows")
     nats.kill()
     expected = {"CorecastLinkGap", "CorecastLinkDown"}
