@@ -69,8 +69,7 @@ fn out_of_descriptors_it_serves_its_clients_and_later_accepts_those_that_waited(
             );
         });
         let (mut subscriber, mut publisher) = (broker.subscriber(&["a"]), broker.connect());
-        let notice = broker.next_log_line();
-        assert!(notice.contains("maxclients is"), "{notice}");
+        broker.log_line_with("maxclients is");
         // Otherwise maxclients would refuse the crowd before descriptors run out.
         assert_eq!(publisher.ask("CONFIG SET maxclients 1000"), "+OK\r\n");
         let crowd: Vec<_> = (0..DESCRIPTORS).map(|_| broker.connect()).collect();

@@ -108,7 +108,14 @@ fn it_uses_the_executor_where_it_can() {
 #[test]
 fn it_runs_with_a_low_memlock_limit() {
     let lower = |command: &mut Command| limit(command, Resource::Memlock, 64 << 10);
-    assert_serves_on_plain_threads("locked-memory limit", lower);
+    // A filter that blocks io_uring is met before the limit is.
+    let is_blocked = std::env::var_os("CORECAST_BLOCK_IO_URING").is_some();
+    let cause = if is_blocked {
+        "not permitted"
+    } else {
+        "locked-memory limit"
+    };
+    assert_serves_on_plain_threads(cause, lower);
 }
 
 #[test]
