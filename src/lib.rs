@@ -27,6 +27,7 @@
 //!
 //! Each module imports only from those above it in this table, and `tests/layers.rs` checks that.
 //! Only `runtime` has threads, sockets and clocks, so a test can drive many cores from one thread.
+//! The exception is `script`, which times its scripts.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -39,6 +40,7 @@
 //! | [`access`] | Users, passwords and ACL rules |
 //! | [`config`] | The table of settings, and the reading of files and flags |
 //! | [`log`] | The log |
+//! | [`script`] | Lua scripts: their cache, and each core's sandboxed interpreter |
 //! | [`output`] | Outboxes, slow consumers and the memory budget |
 //! | [`session`] | One connection's protocol state |
 //! | [`pipeline`] | One order across cores: batches, and their sequencing, matching and delivery |
@@ -76,6 +78,7 @@ pub mod pipeline;
 pub mod resp;
 pub mod routing;
 pub mod runtime;
+mod script;
 pub mod server;
 pub mod session;
 pub mod sync;

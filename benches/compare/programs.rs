@@ -16,17 +16,28 @@ use crate::timing::Timing;
 const CHANNEL: &str = "load.0";
 const PAYLOAD_BYTES: usize = 48;
 const MESSAGE_LINES: f64 = 7.0;
+/// Does what Laravel's broadcaster does.
+const BROADCAST: &str = "for i = 2, #ARGV do redis.call('publish', ARGV[i], ARGV[1]) end";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Program {
-    RedisBenchmark { clients: usize, pipeline: usize },
-    RedisPy { pipeline: usize },
+    RedisBenchmark {
+        clients: usize,
+        pipeline: usize,
+    },
+    /// redis-benchmark, sending `BROADCAST`.
+    Broadcasts {
+        clients: usize,
+    },
+    RedisPy {
+        pipeline: usize,
+    },
 }
 
 impl Program {
     pub fn locate(self, python: &Path) -> Result<PathBuf> {
         match self {
-            Self::RedisBenchmark { .. } => {
+            Self::RedisBenchmark { .. } | Self::Broadcasts { .. } => {
                 let found = find_program("redis-benchmark", "redis-benchmark");
                 Ok(found.context("redis-benchmark is not on PATH")?.0)
             }
@@ -56,11 +67,23 @@ impl Program {
     }
 
     fn arguments(self, port: u16) -> Vec<String> {
-        let message = format!("{CHANNEL} {}", "x".repeat(PAYLOAD_BYTES));
+        let payload = "x".repeat(PAYLOAD_BYTES);
+        let message = format!("{CHANNEL} {payload}");
+        let benchmark = |clients, pipeline| {
+            words(&format!(
+                "-h 127.0.0.1 -p {port} -c {clients} -P {pipeline} -n 1000000000 -l -q"
+            ))
+        };
         match self {
-            Self::RedisBenchmark { clients, pipeline } => words(&format!(
-                "-h 127.0.0.1 -p {port} -c {clients} -P {pipeline} -n 1000000000 -l -q PUBLISH {message}"
-            )),
+            Self::RedisBenchmark { clients, pipeline } => [
+                benchmark(clients, pipeline),
+                words(&format!("PUBLISH {message}")),
+            ]
+            .concat(),
+            Self::Broadcasts { clients } => {
+                let request = ["EVAL", BROADCAST, "0", &payload, CHANNEL].map(String::from);
+                [benchmark(clients, 1), request.into()].concat()
+            }
             Self::RedisPy { pipeline } => {
                 let script = vec!["-c".into(), include_str!("redis_py.py").into()];
                 [script, words(&format!("{port} {message} {pipeline}"))].concat()

@@ -64,6 +64,7 @@ fn rows(name: &str) -> Result<u128, BadRule> {
     }
     match (find(name), find(parent(name))) {
         (Some(command), _) => Ok(bit(command) + command.children().map(bit).sum::<u128>()),
+        (None, _) if foreign::is_scripting(parent(name)) => Ok(0),
         (None, Some(command)) if command.children().next().is_none() => Err(BadRule::Argument),
         (None, Some(_)) if foreign::is_command(name) => Ok(0),
         (None, None) if foreign::is_command(parent(name)) => Ok(0),

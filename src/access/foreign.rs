@@ -1,10 +1,10 @@
 //! The commands of Redis 8 and Valkey 9 that do not exist here. A rule may name them, to no effect.
 
-/// The commands that need keys or scripts.
+/// The commands that need keys, and those of Redis's functions.
 pub const KEY_COMMANDS: &str = "\
     append bitcount bitfield bitfield_ro bitop bitpos blmove blmpop blpop brpop brpoplpush \
-    bzmpop bzpopmax bzpopmin copy dbsize decr decrby del delex digest dump eval eval_ro evalsha \
-    evalsha_ro exists expire expireat expiretime fcall fcall_ro flushall flushdb function geoadd \
+    bzmpop bzpopmax bzpopmin copy dbsize decr decrby del delex digest dump \
+    exists expire expireat expiretime fcall fcall_ro flushall flushdb function geoadd \
     geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro \
     geosearch geosearchstore get getbit getdel getex getrange getset hdel hexists hexpire \
     hexpireat hexpiretime hget hgetall hgetdel hgetex hincrby hincrbyfloat hkeys hlen hmget \
@@ -12,7 +12,7 @@ pub const KEY_COMMANDS: &str = "\
     hstrlen httl hvals incr incrby incrbyfloat increx keys lcs lindex linsert llen lmove lmpop \
     lpop lpos lpush lpushx lrange lrem lset ltrim mget migrate move mset msetex msetnx object \
     persist pexpire pexpireat pexpiretime pfadd pfcount pfdebug pfmerge pfselftest psetex pttl \
-    randomkey rename renamenx restore rpop rpoplpush rpush rpushx sadd scan scard script sdiff \
+    randomkey rename renamenx restore rpop rpoplpush rpush rpushx sadd scan scard sdiff \
     sdiffstore set setbit setex setnx setrange sinter sintercard sinterstore sismember smembers \
     smismember smove sort sort_ro spop srandmember srem sscan strlen substr sunion sunionstore \
     touch ttl type unlink unwatch wait waitaof watch xack xackdel xadd xautoclaim xcfgset xclaim \
@@ -54,6 +54,11 @@ const MODULES: [(&str, &str); 8] = [
 pub fn is_command(name: &str) -> bool {
     let mut known = KEY_COMMANDS.split(' ').chain(OTHER_COMMANDS.split(' '));
     known.any(|known| known == name) || MODULES.iter().any(|(_, start)| name.starts_with(start))
+}
+
+/// A rule may name any subcommand or argument of these, such as `script|kill`.
+pub fn is_scripting(name: &str) -> bool {
+    ["eval", "eval_ro", "evalsha", "evalsha_ro", "script"].contains(&name)
 }
 
 pub fn is_module_category(name: &str) -> bool {

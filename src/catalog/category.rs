@@ -3,7 +3,7 @@
 use super::{Command, Traits};
 use crate::catalog::COMMANDS;
 
-/// In Redis's order. Those about keys and scripts have no members here.
+/// In Redis's order. Those about keys have no members here.
 const NAMES: &str = "keyspace read write set sortedset list hash string array bitmap hyperloglog \
     geo stream pubsub admin fast slow blocking dangerous connection transaction scripting";
 
@@ -34,6 +34,7 @@ impl Category {
             "dangerous" => command.is(Traits::ADMIN | Traits::DANGEROUS),
             "connection" => command.is(Traits::CONNECTION),
             "transaction" => command.is(Traits::TRANSACTION),
+            "scripting" => command.is(Traits::SCRIPTING),
             _ => false,
         }
     }

@@ -70,6 +70,13 @@ bitflags::bitflags! {
         const DANGEROUS = 1 << 17;
         const PUBSUB = 1 << 18;
         const CONNECTION = 1 << 19;
+        const SCRIPTING = 1 << 24;
+    }
+}
+
+impl CommandId {
+    pub fn command(self) -> &'static Command {
+        &COMMANDS[self as usize]
     }
 }
 

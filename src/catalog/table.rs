@@ -61,6 +61,25 @@ commands! {
     Quit "quit" -1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED]
         "Close the connection after all earlier replies.";
 
+    Eval "eval" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+        "Run a Lua script that publishes or queries.";
+    Evalsha "evalsha" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+        "Like EVAL, for a cached script.";
+    EvalRo "eval_ro" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+        "Like EVAL, but the script may not publish.";
+    EvalshaRo "evalsha_ro" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+        "Like EVAL_RO, for a cached script.";
+    Script "script" -2 "" []
+        "Look at or change the cache of scripts.";
+    ScriptLoad "script|load" 3 "script" [SCRIPTING NO_MULTI]
+        "Cache a script, and give its SHA-1.";
+    ScriptExists "script|exists" -3 "sha1..." [SCRIPTING]
+        "Say which of these scripts are cached.";
+    ScriptFlush "script|flush" -2 "[mode]" [SCRIPTING]
+        "Empty the cache.";
+    ScriptHelp "script|help" 2 "" [SCRIPTING REPORT]
+        "Show this text.";
+
     Pubsub "pubsub" -2 "" []
         "Ask about channels and subscribers.";
     PubsubNumsub "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY LIST]

@@ -10,6 +10,7 @@ use crate::output::Budget;
 use crate::pipeline::{BatchBuilder, Wiring};
 use crate::resp::{SizeLimits, Span};
 use crate::routing::GroupTable;
+use crate::script::Interpreter;
 use crate::server::Server;
 use crate::session::Subscriptions;
 use crate::sync::Pauses;
@@ -27,6 +28,7 @@ pub struct CoreState {
     pub(super) words: Vec<Span>,
     pub(super) pauses: Pauses,
     pub(super) budget: Budget,
+    pub(super) interpreter: Interpreter,
 }
 
 impl CoreState {
@@ -42,6 +44,7 @@ impl CoreState {
             words: Vec::new(),
             pauses: wiring.pauses.clone(),
             budget: wiring.budget.clone(),
+            interpreter: Interpreter::default(),
             server,
         }
     }

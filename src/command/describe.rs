@@ -195,6 +195,7 @@ fn group(command: &'static Command) -> &'static str {
         (Traits::CLUSTER, "cluster"),
         (Traits::CONNECTION, "connection"),
         (Traits::TRANSACTION, "transactions"),
+        (Traits::SCRIPTING, "scripting"),
     ];
     names_of(command.children().next().unwrap_or(command), groups)
         .next()

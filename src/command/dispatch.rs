@@ -7,7 +7,7 @@ use super::error::Quote;
 use super::pubsub_queries::Topic;
 use super::{
     Arguments, Context, Error, acl, client, handlers, keys, listings, lists, peer_queries,
-    permission, publish, transaction,
+    permission, publish, scripts, transaction,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::pipeline::Step;
@@ -38,6 +38,8 @@ pub enum Wait {
     Permit,
     Peers(Arc<PeerQuery>),
     QueuedPeerQuery,
+    /// For the batch with its script's call, or with what has used up the allowance.
+    Script,
     Kill(client::Kill),
     Load(acl::Load),
     /// The pause never ends: the close of the connection is the answer.
@@ -56,7 +58,7 @@ impl Wait {
     /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Permit | Self::Shutdown => return None,
+            Self::Batch | Self::Permit | Self::Script | Self::Shutdown => return None,
             Self::QueuedPeerQuery => {
                 peer_queries::count_queued(cx);
                 true
@@ -65,6 +67,10 @@ impl Wait {
                 remainder
                     .resume(cx)
                     .unwrap_or_else(|error| cx.reply_error(&error));
+                true
+            }
+            Self::Peers(peer_query) if cx.session.script.is_some() => {
+                scripts::capture(cx, |cx| peer_queries::reply(cx, peer_query));
                 true
             }
             Self::Peers(peer_query) => {
@@ -125,6 +131,11 @@ fn try_run_requests(
 ) -> Result<Stop, ProtocolError> {
     let mut start = received.start;
     loop {
+        if cx.session.script.is_some()
+            && let Some(stop) = scripts::proceed(cx, input, words, start)
+        {
+            return Ok(stop);
+        }
         if cx.session.login.is_awaited() {
             resp::check_unauthenticated(&input[..received.end], start)?;
             if !permission::admit_unauthenticated(cx) {
@@ -141,10 +152,14 @@ fn try_run_requests(
                 let request = resp::transcode_inline(&input[start..end])?;
                 let request = append(input, request);
                 match run_or_close(cx, input, request, words) {
-                    Stop::Fenced(_, needed) => (end, Next::Fence(needed)),
+                    Stop::Fenced(rest, needed) if rest == request.start => {
+                        (end, Next::Fence(needed))
+                    }
                     Stop::Paused(rest) if rest == request.start => (end, Next::Retry),
                     Stop::Close => (end, Next::Close),
-                    Stop::NeedsInput(_) | Stop::Paused(_) => (end, Next::Request),
+                    Stop::NeedsInput(_) | Stop::Fenced(..) | Stop::Paused(_) => {
+                        (end, Next::Request)
+                    }
                 }
             }
         };
@@ -154,7 +169,7 @@ fn try_run_requests(
             Next::Retry => return Ok(Stop::Paused(start)),
             Next::Close => return Ok(Stop::Close),
         }
-        if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
+        if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.is_in_mid_command() {
             cx.pause(Wait::Batch);
         }
         if cx.wait.is_some() {
@@ -191,22 +206,17 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                 }
             }
             Ok(command) => {
-                let first_argument = words.len() - arguments.len();
                 if command.id == CommandId::Quit {
                     next = Next::Close;
                 }
-                cx.time(Some(command));
-                if let Err(error) = run(cx, command, input, request, words, first_argument) {
-                    cx.core.counters.command(command.index()).failed += 1;
-                    cx.reply_error(&error);
-                }
-                cx.core.counters.command(command.index()).calls += 1;
+                let first_argument = words.len() - arguments.len();
+                execute(cx, command, input, request, words, first_argument);
             }
             Err(_) if is_http(name) => next = Next::Close,
             Err(error) => transaction::refuse(cx, name, error),
         }
     }
-    if cx.wait.is_none() && !cx.session.transaction.is_executing() {
+    if cx.wait.is_none() && !cx.session.is_in_mid_command() {
         cx.session.end_command();
     }
     next
@@ -214,7 +224,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
 
 /// Finds the command, and takes a subcommand's name off the arguments.
 #[inline]
-fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
+pub(super) fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
     let Some(mut command) = Command::find(arguments.name) else {
         keys::explain_first(&cx.core.server, arguments.name);
         return Err(Error::unknown_command(arguments.name, *arguments));
@@ -234,7 +244,7 @@ fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Err
 
 /// Makes the checks that Redis makes before it runs or queues a command.
 #[inline]
-fn admit(
+pub(super) fn admit(
     cx: &mut Context,
     command: &'static Command,
     arguments: Arguments,
@@ -258,6 +268,24 @@ fn admit(
     };
     cx.core.counters.command(command.index()).rejected += 1;
     Err(refusal)
+}
+
+/// Runs a command that has been admitted, and counts it.
+#[inline]
+pub(super) fn execute(
+    cx: &mut Context,
+    command: &'static Command,
+    input: &mut Vec<u8>,
+    request: Span,
+    words: &mut Vec<Span>,
+    first_argument: usize,
+) {
+    cx.time(Some(command));
+    if let Err(error) = run(cx, command, input, request, words, first_argument) {
+        cx.core.counters.command(command.index()).failed += 1;
+        cx.reply_error(&error);
+    }
+    cx.core.counters.command(command.index()).calls += 1;
 }
 
 #[inline]
@@ -311,7 +339,7 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
 }
 
 /// Keeps the larger of the two buffers, so that a huge transaction never exists twice.
-fn append(input: &mut Vec<u8>, mut requests: Vec<u8>) -> Span {
+pub(super) fn append(input: &mut Vec<u8>, mut requests: Vec<u8>) -> Span {
     let appended = Span::new(input.len(), input.len() + requests.len());
     if requests.len() > input.capacity() {
         requests.reserve_exact(input.len());

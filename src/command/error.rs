@@ -3,6 +3,7 @@
 use crate::config::SetError;
 use crate::resp::ProtocolError;
 use crate::routing::Refusal;
+use crate::script::Failure;
 
 /// Redis quotes no more of a client's input than this.
 const QUOTE_BYTES: usize = 128;
@@ -54,6 +55,15 @@ pub enum Error {
     UnknownCategory(Quote),
     NoAclFile,
     AclFile(String),
+    Script(Failure),
+    NegativeKeyCount,
+    TooManyKeys,
+    ScriptFlushOption,
+    UnknownInScript,
+    WrongArityInScript,
+    NotInScript,
+    ReadOnlyScript,
+    DeniedInScript(Box<Error>),
     NestedMulti,
     WithoutMulti(&'static str),
     TransactionTooLarge,
@@ -82,6 +92,12 @@ impl Quote {
     }
 }
 
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Script(failure)
+    }
+}
+
 impl Error {
     pub fn unknown_command<'a>(name: &[u8], rest: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut arguments = Vec::new();
@@ -96,7 +112,11 @@ impl Error {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        [self.code().as_bytes(), b" ", &self.message()].concat()
+        match self {
+            // A script chooses its own code.
+            Self::Script(Failure::Error(_)) => self.message(),
+            _ => [self.code().as_bytes(), b" ", &self.message()].concat(),
+        }
     }
 
     fn code(&self) -> &'static str {
@@ -105,6 +125,7 @@ impl Error {
             Self::CommandDenied(..) | Self::ChannelDenied | Self::DeniedSinceQueued(_) => "NOPERM",
             Self::UnsupportedProtocol => "NOPROTO",
             Self::WrongPassword => "WRONGPASS",
+            Self::Script(Failure::NotCached) => "NOSCRIPT",
             Self::TransactionDoomed | Self::ExecRefused(_) => "EXECABORT",
             _ => "ERR",
         }
@@ -205,6 +226,16 @@ impl Error {
                 "This instance is not configured to use an ACL file. SIGHUP reloads user lines.".into()
             }
             Self::AclFile(reason) => format!("{reason}. The users are unchanged.").into(),
+            Self::Script(Failure::NotCached) => "No matching script. Please use EVAL.".into(),
+            Self::Script(Failure::Error(text)) => text.clone(),
+            Self::NegativeKeyCount => "Number of keys can't be negative".into(),
+            Self::TooManyKeys => "Number of keys can't be greater than number of args".into(),
+            Self::ScriptFlushOption => "SCRIPT FLUSH only support SYNC|ASYNC option".into(),
+            Self::UnknownInScript => "Unknown Redis command called from script".into(),
+            Self::WrongArityInScript => "Wrong number of args calling Redis command from script".into(),
+            Self::NotInScript => "This Redis command is not allowed from script".into(),
+            Self::ReadOnlyScript => "Write commands are not allowed from read-only scripts.".into(),
+            Self::DeniedInScript(cause) => [b"ACL failure in script: ", &cause.message()[..]].concat(),
             Self::NestedMulti => "MULTI calls can not be nested".into(),
             Self::WithoutMulti(name) => format!("{name} without MULTI").into(),
             Self::TransactionTooLarge => "transaction is larger than client-query-buffer-limit".into(),

@@ -3,7 +3,7 @@
 use super::pubsub_queries::{self, Topic};
 use super::{
     Arguments, Context, Error, acl, client, cluster, connection, describe, lists, peer_queries,
-    permission, pubsub, server, transaction,
+    permission, pubsub, scripts, server, transaction,
 };
 use crate::catalog::Command;
 use crate::catalog::CommandId::{self, *};
@@ -21,10 +21,13 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Unsubscribe | Punsubscribe | Sunsubscribe => {
             return pubsub::unsubscribe(cx, arguments, kind);
         }
-        PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp => {
+        Eval | Evalsha | EvalRo | EvalshaRo => return scripts::eval(cx, command, arguments),
+        ScriptHelp | PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp => {
             return describe::help(cx, command.parent().expect("HELP is a subcommand"));
         }
-        Pubsub | Client | Config | Acl | Cluster => return Err(Error::WrongArity(command.name)),
+        Script | Pubsub | Client | Config | Acl | Cluster => {
+            return Err(Error::WrongArity(command.name));
+        }
         PubsubNumsub | PubsubShardnumsub | PubsubChannels | PubsubShardchannels => {
             unreachable!("each has a topic")
         }
@@ -41,6 +44,9 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Select => connection::select,
         Echo => connection::echo,
         Reset => connection::reset,
+        ScriptLoad => scripts::load,
+        ScriptExists => scripts::exists,
+        ScriptFlush => scripts::flush,
         PubsubNumpat => pubsub_queries::numpat,
         PubsubPatterns => pubsub_queries::patterns,
         PubsubSubscribers => pubsub_queries::subscribers,

@@ -1,4 +1,4 @@
-//! The commands of Redis that need keys or scripts. They are unknown here like any other,
+//! The commands of Redis that need keys. They are unknown here like any other,
 //! but they show that an application expects more than Pub/Sub, so the first is logged.
 
 use crate::access::KEY_COMMANDS;
@@ -12,7 +12,7 @@ pub fn explain_first(server: &Server, name: &[u8]) {
     {
         tracing::warn!(
             "a client sent {} and got \"unknown command\": corecast does Pub/Sub only and stores \
-             nothing, so keys and scripts need a Redis of their own",
+             nothing, so keys need a Redis of their own",
             command.to_uppercase()
         );
     }

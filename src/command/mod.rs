@@ -22,6 +22,7 @@ mod permission;
 mod publish;
 mod pubsub;
 mod pubsub_queries;
+mod scripts;
 mod server;
 mod transaction;
 

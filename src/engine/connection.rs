@@ -131,23 +131,21 @@ impl<S: Socket> Connection<S> {
     }
 
     pub fn can_read(&self) -> bool {
-        self.has_input
-            && match &self.state {
-                State::Reading(_) | State::ReadingLarge(_) => true,
-                State::Paused(paused) => paused.count.is_some(),
-                _ => false,
-            }
+        match &self.state {
+            State::Reading(_) | State::ReadingLarge(_) => self.has_input,
+            State::Paused(paused) => paused.count.is_some(),
+            _ => false,
+        }
     }
 
     /// Whether the next thing that it has sent may be a subscription change.
     pub fn may_have_change(&self) -> bool {
-        self.has_input
-            && match &self.state {
-                State::Reading(carried) => !starts_with_publish(carried),
-                State::ReadingLarge(large) => !starts_with_publish(&large.0),
-                State::Paused(paused) => paused.is_hidden || paused.count.is_some(),
-                _ => false,
-            }
+        match &self.state {
+            State::Reading(carried) => self.has_input && !starts_with_publish(carried),
+            State::ReadingLarge(large) => self.has_input && !starts_with_publish(&large.0),
+            State::Paused(paused) => self.has_input && paused.is_hidden || paused.count.is_some(),
+            _ => false,
+        }
     }
 
     pub fn partial_request_bytes(&self) -> usize {
@@ -167,7 +165,8 @@ impl<S: Socket> Connection<S> {
             State::Paused(paused) => paused.rest.len() + paused.wait.bytes(),
             _ => self.partial_request_bytes(),
         };
-        input_bytes + self.session.transaction.footprint()
+        let script = self.session.script.as_ref();
+        input_bytes + self.session.transaction.footprint() + script.map_or(0, |it| it.footprint())
     }
 
     /// Whether it is up to the peer, and not the broker, to move its input on.
@@ -179,6 +178,7 @@ impl<S: Socket> Connection<S> {
         if self.is_open() {
             self.state = State::Closing(killer);
             self.session.transaction = Transaction::None;
+            self.session.script = None;
             self.session.permit = None;
         }
     }
@@ -242,7 +242,11 @@ impl<S: Socket> Connection<S> {
                 resumed = paused
                     .count
                     .map(|count| (mem::replace(&mut paused.wait, Wait::Batch), count));
-                (Supply::More, Some(mem::take(&mut paused.rest)))
+                let supply = match self.has_input {
+                    true => Supply::More,
+                    false => Supply::Drained,
+                };
+                (supply, Some(mem::take(&mut paused.rest)))
             }
             _ => unreachable!("the caller has checked that it can read"),
         };

@@ -163,7 +163,8 @@ impl<S: Socket> Connections<S> {
     pub fn resume(&mut self, ended: Resumption) {
         if self.has_session(ended.client, ended.session_id) {
             self[ended.client].resume(ended.count);
-            self.on_readable(ended.client);
+            self.watch(ended.client);
+            self.enqueue(ended.client);
         }
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
-use crate::routing;
+use crate::{routing, script};
 
 pub(crate) use reload::LoadFailure;
 use reload::Reloads;
@@ -61,6 +61,7 @@ pub struct Server {
     /// The memory available to the process.
     pub(crate) memory_bytes: usize,
     pub(crate) subscriptions: Arc<routing::SubscriptionUsage>,
+    pub(crate) scripts: script::Cache,
     config: RwLock<Arc<Config>>,
     /// Lets a core see that its copy of the configuration is current without taking the lock.
     /// Raised under the lock, so whoever sees it and then locks finds that change.
@@ -82,6 +83,7 @@ impl Server {
             link_lock: Mutex::new(()),
             memory_bytes,
             subscriptions: Arc::default(),
+            scripts: script::Cache::default(),
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),

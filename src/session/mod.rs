@@ -5,6 +5,7 @@
 
 mod identity;
 mod login;
+mod script;
 mod subscriptions;
 mod view;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use identity::{Address, Identity};
 pub(crate) use login::Login;
+pub(crate) use script::{RunningScript, ScriptState};
 pub(crate) use subscriptions::Subscriptions;
 pub(crate) use view::ClientView;
 
@@ -38,6 +40,7 @@ pub(crate) struct Session {
     pub library_version: Box<str>,
     pub subscriptions: Subscriptions,
     pub transaction: Transaction,
+    pub script: Option<Box<RunningScript>>,
     /// For the listing that the connection is about to run, or to finish.
     pub permit: Option<Arc<ListingPermit>>,
     pub last_command: &'static str,
@@ -97,6 +100,7 @@ impl Session {
             library_version: Box::default(),
             subscriptions: Subscriptions::default(),
             transaction: Transaction::None,
+            script: None,
             permit: None,
             last_command: "NULL",
             connected_at: now,
@@ -108,6 +112,12 @@ impl Session {
     #[inline]
     pub fn is_in_subscribed_mode(&self) -> bool {
         self.protocol == Protocol::Resp2 && !self.subscriptions.is_empty()
+    }
+
+    /// Whether an EXEC or a script has begun and is not finished.
+    #[inline]
+    pub fn is_in_mid_command(&self) -> bool {
+        self.transaction.is_executing() || self.script.is_some()
     }
 
     pub fn end_command(&mut self) {

@@ -10,6 +10,7 @@ DEBIAN_REDIS_CONF = CACHE / "debian/etc/redis/redis.conf"
 EXPORTER = CACHE / "debian/usr/bin/prometheus-redis-exporter"
 NATS_SERVER = os.environ.get("NATS_BINARY", CACHE / "debian/usr/sbin/nats-server")
 NODE_MODULES = CACHE / "node/node_modules"
+PHP = Path("/usr/bin/php")
 PROMETHEUS = CACHE / "debian/usr/bin/prometheus"
 PROMTOOL = CACHE / "debian/usr/bin/promtool"
 REDIS_BENCHMARK = CACHE / "redis/bin/redis-benchmark"

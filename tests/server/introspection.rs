@@ -74,7 +74,7 @@ fn time_is_the_clocks_and_the_role_is_master() {
 #[test]
 fn key_commands_are_unknown_and_only_the_first_is_logged() {
     at_1_and_4_shards_with(&[], |broker| {
-        for request in ["NONSENSE", "set a b", "GET a", "EVAL x 0", "SET a b"] {
+        for request in ["NONSENSE", "set a b", "GET a", "FCALL x 0", "SET a b"] {
             assert!(
                 broker
                     .connect()

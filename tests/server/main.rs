@@ -24,6 +24,8 @@ mod order;
 mod raw;
 mod reports;
 mod resilience;
+#[cfg(feature = "scripts")]
+mod scripts;
 mod service;
 mod shutdown;
 mod slow_readers;

@@ -5,7 +5,7 @@ use self::Work::{Messages, MessagesAndChurn};
 use crate::contender::Transport::{Tls, Unix};
 use crate::contender::{Setup, Transport};
 use crate::operations::Operation::{self, ListChannels, ListClients, Storm};
-use crate::programs::Program::{self, RedisBenchmark, RedisPy};
+use crate::programs::Program::{self, Broadcasts, RedisBenchmark, RedisPy};
 use crate::workloads::{ALTERNATING, TYPICAL, UNPIPELINED};
 
 pub struct Row {
@@ -170,6 +170,11 @@ pub fn against_redis() -> Vec<Row> {
                 clients: 30,
                 pipeline: 1,
             }),
+        ),
+        unbatched(
+            "redis-benchmark-eval",
+            "50 clients, Laravel's script",
+            Work::Program(Broadcasts { clients: 50 }),
         ),
         batched(
             "redis-py-pipelined",

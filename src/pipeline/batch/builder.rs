@@ -138,6 +138,17 @@ impl BatchBuilder {
         }
     }
 
+    /// The reply that is planned until [`end_capture`](Self::end_capture) goes to `reply`, and
+    /// not to its client.
+    pub fn begin_capture(&mut self, reply: Arc<OnceLock<Vec<u8>>>) {
+        self.step(Step::BeginCapture(self.plan.captures.len()));
+        self.plan.captures.push(reply);
+    }
+
+    pub fn end_capture(&mut self) {
+        self.step(Step::EndCapture);
+    }
+
     /// Keeps a pause going until every core has applied this batch and flushed what that made.
     pub fn keep(&mut self, pause: Arc<Pause>) {
         self.plan.pauses.push(pause);

@@ -55,6 +55,8 @@ pub struct Plan {
     pub text: Vec<u8>,
     pub steps: Vec<Step>,
     pub queries: Vec<Box<dyn CoreQuery>>,
+    /// Where the replies to scripts' calls go.
+    pub captures: Vec<Arc<OnceLock<Vec<u8>>>>,
     /// These end when the batch has been flushed.
     pub pauses: Vec<Arc<Pause>>,
     /// The cluster endpoint, if there is one and the batch has messages for other nodes.
@@ -124,6 +126,9 @@ pub enum Step {
     /// The steps up to the next `EndExec` make one reply, which no push may split.
     BeginExec(ClientId),
     EndExec,
+    /// The reply of the steps up to the next `EndCapture` goes to the capture at this index.
+    BeginCapture(usize),
+    EndCapture,
     /// Nothing more is written to this client.
     Seal(ClientId),
     /// No later step names this client.

@@ -203,7 +203,7 @@ impl Delivery {
                 Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
                     is_bystander(client)
                 }
-                Step::EndExec => true,
+                Step::EndExec | Step::BeginCapture(_) | Step::EndCapture => true,
                 _ => false,
             };
             let steps = &batch.plan.steps[start..limit];

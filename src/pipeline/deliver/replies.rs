@@ -30,6 +30,7 @@ impl Replies<'_> {
                 }
                 answered
             }
+            Step::BeginCapture(index) => capture(self.batch, index, steps),
             // It may receive its own message, which must precede its next reply.
             Step::Publish(run) if self.outboxes.is_subscribed(run.client) => {
                 self.answer_alike(&steps[..1])
@@ -81,6 +82,29 @@ impl Replies<'_> {
         self.outboxes
             .append(client, self.lane, |outbox| write(outbox.tail()));
     }
+}
+
+/// Writes the reply to a script's call, and returns the number of its steps.
+#[inline(never)]
+fn capture(batch: &Batch, index: usize, steps: &[Step]) -> usize {
+    let mut reply = Vec::new();
+    let end = steps
+        .iter()
+        .position(|step| matches!(step, Step::EndCapture));
+    let steps = &steps[..end.expect("a capture ends in its batch")];
+    for step in steps {
+        match *step {
+            Step::Publish(run) => write_counts(&mut reply, batch.count(run.job), 1),
+            Step::Count(_, job) => write_counts(&mut reply, batch.count(job), 1),
+            Step::Reply(_, text) => reply.extend_from_slice(text.of(&batch.plan.text)),
+            Step::CoreQuery(_, protocol, query) => {
+                batch.plan.queries[query].answer(&mut Writer::new(&mut reply, protocol));
+            }
+            _ => {}
+        }
+    }
+    _ = batch.plan.captures[index].set(reply);
+    steps.len()
 }
 
 #[inline(always)]

@@ -1,0 +1,33 @@
+//! The script that a connection is running.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::catalog::CommandId;
+use crate::script::Coroutine;
+
+/// Its connection is paused or at the fence, and so stays on the core that has the coroutine.
+pub(crate) struct RunningScript {
+    /// EVAL, or one of its variants.
+    pub command: CommandId,
+    pub coroutine: Coroutine,
+    pub state: ScriptState,
+}
+
+pub(crate) enum ScriptState {
+    New,
+    /// This request has yet to be planned.
+    Calling(Vec<u8>),
+    /// The delivery stage puts the reply here.
+    Called(Arc<OnceLock<Vec<u8>>>),
+}
+
+impl RunningScript {
+    /// The memory that it keeps outside the interpreter, which has a limit of its own.
+    pub fn footprint(&self) -> usize {
+        match &self.state {
+            ScriptState::New => 0,
+            ScriptState::Calling(request) => request.capacity(),
+            ScriptState::Called(reply) => reply.get().map_or(0, Vec::capacity),
+        }
+    }
+}
