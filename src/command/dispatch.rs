@@ -38,7 +38,7 @@ pub enum Wait {
     Permit,
     Peers(Arc<PeerQuery>),
     QueuedPeerQuery,
-    /// For the batch with its script's call, or with what has used up the allowance.
+    /// Like `Batch`, but its script is unfinished.
     Script,
     Kill(client::Kill),
     Load(acl::Load),

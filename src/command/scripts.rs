@@ -85,7 +85,10 @@ pub fn proceed(
 ) -> Option<Stop> {
     while cx.wait.is_none() {
         if cx.has_used_allowance() && !is_calling(cx) {
-            cx.pause(Wait::Script);
+            cx.pause(match cx.session.script {
+                Some(_) => Wait::Script,
+                None => Wait::Batch,
+            });
             break;
         }
         let script = cx.session.script.as_mut()?;

@@ -7,13 +7,14 @@ use crate::resp::{Protocol, Writer, parse_integer};
 const MAX_VALUES: usize = 20_000;
 const MAX_BYTES: usize = 8 << 20;
 const MAX_DEPTH: usize = 64;
-const ERROR_BYTES: usize = 4 << 10;
+/// For an error or a status.
+const LINE_BYTES: usize = 4 << 10;
 
 /// Bounds one conversion. A small table can hold itself, or one long string many times.
 #[derive(Default)]
 pub struct Quota {
     values: usize,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Quota {
@@ -29,7 +30,19 @@ impl Quota {
     }
 }
 
-/// The sandbox has checked that the words are strings or numbers.
+/// The error reply for a call whose words make no request.
+pub fn refusal(words: &MultiValue) -> Option<&'static [u8]> {
+    let is_word =
+        |it: &Value| matches!(it, Value::String(_) | Value::Integer(_) | Value::Number(_));
+    if words.is_empty() {
+        Some(b"-ERR Please specify at least one argument for this redis lib call\r\n")
+    } else if !words.iter().all(is_word) {
+        Some(b"-ERR Lua redis lib command arguments must be strings or integers\r\n")
+    } else {
+        None
+    }
+}
+
 pub fn to_request(lua: &Lua, words: MultiValue) -> Result<Vec<u8>> {
     let (mut request, mut quota) = (Vec::with_capacity(256), Quota::default());
     let mut out = Writer::new(&mut request, Protocol::Resp2);
@@ -49,7 +62,7 @@ pub fn from_reply(lua: &Lua, mut reply: &[u8]) -> Result<(bool, Value)> {
 
 /// The reply is the broker's own, and so is whole and shallow.
 fn read(lua: &Lua, reply: &mut &[u8], quota: &mut Quota) -> Result<Value> {
-    let end = memchr::memmem::find(reply, b"\r\n").expect("a reply has a line");
+    let end = memchr::memchr(b'\r', reply).expect("a reply has a line");
     let (marker, line) = (reply[0], &reply[1..end]);
     *reply = &reply[end + 2..];
     let field = |name| lua.create_table_from([(name, lua.create_string(line)?)]);
@@ -101,9 +114,10 @@ fn write_table(out: &mut Writer, table: &Table, quota: &mut Quota, depth: usize)
         let value = table.raw_get(field)?;
         if let Value::String(text) = &value {
             quota.charge(&value, depth)?;
+            let line = cut(&text.as_bytes());
             match is_error {
-                true => out.error(&text.as_bytes()),
-                false => out.status(&text.to_string_lossy().replace(['\r', '\n'], " ")),
+                true => out.error(&line),
+                false => out.status(&String::from_utf8_lossy(&line).replace(['\r', '\n'], " ")),
             };
             return Ok(());
         }
@@ -116,7 +130,6 @@ fn write_table(out: &mut Writer, table: &Table, quota: &mut Quota, depth: usize)
 
 /// The error reply for what a script has raised.
 pub fn to_error(raised: &Value) -> Result<Vec<u8>> {
-    let cut = |text: &[u8]| text[..text.len().min(ERROR_BYTES)].to_vec();
     let message = match raised {
         Value::Table(table) => match table.raw_get("err")? {
             Value::String(text) => return Ok(cut(&text.as_bytes())),
@@ -127,6 +140,10 @@ pub fn to_error(raised: &Value) -> Result<Vec<u8>> {
         other => other.to_string()?.into(),
     };
     Ok([b"ERR ", &message[..]].concat())
+}
+
+fn cut(line: &[u8]) -> Vec<u8> {
+    line[..line.len().min(LINE_BYTES)].to_vec()
 }
 
 /// An error's message, without mlua's prefix and traceback.

@@ -29,6 +29,7 @@ const SCRIPT_BYTES: usize = 8 << 20;
 const STATE_BYTES: usize = 64 << 20;
 /// For the bytecode of the functions that one core keeps.
 const FUNCTION_BYTES: usize = 1 << 20;
+const IDLE_THREADS: usize = 128;
 const COLLECTION_TIME: Duration = Duration::from_millis(2);
 /// Scripts take turns, so each has these as locals. No line is added, for the sake of errors.
 const PROLOGUE: &[u8] = b"local KEYS, ARGV = ...; ";
@@ -45,6 +46,8 @@ struct State {
     sandbox: sandbox::Sandbox,
     functions: HashMap<Digest, (Arc<Compiled>, Function)>,
     function_bytes: usize,
+    /// Threads whose scripts have returned, kept to save their allocation.
+    idle: Vec<Thread>,
     timer: Arc<Mutex<Timer>>,
 }
 
@@ -93,10 +96,14 @@ impl Interpreter {
             Some(function) => function.clone(),
             None => state.instantiate(digest, cache.get(digest).ok_or(Failure::NotCached)?)?,
         };
-        let mut bytes = 0;
+        let (mut bytes, idle) = (0, state.idle.pop());
         let (thread, keys, arguments) = state.metered(&mut bytes, |lua| {
+            let entry = state.sandbox.entry.clone();
             Ok((
-                lua.create_thread(state.sandbox.entry.clone())?,
+                match idle {
+                    Some(thread) => thread.reset(entry).map(|()| thread)?,
+                    None => lua.create_thread(entry)?,
+                },
                 lua.create_sequence_from(keys.map(mlua::LuaString::wrap))?,
                 lua.create_sequence_from(arguments.map(mlua::LuaString::wrap))?,
             ))
@@ -123,12 +130,15 @@ impl Interpreter {
         let (state, thread) = (self.state()?, &coroutine.thread);
         *lock(&state.timer) = Timer::start();
         let outcome = state.metered(&mut coroutine.bytes, |lua| {
-            let values: MultiValue = match coroutine.arguments.take() {
+            let mut values: MultiValue = match coroutine.arguments.take() {
                 Some(arguments) => thread.resume(arguments)?,
                 None => thread.resume(convert::from_reply(lua, reply)?)?,
             };
-            if thread.is_resumable() {
-                return Ok(Ok(Outcome::Call(convert::to_request(lua, values)?)));
+            while thread.is_resumable() {
+                values = match convert::refusal(&values) {
+                    Some(error) => thread.resume(convert::from_reply(lua, error)?)?,
+                    None => return Ok(Ok(Outcome::Call(convert::to_request(lua, values)?))),
+                };
             }
             // The entry function returns what its `pcall` does.
             let value = values.get(1).unwrap_or(&Value::Nil);
@@ -139,6 +149,9 @@ impl Interpreter {
                 _ => Err(convert::to_error(value)?),
             })
         });
+        if matches!(outcome, Ok(Ok(Outcome::Return(_)))) && state.idle.len() < IDLE_THREADS {
+            state.idle.push(thread.clone());
+        }
         let time = lock(&state.timer).used();
         self.time += time;
         coroutine.time += time;
@@ -180,6 +193,7 @@ impl State {
             sandbox,
             functions: HashMap::new(),
             function_bytes: 0,
+            idle: Vec::new(),
             timer,
         })
     }

@@ -5,8 +5,9 @@ use serde_json::Value as Json;
 
 use super::convert::Quota;
 
-/// The parser cannot be interrupted, so this bounds its time.
+/// Neither function can be interrupted, so these bound their time.
 const DECODED_BYTES: usize = 256 << 10;
+const ENCODED_BYTES: usize = 1 << 20;
 
 pub fn encode(_: &Lua, value: Value) -> Result<String> {
     Ok(to_json(&value, &mut Quota::default(), 0)?.to_string())
@@ -22,6 +23,9 @@ pub fn decode(lua: &Lua, text: LuaString) -> Result<Value> {
 
 fn to_json(value: &Value, quota: &mut Quota, depth: usize) -> Result<Json> {
     quota.charge(value, depth)?;
+    if quota.bytes > ENCODED_BYTES {
+        return Err(Error::runtime("cjson.encode takes at most 1 MiB"));
+    }
     Ok(match value {
         Value::Nil | Value::LightUserData(_) => Json::Null,
         Value::Boolean(truth) => Json::from(*truth),

@@ -4,7 +4,7 @@
 
 local host = ...
 local freeze, yield, sort = table.freeze, coroutine.yield, table.sort
-local error, pcall, select, type = error, pcall, select, type
+local error, pcall, type = error, pcall, type
 
 -- A search is not interrupted while it compares, which can take subject times pattern steps.
 local SEARCH_STEPS, STEPS_PER_BYTE = 2 ^ 24, 16
@@ -46,25 +46,11 @@ end
 -- All scripts share the generator.
 function math.randomseed() end
 
--- Returns whether the command has failed, and its reply.
-local function call(...)
-  local words, count = { ... }, select("#", ...)
-  if count == 0 then
-    return true, { err = "ERR Please specify at least one argument for this redis lib call" }
-  end
-  for index = 1, count do
-    local kind = type(words[index])
-    if kind ~= "string" and kind ~= "number" then
-      return true, { err = "ERR Lua redis lib command arguments must be strings or integers" }
-    end
-  end
-  return yield(...)
-end
-
 local redis = { LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3, sha1hex = host.sha1hex }
 
+-- The interpreter takes the words, and resumes the script once the command is answered.
 function redis.call(...)
-  local has_failed, reply = call(...)
+  local has_failed, reply = yield(...)
   if has_failed then
     error(reply)
   end
@@ -72,7 +58,7 @@ function redis.call(...)
 end
 
 function redis.pcall(...)
-  local _, reply = call(...)
+  local _, reply = yield(...)
   return reply
 end
 
@@ -95,11 +81,13 @@ function redis.replicate_commands()
   return true
 end
 
--- As in Redis, a script that catches a command's error gets its text.
+-- As in Redis, a script that catches an error of a command or of the host gets its text.
 local function with_error_text(is_ok, ...)
   local raised = ...
   if not is_ok and type(raised) == "table" and type(raised.err) == "string" then
     return false, raised.err
+  elseif not is_ok and type(raised) == "userdata" then
+    return false, tostring(raised):match("[^\n]*")
   end
   return is_ok, ...
 end

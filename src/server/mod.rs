@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
-use crate::{routing, script};
+use crate::routing;
+use crate::script;
 
 pub(crate) use reload::LoadFailure;
 use reload::Reloads;

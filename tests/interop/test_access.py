@@ -16,6 +16,7 @@ user news on >one >two &news.* &a?c &[xy]z &*.log &exact +@pubsub +@transaction 
 user careful on nopass %R~cache:* allchannels +@all -@dangerous -publish +config|get -get
 user parts on >one &* +client -client|id +acl|whoami +@fast -ping +@read -script|load
 user slow on >one +@slow -@admin
+user scripted on >one &news.* +eval +@scripting -script|flush -script|kill +publish
 user asleep off >one &* +@all
 user nothing on >one
 """
@@ -31,6 +32,7 @@ LOGINS = [
     "AUTH careful any",
     "AUTH parts one",
     "AUTH slow one",
+    "AUTH scripted one",
     "AUTH asleep one",
     "AUTH nothing one",
 ]
@@ -53,6 +55,8 @@ SCRIPTS = [
     "PING; ECHO; NONSENSE; CLIENT NONSENSE; HELLO 4; EXEC",
     "ACL WHOAMI; ACL USERS; ACL LIST; ACL CAT nonsense; ACL CAT a b; ACL LOAD; ACL",
     "CLIENT GETNAME; CLIENT KILL USER nobody; CLIENT KILL USER asleep; CONFIG GET requirepass",
+    "EVAL return(redis.pcall('publish','news.1',1)) 0; EVAL return{redis.pcall('time').err} 0",
+    "EVAL return(redis.pcall('publish','other',1)) 0; SCRIPT EXISTS x; SCRIPT FLUSH",
     "PUBSUB NUMSUB other; SELECT 1; UNSUBSCRIBE other; RESET; PING",
     "MULTI; PUBLISH news.1 x; PUBLISH other x; EXEC",
     "MULTI; AUTH nothing one; PUBLISH news.1 x; EXEC; PING",

@@ -30,6 +30,7 @@ SCRIPTS = [
     "return {redis.pcall('publish', 'a'), redis.pcall('multi'), redis.pcall('ping', 1, 2)}",
     "return {pcall(redis.call, 'nonsense')}",
     "return {pcall(redis.call, 'echo', 'a')}",
+    "return type(select(2, pcall(cjson.decode, '{')))",
     "return {cjson.encode({1, 2.5, 'a\"', {b = true}, {}, cjson.null})}",
     "local v = cjson.decode('{\"a\": [1, null, \"x\"]}') return {v.a, v.a[2] == cjson.null}",
     "local t = {3, 1, 2} table.sort(t) return {table.concat(t, ','), ('a.b'):gsub('%.', '-')}",

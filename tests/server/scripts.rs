@@ -186,22 +186,45 @@ fn time_memory_and_replies_are_bounded() {
     let long = "local long = ('a'):rep(2^19) ";
     for (script, text) in [
         ("while true do end", "15 ms"),
-        ("while true do pcall(function() while true do end end) end", "15 ms"),
+        (
+            "while true do pcall(function() while true do end end) end",
+            "15 ms",
+        ),
         ("return ('a'):rep(99):find(('a*'):rep(20) .. 'b')", "15 ms"),
-        (&format!("{long} local t = {{}} for i = 1, 9999 do t[i] = long .. '' if i == 2 then break end end
-            t[2] = long .. 'b' for i = 3, 9999 do t[i] = t[i - 2] end table.sort(t)"), "15 ms"),
-        (&format!("{long} long:find(long:sub(2^18) .. 'b', 1, true)"), "too long to search"),
+        (
+            &format!(
+                "{long} local t = {{long, long .. 'b'}}
+                for i = 3, 9999 do t[i] = t[i - 2] end table.sort(t)"
+            ),
+            "15 ms",
+        ),
+        (
+            &format!("{long} long:find(long:sub(2^18) .. 'b', 1, true)"),
+            "too long to search",
+        ),
         ("return ('a'):rep(2^29)", "not enough memory"),
-        ("local t = {} for i = 1, 99 do t[i] = ('a'):rep(2^20 + i) redis.call('ping') end", "not enough memory"),
+        (
+            "local t = {} for i = 1, 99 do t[i] = ('a'):rep(2^20 + i) redis.call('ping') end",
+            "not enough memory",
+        ),
         ("local t = {} t[1] = t return t", "64 levels"),
         ("local t = {} t[1] = t return cjson.encode(t)", "64 levels"),
-        ("local t = {} for i = 1, 40 do t = {t, t} end return t", "20000 elements"),
-        (&format!("{long} local t = {{}} for i = 1, 99 do t[i] = long end return t"), "8 MiB"),
+        (
+            "local t = {} for i = 1, 40 do t = {t, t} end return t",
+            "20000 elements",
+        ),
+        (
+            &format!("{long} local t = {{}} for i = 1, 99 do t[i] = long end return t"),
+            "8 MiB",
+        ),
         (&" ".repeat(40 << 10), "longer than 32 KiB"),
         (&format!("return {}", "(".repeat(9999)), "Error compiling"),
         (&format!("return {}", "{".repeat(9999)), "Error compiling"),
         (&"if x then ".repeat(3000), "Error compiling"),
-        (&format!("return {}", "function() return ".repeat(1500)), "Error compiling"),
+        (
+            &format!("return {}", "function() return ".repeat(1500)),
+            "Error compiling",
+        ),
     ] {
         expect_error(&mut client, script, text);
     }

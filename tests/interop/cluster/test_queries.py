@@ -37,6 +37,14 @@ def test_pubsub_keeps_its_place_among_other_commands(pair, transaction):
     assert requests.execute() == [[(NEWS, 2)], 1, [b"far"], [(NEWS, 2)]]
 
 
+def test_a_script_reaches_and_asks_all_nodes(pair):
+    far = pair[1].subscribe(NEWS)
+    script = """return {redis.call('pubsub', 'numsub', ARGV[1]), redis.call('pubsub', 'channels'),
+        redis.call('publish', ARGV[1], 'scripted')}"""
+    assert pair[0].client.eval(script, 0, NEWS) == [[NEWS, 1], [NEWS], 0]
+    expect(far, [b"scripted"])
+
+
 def test_a_question_and_an_answer_may_be_larger_than_max_payload(lab):
     asker, other = lab.nodes(2, lab.nats("max_payload: 4096").address)
     names = numbers(5000)
