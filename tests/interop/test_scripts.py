@@ -32,7 +32,7 @@ SCRIPTS = [
     "return {pcall(redis.call, 'echo', 'a')}",
     "return type(select(2, pcall(cjson.decode, '{')))",
     "return {cjson.encode({1, 2.5, 'a\"', {b = true}, {}, cjson.null})}",
-    "local v = cjson.decode('{\"a\": [1, null, \"x\"]}') return {v.a, v.a[2] == cjson.null}",
+    'local v = cjson.decode(\'{"a": [1, null, "x"]}\') return {v.a, v.a[2] == cjson.null}',
     "local t = {3, 1, 2} table.sort(t) return {table.concat(t, ','), ('a.b'):gsub('%.', '-')}",
     "return {string.format('%s %d', 1.5, 2), ('a=1'):match('(%a)=(%d)'), math.floor(2.5)}",
 ]
