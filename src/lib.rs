@@ -29,8 +29,8 @@
 //! # Layers
 //!
 //! Each module imports only from those above it in this table, and `tests/layers.rs` checks that.
-//! Apart from the log's writer, only `runtime` has threads, sockets and clocks, so a test can drive
-//! many cores from one thread.
+//! Apart from the log's writer and the scripts' timer, only `runtime` has threads, sockets and clocks,
+//! so a test can drive many cores from one thread.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -43,6 +43,7 @@
 //! | [`access`] | Users, passwords and ACL rules |
 //! | [`config`] | The table of settings, and the reading of files and flags |
 //! | [`log`] | The log |
+//! | [`script`] | Lua scripts: their cache, and each core's sandboxed interpreter |
 //! | [`output`] | Outboxes, slow consumers and the memory budget |
 //! | [`session`] | One connection's protocol state |
 //! | [`pipeline`] | One order across cores: batches, and their sequencing, matching and delivery |
@@ -99,6 +100,7 @@ pub mod pipeline;
 pub mod resp;
 pub mod routing;
 pub mod runtime;
+mod script;
 pub mod server;
 pub mod session;
 pub mod sync;

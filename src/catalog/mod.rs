@@ -66,13 +66,20 @@ bitflags::bitflags! {
         const JOINS = 1 << 13;
         // The rest decide its ACL categories, and its flags in COMMAND's answers.
         const FAST = 1 << 14;
-        const READS_KEYSPACE = 1 << 27;
-        const TRANSACTION = 1 << 15;
-        const ADMIN = 1 << 16;
+        const READS_KEYSPACE = 1 << 15;
+        const TRANSACTION = 1 << 16;
+        const ADMIN = 1 << 17;
         /// Every ADMIN command is, without saying so.
-        const DANGEROUS = 1 << 17;
-        const PUBSUB = 1 << 18;
-        const CONNECTION = 1 << 19;
+        const DANGEROUS = 1 << 18;
+        const PUBSUB = 1 << 19;
+        const CONNECTION = 1 << 20;
+        const SCRIPTING = 1 << 21;
+    }
+}
+
+impl CommandId {
+    pub fn command(self) -> &'static Command {
+        &COMMANDS[self as usize]
     }
 }
 

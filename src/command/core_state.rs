@@ -14,6 +14,7 @@ use crate::output::Budget;
 use crate::pipeline::{BatchBuilder, Step, Wiring};
 use crate::resp::{SizeLimits, Span};
 use crate::routing::GroupTable;
+use crate::script::Interpreter;
 use crate::server::Server;
 use crate::session::{Session, Subscriptions};
 use crate::sync::Pauses;
@@ -35,6 +36,7 @@ pub struct CoreState {
     /// A command that takes this long goes into the slow log.
     pub(super) slow_time: Duration,
     pub(super) denial_log: RateLimiter,
+    pub(super) interpreter: Interpreter,
 }
 
 impl CoreState {
@@ -53,6 +55,7 @@ impl CoreState {
             budget: wiring.budget.clone(),
             slow_time: Duration::MAX,
             denial_log: denials::log_limiter(),
+            interpreter: Interpreter::default(),
             server,
         }
     }

@@ -8,7 +8,7 @@ use super::error::Quote;
 use super::pubsub_queries::Topic;
 use super::{
     Arguments, Context, Error, acl, client, handlers, listings, lists, monitor, peer_queries,
-    permission, publish, slow_log, transaction, unknown,
+    permission, publish, scripts, slow_log, transaction, unknown,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::pipeline::Step;
@@ -39,6 +39,8 @@ pub enum Wait {
     Permit,
     Peers(Arc<PeerQuery>),
     QueuedPeerQuery,
+    /// Like `Batch`, but its script is unfinished.
+    Script,
     Kill(client::Kill),
     Load(acl::Load),
     /// The pause never ends: the close of the connection is the answer.
@@ -57,7 +59,7 @@ impl Wait {
     /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Permit | Self::Shutdown => return None,
+            Self::Batch | Self::Permit | Self::Script | Self::Shutdown => return None,
             Self::QueuedPeerQuery => {
                 peer_queries::count_queued(cx);
                 true
@@ -66,6 +68,10 @@ impl Wait {
                 remainder
                     .resume(cx)
                     .unwrap_or_else(|error| cx.reply_error(&error));
+                true
+            }
+            Self::Peers(peer_query) if cx.session.script.is_some() => {
+                scripts::capture(cx, |cx| peer_queries::reply(cx, peer_query));
                 true
             }
             Self::Peers(peer_query) => {
@@ -126,6 +132,11 @@ fn try_run_requests(
 ) -> Result<Stop, ProtocolError> {
     let mut start = received.start;
     loop {
+        if cx.session.script.is_some()
+            && let Some(stop) = scripts::proceed(cx, input, words, start)
+        {
+            return Ok(stop);
+        }
         if cx.session.login.is_awaited() {
             resp::check_unauthenticated(&input[..received.end], start)?;
             if !permission::admit_unauthenticated(cx) {
@@ -142,10 +153,14 @@ fn try_run_requests(
                 let request = resp::transcode_inline(&input[start..end])?;
                 let request = append(input, request);
                 match run_or_close(cx, input, request, words) {
-                    Stop::Fenced(_, needed) => (end, Next::Fence(needed)),
+                    Stop::Fenced(rest, needed) if rest == request.start => {
+                        (end, Next::Fence(needed))
+                    }
                     Stop::Paused(rest) if rest == request.start => (end, Next::Retry),
                     Stop::Close => (end, Next::Close),
-                    Stop::NeedsInput(_) | Stop::Paused(_) => (end, Next::Request),
+                    Stop::NeedsInput(_) | Stop::Fenced(..) | Stop::Paused(_) => {
+                        (end, Next::Request)
+                    }
                 }
             }
         };
@@ -155,7 +170,7 @@ fn try_run_requests(
             Next::Retry => return Ok(Stop::Paused(start)),
             Next::Close => return Ok(Stop::Close),
         }
-        if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.transaction.is_executing() {
+        if cx.wait.is_none() && cx.has_used_allowance() && !cx.session.is_in_mid_command() {
             cx.pause(Wait::Batch);
         }
         if cx.wait.is_some() {
@@ -192,24 +207,11 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                 }
             }
             Ok(command) => {
-                let first_argument = words.len() - arguments.len();
                 if command.id == CommandId::Quit {
                     next = Next::Close;
                 }
-                cx.time(Some(command));
-                // As in Redis, EXEC is shown after its commands.
-                if cx.is_monitored && command.id != CommandId::Exec {
-                    monitor::show(cx, command, request.of(input));
-                }
-                let started = cx.now;
-                if let Err(error) = run(cx, command, input, request, words, first_argument) {
-                    cx.core.counters.command(command.index()).failed += 1;
-                    cx.reply_error(&error);
-                }
-                cx.core.counters.command(command.index()).calls += 1;
-                if !command.is(Traits::PUBLISH) || cx.times_each_publish() {
-                    finish(cx, command, request.of(input), started);
-                }
+                let first_argument = words.len() - arguments.len();
+                execute(cx, command, input, request, words, first_argument);
             }
             Err(_) if is_http(name) => next = Next::Close,
             Err(error) => {
@@ -222,7 +224,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             }
         }
     }
-    if cx.wait.is_none() && !cx.session.transaction.is_executing() {
+    if cx.wait.is_none() && !cx.session.is_in_mid_command() {
         cx.session.end_command();
     }
     next
@@ -239,7 +241,7 @@ fn finish(cx: &mut Context, command: &Command, request: &[u8], started: Duration
 
 /// Finds the command, and takes a subcommand's name off the arguments.
 #[inline]
-fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
+pub(super) fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Error> {
     let Some(mut command) = cx.core.renames.find(arguments.name) else {
         unknown::report(cx, *arguments);
         return Err(Error::unknown_command(arguments.name, *arguments));
@@ -259,7 +261,7 @@ fn find(cx: &Context, arguments: &mut Arguments) -> Result<&'static Command, Err
 
 /// Makes the checks that Redis makes before it runs or queues a command.
 #[inline]
-fn admit(
+pub(super) fn admit(
     cx: &mut Context,
     command: &'static Command,
     arguments: Arguments,
@@ -283,6 +285,32 @@ fn admit(
     };
     cx.core.counters.command(command.index()).rejected += 1;
     Err(refusal)
+}
+
+/// Runs a command that has been admitted, and counts it.
+#[inline]
+pub(super) fn execute(
+    cx: &mut Context,
+    command: &'static Command,
+    input: &mut Vec<u8>,
+    request: Span,
+    words: &mut Vec<Span>,
+    first_argument: usize,
+) {
+    cx.time(Some(command));
+    // As in Redis, EXEC is shown after its commands.
+    if cx.is_monitored && command.id != CommandId::Exec {
+        monitor::show(cx, command, request.of(input));
+    }
+    let started = cx.now;
+    if let Err(error) = run(cx, command, input, request, words, first_argument) {
+        cx.core.counters.command(command.index()).failed += 1;
+        cx.reply_error(&error);
+    }
+    cx.core.counters.command(command.index()).calls += 1;
+    if !command.is(Traits::PUBLISH) || cx.times_each_publish() {
+        finish(cx, command, request.of(input), started);
+    }
 }
 
 #[inline]
@@ -346,7 +374,7 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
 }
 
 /// Keeps the larger of the two buffers, so that a huge transaction never exists twice.
-fn append(input: &mut Vec<u8>, mut requests: Vec<u8>) -> Span {
+pub(super) fn append(input: &mut Vec<u8>, mut requests: Vec<u8>) -> Span {
     let appended = Span::new(input.len(), input.len() + requests.len());
     if requests.len() > input.capacity() {
         requests.reserve_exact(input.len());

@@ -3,7 +3,8 @@
 use super::pubsub_queries::{self, Topic};
 use super::{
     Arguments, Context, Error, acl, client, client_options, cluster, connection, denials, describe,
-    lists, monitor, peer_queries, permission, pubsub, rankings, server, slow_log, transaction,
+    lists, monitor, peer_queries, permission, pubsub, rankings, scripts, server, slow_log,
+    transaction,
 };
 use crate::catalog::Command;
 use crate::catalog::CommandId::{self, *};
@@ -21,11 +22,12 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Unsubscribe | Punsubscribe | Sunsubscribe => {
             return pubsub::unsubscribe(cx, arguments, kind);
         }
-        PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp
+        Eval | Evalsha | EvalRo | EvalshaRo => return scripts::eval(cx, command, arguments),
+        ScriptHelp | PubsubHelp | ClientHelp | ConfigHelp | AclHelp | CommandHelp | ClusterHelp
         | SlowlogHelp | LatencyHelp => {
             return describe::help(cx, command.parent().expect("HELP is a subcommand"));
         }
-        Pubsub | Client | Config | Acl | Cluster | Slowlog | Latency => {
+        Script | Pubsub | Client | Config | Acl | Cluster | Slowlog | Latency => {
             return Err(Error::WrongArity(command.name));
         }
         PubsubNumsub | PubsubShardnumsub | PubsubChannels | PubsubShardchannels => {
@@ -44,6 +46,9 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Select => connection::select,
         Echo => connection::echo,
         Reset => connection::reset,
+        ScriptLoad => scripts::load,
+        ScriptExists => scripts::exists,
+        ScriptFlush => scripts::flush,
         PubsubNumpat => pubsub_queries::numpat,
         PubsubPatterns => pubsub_queries::patterns,
         PubsubSubscribers => pubsub_queries::subscribers,

@@ -249,7 +249,7 @@ impl Acceptor {
             listener,
         } = incoming;
         let (client, id) = (proxied.or(peer), self.last_id + 1);
-        let (handshakes, listener) = (self.handshakes_for(listener), &self.listeners[listener]);
+        let (number, listener) = (listener, &self.listeners[listener]);
         let sentinel = self
             .sentinel
             .as_ref()
@@ -263,7 +263,7 @@ impl Acceptor {
         {
             self.server.count_rejected_connection();
             log_refusal(&mut self.refusal_log, self.server.now(), client, refusal);
-            return self.refuse(stream, client, refusal, handshakes);
+            return self.refuse(stream, client, refusal, self.handshakes_for(number));
         }
         let count = sentinel
             .as_ref()
@@ -278,7 +278,7 @@ impl Acceptor {
             Some(sentinel) => sentinel.admit(socket, identity),
             None => queue.admit(socket, identity),
         };
-        match handshakes {
+        match self.handshakes_for(number) {
             None => hand_over(socket),
             Some(handshakes) => handshakes.begin(socket, client, hand_over),
         }

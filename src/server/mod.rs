@@ -6,7 +6,7 @@ pub(crate) mod info;
 pub(crate) mod metrics;
 mod reload;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, RwLock};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use crate::bridge::Bridge;
 use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
 use crate::routing;
+use crate::script;
 
 use diagnostics::Diagnostics;
 pub(crate) use reload::LoadFailure;
@@ -66,13 +67,13 @@ pub struct Server {
     pub(crate) memory_bytes: usize,
     pub(crate) subscriptions: Arc<routing::SubscriptionUsage>,
     pub(crate) diagnostics: Diagnostics,
+    pub(crate) scripts: script::Cache,
     config: RwLock<Arc<Config>>,
     /// Lets a core see that its copy of the configuration is current without taking the lock.
     /// Raised under the lock, so whoever sees it and then locks finds that change.
     config_version: AtomicU64,
     reloads: Reloads,
     rejected_connections: AtomicU64,
-    has_seen_key_command: AtomicBool,
 }
 
 impl Server {
@@ -89,11 +90,11 @@ impl Server {
             memory_bytes,
             subscriptions: Arc::default(),
             diagnostics: Diagnostics::default(),
+            scripts: script::Cache::default(),
             reloads: Reloads::new(config.access.clone()),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
             rejected_connections: AtomicU64::new(0),
-            has_seen_key_command: AtomicBool::new(false),
         })
     }
 
@@ -183,14 +184,5 @@ impl Server {
 
     pub(crate) fn reset_counters(&self) {
         self.rejected_connections.store(0, Ordering::Relaxed);
-    }
-
-    pub(crate) fn has_seen_key_command(&self) -> bool {
-        self.has_seen_key_command.load(Ordering::Relaxed)
-    }
-
-    /// True once.
-    pub(crate) fn is_first_key_command(&self) -> bool {
-        !self.has_seen_key_command.swap(true, Ordering::Relaxed)
     }
 }

@@ -22,6 +22,7 @@ HAPROXY = CACHE / "haproxy/usr/sbin/haproxy"
 HAPROXY_LIBRARIES = CACHE / f"haproxy/usr/lib/{os.uname().machine}-linux-gnu"
 NATS_SERVER = os.environ.get("NATS_BINARY", CACHE / "debian/usr/sbin/nats-server")
 NODE_MODULES = CACHE / "node/node_modules"
+PHP = Path("/usr/bin/php")
 PROMETHEUS = CACHE / "debian/usr/bin/prometheus"
 PROMTOOL = CACHE / "debian/usr/bin/promtool"
 REDIS_BENCHMARK = CACHE / "redis/bin/redis-benchmark"

@@ -72,9 +72,9 @@ fn time_is_the_clocks_and_the_role_is_master() {
 }
 
 #[test]
-fn key_commands_are_unknown_and_only_the_first_is_logged() {
+fn key_commands_are_unknown_and_each_is_explained_once() {
     at_1_and_4_shards_with(&[], |broker| {
-        for request in ["NONSENSE", "set a b", "GET a", "EVAL x 0", "SET a b"] {
+        for request in ["NONSENSE", "set a b", "GET a", "FCALL x 0", "SET a b"] {
             assert!(
                 broker
                     .connect()
@@ -84,6 +84,9 @@ fn key_commands_are_unknown_and_only_the_first_is_logged() {
         }
         let mut log = broker.stop();
         log.retain(|line| line.contains("Pub/Sub only"));
-        assert!(log.len() == 1 && log[0].contains("sent SET"), "{log:?}");
+        assert_eq!(log.len(), 3, "{log:?}");
+        for (line, command) in log.iter().zip(["SET", "GET", "FCALL"]) {
+            assert!(line.contains(&format!("command=\"{command}\"")), "{line}");
+        }
     });
 }

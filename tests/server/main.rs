@@ -28,6 +28,8 @@ mod renames;
 mod reports;
 mod resilience;
 mod scripted_start;
+#[cfg(feature = "scripts")]
+mod scripts;
 mod sentinel;
 mod service;
 mod shutdown;
