@@ -13,11 +13,11 @@
 //!    wait at the [`Fence`](pipeline::Fence) until every SUBSCRIBE that arrived before them is in
 //!    the order.
 //! 2. [`Engine::sequence`](engine::Engine::sequence) gives the bytes to `run_requests` again, and
-//!    now its [fast path](command::publish::pipeline) parses and checks them. Adjacent publishes to
-//!    one channel become one [`Run`](pipeline::Run), whose requests are
+//!    now its [fast path](command::publish::fast_path) parses and checks them. Adjacent publishes to
+//!    one channel become one [`PublishRun`](pipeline::PublishRun), whose requests are
 //!    [relabelled](resp::relabel) in place as its messages. The
 //!    [`BatchBuilder`](pipeline::BatchBuilder) adds it to a [`Batch`](pipeline::Batch).
-//!    [`Rings::submit`](pipeline::Rings::submit) gives that a ticket, its place in the one order.
+//!    [`submit`](pipeline::SequencerHandle::submit) gives that a ticket, its place in the one order.
 //! 3. [`Engine::match_next`](engine::Engine::match_next), on the core that owns the channel, has
 //!    the [`Shard`](pipeline::Shard) look the run up in its [`Routes`](routing::Routes). It finds
 //!    [groups](ids::GroupId): each core's subscribers to the channel, or to a matching pattern.

@@ -59,7 +59,7 @@ bitflags::bitflags! {
         /// Its answer grows with the number of clients or subscriptions.
         const LISTING = 1 << 10;
         /// It takes many more arguments than other commands.
-        const LIST = 1 << 11;
+        const MANY_ARGUMENTS = 1 << 11;
         /// It changes any number of subscriptions, a slice at a time.
         const SLICED = 1 << 12;
         /// Its arguments are names that the user must have a right to.

@@ -61,13 +61,13 @@ commands! {
     Quit "quit" -1 "" [CONNECTION FAST NO_AUTH SUBSCRIBED UNQUEUED]
         "Close the connection after all earlier replies.";
 
-    Eval "eval" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+    Eval "eval" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI MANY_ARGUMENTS]
         "Run a Lua script that publishes or queries.";
-    Evalsha "evalsha" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+    Evalsha "evalsha" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI MANY_ARGUMENTS]
         "Like EVAL, for a cached script.";
-    EvalRo "eval_ro" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+    EvalRo "eval_ro" -3 "script numkeys [argument...]" [SCRIPTING NO_MULTI MANY_ARGUMENTS]
         "Like EVAL, but the script may not publish.";
-    EvalshaRo "evalsha_ro" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI LIST]
+    EvalshaRo "evalsha_ro" -3 "sha1 numkeys [argument...]" [SCRIPTING NO_MULTI MANY_ARGUMENTS]
         "Like EVAL_RO, for a cached script.";
     Script "script" -2 "" []
         "Look at or change the cache of scripts.";
@@ -82,9 +82,9 @@ commands! {
 
     Pubsub "pubsub" -2 "" []
         "Ask about channels and subscribers.";
-    PubsubNumsub "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY LIST]
+    PubsubNumsub "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY MANY_ARGUMENTS]
         "Count each channel's subscribers. Patterns are left out.";
-    PubsubShardnumsub "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB QUERY LIST]
+    PubsubShardnumsub "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB QUERY MANY_ARGUMENTS]
         "Like NUMSUB, for shard channels.";
     PubsubNumpat "pubsub|numpat" 2 "" [PUBSUB QUERY]
         "Count the distinct patterns that have a subscriber.";
@@ -118,7 +118,7 @@ commands! {
         "Turn replies ON or OFF, or SKIP the next.";
     ClientInfo "client|info" 2 "" [CONNECTION REPORT]
         "Describe this connection.";
-    ClientList "client|list" -2 "[filter...]" [CONNECTION ADMIN REPORT QUERY LIST LISTING]
+    ClientList "client|list" -2 "[filter...]" [CONNECTION ADMIN REPORT QUERY MANY_ARGUMENTS LISTING]
         "Describe all connections, or those of a TYPE, or those with some IDs.";
     ClientKill "client|kill" -3 "filter..." [CONNECTION ADMIN NO_MULTI QUERY]
         "Close the connection from ip:port, or those that fit ID, TYPE, USER, ADDR, LADDR, MAXAGE and SKIPME.";

@@ -9,7 +9,8 @@ use crate::catalog::Clearance;
 use crate::ids::{ClientId, CoreId};
 use crate::output::Block;
 use crate::pipeline::{
-    Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, Rings, Run, Stamp, Step, Wiring,
+    Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, PublishRun, SequencerHandle, Stamp,
+    Step, Wiring,
 };
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer, kind_of};
 use crate::routing::NameHasher;
@@ -22,7 +23,7 @@ const BATCH_BYTES: usize = 256 << 10;
 const REMOTE: (ClientId, bool) = (ClientId(0), false);
 
 pub struct ClusterEndpoint {
-    rings: Rings,
+    sequencer: SequencerHandle,
     batch: BatchBuilder,
     words: Vec<Span>,
     /// The link's endpoint, if there is one and this is the bridge's.
@@ -39,20 +40,20 @@ impl ClusterEndpoint {
     /// Takes the last wiring, and has the others send it their publishes.
     pub fn split_off(wirings: &mut Vec<Wiring>) -> Self {
         let Wiring {
-            rings,
+            sequencer,
             hasher,
             budget,
             ..
         } = wirings.pop().expect("the link has a wiring");
         wirings
             .iter_mut()
-            .for_each(|core| core.endpoint = Some(rings.core));
+            .for_each(|core| core.endpoint = Some(sequencer.core));
         // It has no clients whose subscriptions or rank anybody would have to wait for.
         budget.withdraw();
-        rings.fence.advance(Stamp::MAX);
+        sequencer.fence.advance(Stamp::MAX);
         Self {
-            batch: BatchBuilder::new(rings.core, wirings.len(), hasher, None),
-            rings,
+            batch: BatchBuilder::new(sequencer.core, wirings.len(), hasher, None),
+            sequencer,
             words: Vec::new(),
             link: None,
         }
@@ -60,9 +61,11 @@ impl ClusterEndpoint {
 
     /// `wiring` is that of any core.
     pub fn for_bridge(wiring: &Wiring, doorbell: Arc<Doorbell>) -> Self {
-        let shards = wiring.endpoint.map_or(wiring.rings.cores(), CoreId::index);
+        let shards = wiring
+            .endpoint
+            .map_or(wiring.sequencer.cores(), CoreId::index);
         Self {
-            rings: wiring.rings.for_bridge(doorbell),
+            sequencer: wiring.sequencer.for_bridge(doorbell),
             batch: BatchBuilder::new(CoreId::BRIDGE, shards, wiring.hasher.clone(), None),
             words: Vec::new(),
             link: wiring.endpoint,
@@ -72,7 +75,7 @@ impl ClusterEndpoint {
     /// From now on, gives `take` every batch with publishes that is not the bridge's own, in
     /// ticket order. `take` must not wait.
     pub fn tap(&self, take: impl Fn(Outgoing) + Send + 'static) {
-        self.rings.set_tap(Some(Box::new(move |batch| {
+        self.sequencer.set_tap(Some(Box::new(move |batch| {
             let mut runs = batch.plan.steps.iter().filter_map(Step::as_run);
             if batch.origin != CoreId::BRIDGE && runs.next().is_some() {
                 take(Outgoing(Arc::clone(batch)));
@@ -81,11 +84,11 @@ impl ClusterEndpoint {
     }
 
     pub fn untap(&self) {
-        self.rings.set_tap(None);
+        self.sequencer.set_tap(None);
     }
 
-    pub fn rings(&self) -> &Rings {
-        &self.rings
+    pub fn rings(&self) -> &SequencerHandle {
+        &self.sequencer
     }
 
     pub fn hasher(&self) -> &NameHasher {
@@ -93,17 +96,18 @@ impl ClusterEndpoint {
     }
 
     pub fn has_credit(&self, clearance: Clearance) -> bool {
-        self.rings.credit_level(clearance) == CreditLevel::Ample
+        self.sequencer.credit_level(clearance) == CreditLevel::Ample
     }
 
     pub fn has_batches_waiting(&self) -> bool {
-        self.rings.has_batches_waiting()
+        self.sequencer.has_batches_waiting()
     }
 
     /// Takes the batches that wait now, in ticket order. The endpoint's own come back the same
     /// way, and have their queries answered.
     pub fn take_outgoing(&self) -> impl Iterator<Item = Outgoing> {
-        let waiting = (0..self.rings.batches_waiting()).map_while(|_| self.rings.next_to_apply());
+        let waiting =
+            (0..self.sequencer.batches_waiting()).map_while(|_| self.sequencer.next_to_apply());
         waiting.filter_map(|batch| {
             if !batch.plan.is_remote {
                 return Some(Outgoing(batch));
@@ -123,7 +127,7 @@ impl ClusterEndpoint {
             let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
             match (parsed, kind_of(&frames[length..]), &*self.words) {
                 (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
-                    let mut run = Run::new(REMOTE, kind, length, [channel, payload]);
+                    let mut run = PublishRun::new(REMOTE, kind, length, [channel, payload]);
                     while run.frames.end < BATCH_BYTES && run.extend(frames) {}
                     length = run.frames.end;
                     self.batch.publish(frames, run);
@@ -148,7 +152,8 @@ impl ClusterEndpoint {
     fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance) {
         let mut plan = self.batch.take(now);
         plan.endpoint = self.link;
-        self.rings.submit(Block::new(input, None), plan, clearance);
+        self.sequencer
+            .submit(Block::new(input, None), plan, clearance);
     }
 }
 

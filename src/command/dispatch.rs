@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::error::Quote;
 use super::pubsub_queries::Topic;
 use super::{
-    Arguments, Context, Error, acl, client, handlers, listings, lists, monitor, peer_queries,
-    permission, publish, scripts, slow_log, transaction, unknown,
+    Arguments, Context, Error, acl, client, handlers, listings, many_arguments, monitor,
+    peer_queries, permission, publish, scripts, slow_log, transaction, unknown,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::pipeline::Step;
@@ -34,7 +34,7 @@ pub enum Stop {
 pub enum Wait {
     /// Only for the batch with its commands so far.
     Batch,
-    Slice(Box<lists::Remainder>),
+    Slice(Box<many_arguments::Remainder>),
     /// Its next request is a listing, which needs room.
     Permit,
     Peers(Arc<PeerQuery>),
@@ -143,7 +143,7 @@ fn try_run_requests(
                 return Ok(Stop::Close);
             }
         } else if cx.clearance == Clearance::Publishes {
-            start = publish::pipeline(cx, &mut input[..received.end], start);
+            start = publish::fast_path(cx, &mut input[..received.end], start);
         }
         let parsed = resp::parse(&input[..received.end], start, cx.core.limits, words)?;
         let (end, next) = match parsed {
@@ -273,7 +273,7 @@ pub(super) fn admit(
         Error::WrongArity(command.name)
     } else if cx.session.transaction.is_open() && command.is(Traits::NO_MULTI) {
         Error::NotInTransaction(command.name)
-    } else if let Err(excess) = lists::check(command, arguments) {
+    } else if let Err(excess) = many_arguments::check(command, arguments) {
         excess
     } else if let Err(denial) = permission::check(cx, command, arguments) {
         denial
@@ -345,7 +345,7 @@ fn run(
             publish::one(cx, command.kind(), input, request, [words[1], words[2]])
         }
         CommandId::Exec => exec(cx, input, words),
-        _ if command.is(Traits::SLICED) => lists::begin(cx, command, arguments),
+        _ if command.is(Traits::SLICED) => many_arguments::begin(cx, command, arguments),
         _ => handlers::handle(cx, command, arguments),
     }
 }

@@ -3,7 +3,7 @@
 use super::pubsub_queries::{self, Topic};
 use super::{
     Arguments, Context, Error, acl, client, client_options, cluster, connection, denials, describe,
-    lists, monitor, peer_queries, permission, pubsub, rankings, scripts, server, slow_log,
+    many_arguments, monitor, peer_queries, permission, pubsub, rankings, scripts, server, slow_log,
     transaction,
 };
 use crate::catalog::Command;
@@ -12,7 +12,7 @@ use crate::catalog::CommandId::{self, *};
 /// Runs a command that leaves the input as it is.
 #[inline]
 pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Result<(), Error> {
-    cx.cost += arguments.len() * lists::NAME_COST;
+    cx.cost += arguments.len() * many_arguments::NAME_COST;
     let kind = command.kind();
     if let Some(topic) = Topic::of(command) {
         return peer_queries::ask(cx, arguments, topic, kind);

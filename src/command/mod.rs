@@ -10,14 +10,13 @@ mod client_filter;
 mod client_options;
 mod cluster;
 mod connection;
-mod core_state;
 mod denials;
 mod describe;
 mod dispatch;
 mod error;
 mod handlers;
 mod listings;
-mod lists;
+mod many_arguments;
 mod monitor;
 mod peer_queries;
 mod permission;
@@ -29,6 +28,7 @@ mod redaction;
 mod scripts;
 mod server;
 mod slow_log;
+mod state;
 mod transaction;
 mod unknown;
 
@@ -36,8 +36,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{mem, vec};
 
-pub use core_state::CoreState;
 pub use dispatch::{Stop, Wait, run_requests};
+pub use state::CommandState;
 
 use crate::catalog::{Clearance, Command};
 use crate::ids::ClientId;
@@ -62,7 +62,7 @@ const CORE_QUERY_COST: usize = ALLOWANCE / 8;
 
 /// The connection on whose behalf commands run, for the length of one read.
 pub struct Context<'a> {
-    core: &'a mut CoreState,
+    core: &'a mut CommandState,
     client: ClientId,
     session: &'a mut Session,
     backlog_bytes: usize,
@@ -87,7 +87,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(
-        core: &'a mut CoreState,
+        core: &'a mut CommandState,
         client: ClientId,
         session: &'a mut Session,
         backlog_bytes: usize,

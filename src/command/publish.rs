@@ -4,12 +4,12 @@ use super::{Context, Error, MAX_CHANNEL_BYTES};
 use crate::access::Channels;
 use crate::catalog::{COMMANDS, CommandId};
 use crate::ids::{ClientId, Kind};
-use crate::pipeline::{BatchBuilder, Run};
+use crate::pipeline::{BatchBuilder, PublishRun};
 use crate::resp::{self, PUBLISH_HEAD, SPUBLISH_HEAD, Span};
 use crate::session::{ReplyMode, Session};
 
 /// A run may be encoded anew in one piece, so a huge transaction makes several.
-const RUN_BYTES: usize = 256 << 10;
+const MOST_RUN_BYTES: usize = 256 << 10;
 
 #[inline]
 pub fn one(
@@ -22,21 +22,21 @@ pub fn one(
     if words[0].len() > MAX_CHANNEL_BYTES {
         return Err(Error::ChannelTooLong);
     }
-    let run = Run::new((cx.client, cx.is_answered()), kind, request.start, words);
+    let run = PublishRun::new((cx.client, cx.is_answered()), kind, request.start, words);
     cx.core.batch.publish(input, run);
     Ok(())
 }
 
 /// Runs publishes for as long as they come and are allowed, and returns where they end.
 #[inline]
-pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
+pub fn fast_path(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     let starts_with = |head| resp::parse_publish(head, input, start).is_some();
-    if !may_take_short_cut(cx.session) || cx.is_monitored || cx.times_each_publish() {
+    if !may_take_fast_path(cx.session) || cx.is_monitored || cx.times_each_publish() {
         start
     } else if starts_with(PUBLISH_HEAD) {
-        pipeline_of::<false>(cx, input, start)
+        fast_path_of::<false>(cx, input, start)
     } else if starts_with(SPUBLISH_HEAD) {
-        pipeline_of::<true>(cx, input, start)
+        fast_path_of::<true>(cx, input, start)
     } else {
         start
     }
@@ -45,13 +45,13 @@ pub fn pipeline(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
 /// Whether nothing can queue or mute a publish, and only the user's rules can refuse one.
 /// A subscriber makes no runs, because each of its own messages follows its own reply.
 #[inline]
-fn may_take_short_cut(session: &Session) -> bool {
+fn may_take_fast_path(session: &Session) -> bool {
     !session.transaction.is_open()
         && !matches!(session.replies, ReplyMode::Skip(_))
         && session.subscriptions.is_empty()
 }
 
-fn pipeline_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
+fn fast_path_of<const IS_SHARDED: bool>(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     let command = &COMMANDS[if IS_SHARDED {
         CommandId::Spublish
     } else {
@@ -98,8 +98,8 @@ fn run_while<const IS_SHARDED: bool>(
         && channel.len() <= MAX_CHANNEL_BYTES
         && is_allowed(input, channel)
     {
-        let mut run = Run::new(publisher, kind, start, [channel, payload]);
-        let reach = input.len().min(start + RUN_BYTES);
+        let mut run = PublishRun::new(publisher, kind, start, [channel, payload]);
+        let reach = input.len().min(start + MOST_RUN_BYTES);
         while run.extend(&mut input[..reach]) {}
         (start, calls) = (run.frames.end, calls + run.traffic.messages);
         batch.publish(input, run);

@@ -1,6 +1,6 @@
 //! Subscribing and unsubscribing.
 
-use super::lists::{MAX_LIST, MAX_REQUEST_BYTES, NAME_COST, SLICE_NAMES};
+use super::many_arguments::{MAX_LIST, MAX_REQUEST_BYTES, NAME_COST, SLICE_NAMES};
 use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::ids::Kind;
 

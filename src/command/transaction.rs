@@ -1,6 +1,6 @@
 //! MULTI and DISCARD, and what happens to the requests that follow a MULTI.
 
-use super::lists::{MAX_LIST, MAX_REQUEST_BYTES};
+use super::many_arguments::{MAX_LIST, MAX_REQUEST_BYTES};
 use super::{Arguments, Context, Error};
 use crate::catalog::{Command, Traits};
 use crate::session::{Queue, Transaction};

@@ -9,7 +9,7 @@ use super::read_buffer::{CARRY_BYTES, ReadBuffer, grown, next_capacity};
 use super::socket::Socket;
 use super::totals::Counted;
 use crate::catalog::Clearance;
-use crate::command::{Context, CoreState, Stop, Wait, run_requests};
+use crate::command::{CommandState, Context, Stop, Wait, run_requests};
 use crate::ids::{ClientId, GroupId, Kind};
 use crate::pipeline::Step;
 use crate::resp::{ParseCursor, SizeLimits, Span, starts_with_publish};
@@ -79,7 +79,7 @@ pub enum ReadSize {
 /// On whose behalf, and with what, requests are run.
 pub struct Caller<'a> {
     pub client: ClientId,
-    pub core: &'a mut CoreState,
+    pub core: &'a mut CommandState,
     pub backlog_bytes: usize,
 }
 
@@ -364,7 +364,7 @@ impl<S: Socket> Connection<S> {
     }
 
     /// Plans the next part of the disconnect.
-    pub fn depart(&mut self, client: ClientId, core: &mut CoreState) {
+    pub fn depart(&mut self, client: ClientId, core: &mut CommandState) {
         if let State::Closing(killer) = &mut self.state {
             core.batch.step(Step::Seal(client));
             core.stop_monitor(client, &mut self.session);

@@ -19,11 +19,11 @@ use super::read_buffer::ReadBuffer;
 use super::socket::Socket;
 use super::totals::Totals;
 use crate::catalog::Clearance;
-use crate::command::CoreState;
+use crate::command::CommandState;
 use crate::counters::CoreReport;
 use crate::ids::ClientId;
 use crate::output::{Budget, Outboxes};
-use crate::pipeline::{CreditLevel, CreditPermit, Fence, Rings, Stamp};
+use crate::pipeline::{CreditLevel, CreditPermit, Fence, SequencerHandle, Stamp};
 use crate::sync::{Pause, Resumption};
 
 /// At this size a batch takes no further connection, because every later batch
@@ -163,7 +163,7 @@ impl<S: Socket> Connections<S> {
     pub fn resume(&mut self, ended: Resumption) {
         if self.has_session(ended.client, ended.session_id) {
             self[ended.client].resume(ended.count);
-            self.watch(ended.client);
+            self.mark_unchecked(ended.client);
             self.enqueue(ended.client);
         }
     }
@@ -176,12 +176,12 @@ impl<S: Socket> Connections<S> {
 
     pub fn on_readable(&mut self, client: ClientId) {
         self[client].has_input = true;
-        self.watch(client);
+        self.mark_unchecked(client);
         self.enqueue(client);
     }
 
     /// Keeps the fence shut for a connection that may have a change waiting.
-    fn watch(&mut self, client: ClientId) {
+    fn mark_unchecked(&mut self, client: ClientId) {
         let connection = &mut self.slots[client.index()];
         if connection.may_have_change() && !mem::replace(&mut connection.is_unchecked, true) {
             self.unchecked.push((client, self.polled));
@@ -239,13 +239,13 @@ impl<S: Socket> Connections<S> {
             .any(|(stamp, _)| self.polled < stamp)
     }
 
-    pub fn can_sequence(&self, rings: &Rings) -> bool {
+    pub fn can_sequence(&self, sequencer: &SequencerHandle) -> bool {
         self.fenced
             .next_stamps()
-            .any(|(stamp, clearance)| rings.may_submit(stamp, clearance))
+            .any(|(stamp, clearance)| sequencer.may_submit(stamp, clearance))
     }
 
-    pub fn can_read(&self, core: &CoreState, rings: &Rings) -> bool {
+    pub fn can_read(&self, core: &CommandState, sequencer: &SequencerHandle) -> bool {
         let has_turns = || {
             let needed = if self.ready.is_empty() {
                 CreditLevel::Ample
@@ -254,10 +254,10 @@ impl<S: Socket> Connections<S> {
             };
             !(self.ready.is_empty() && self.deferred.is_empty())
                 && self.fenced.publishes.has_room(0)
-                && rings.credit_level(Clearance::Publishes) >= needed
+                && sequencer.credit_level(Clearance::Publishes) >= needed
         };
         (self.can_check || !self.departing.is_empty() || core.batch.size() > 0 || has_turns())
-            && rings.credit_level(Clearance::Unfenced) != CreditLevel::None
+            && sequencer.credit_level(Clearance::Unfenced) != CreditLevel::None
             && !self.budget.is_exceeded()
     }
 
@@ -269,11 +269,11 @@ impl<S: Socket> Connections<S> {
     pub fn read(
         &mut self,
         size: ReadSize,
-        core: &mut CoreState,
-        rings: &Rings,
+        core: &mut CommandState,
+        sequencer: &SequencerHandle,
         outboxes: &Outboxes,
     ) {
-        let credit_level = rings.credit_level(Clearance::Publishes);
+        let credit_level = sequencer.credit_level(Clearance::Publishes);
         if credit_level == CreditLevel::Ample {
             self.ready.append(&mut self.deferred);
         }
@@ -282,7 +282,7 @@ impl<S: Socket> Connections<S> {
         }
         self.check_the_rest(core, outboxes);
         self.queue_buffer();
-        self.fenced.stamp(|| rings.fence.stamp());
+        self.fenced.stamp(|| sequencer.fence.stamp());
         let mut size_limit = core.batch.size() + DEPARTURES_SIZE;
         while core.batch.size() < size_limit
             && let Some(client) = self.departing.pop_front()
@@ -296,20 +296,25 @@ impl<S: Socket> Connections<S> {
                 .drain(..)
                 .for_each(|pause| core.batch.keep(pause));
         }
-        self.submit_changes(core, rings);
+        self.submit_changes(core, sequencer);
         let oldest = self.unchecked.iter().map(|&(_, stamp)| stamp).min();
-        rings.fence.advance(oldest.unwrap_or(self.polled));
+        sequencer.fence.advance(oldest.unwrap_or(self.polled));
     }
 
     /// Runs the oldest requests at the fence if they have passed it, and submits them as one batch.
-    pub fn sequence(&mut self, core: &mut CoreState, rings: &Rings, outboxes: &Outboxes) -> bool {
+    pub fn sequence(
+        &mut self,
+        core: &mut CommandState,
+        sequencer: &SequencerHandle,
+        outboxes: &Outboxes,
+    ) -> bool {
         let mut has_run = false;
         for clearance in [Clearance::Queries, Clearance::Publishes] {
-            let may_go = |stamp| rings.may_submit(stamp, clearance);
+            let may_go = |stamp| sequencer.may_submit(stamp, clearance);
             if let Some(fenced) = self.fenced.of(clearance).pop(may_go) {
                 let input = self.run_passed(fenced, clearance, core, outboxes);
-                self.submit(input, clearance, core, rings);
-                self.fenced.stamp(|| rings.fence.stamp());
+                self.submit(input, clearance, core, sequencer);
+                self.fenced.stamp(|| sequencer.fence.stamp());
                 has_run = true;
             }
         }
@@ -321,7 +326,7 @@ impl<S: Socket> Connections<S> {
         &mut self,
         fenced: FencedInput,
         clearance: Clearance,
-        core: &mut CoreState,
+        core: &mut CommandState,
         outboxes: &Outboxes,
     ) -> Vec<u8> {
         let (mut input, mut waiting) = (fenced.input, fenced.requests.into_iter());
@@ -342,7 +347,7 @@ impl<S: Socket> Connections<S> {
                 ));
             }
             // A client that has its replies expects its next SUBSCRIBE to precede later publishes.
-            self.watch(client);
+            self.mark_unchecked(client);
         }
         for requests in waiting.rev() {
             self.fenced.of(clearance).put_back(FencedInput {
@@ -354,16 +359,16 @@ impl<S: Socket> Connections<S> {
     }
 
     /// Submits what has been planned without the fence.
-    pub fn submit_changes(&mut self, core: &mut CoreState, rings: &Rings) {
-        self.submit(Vec::new(), Clearance::Unfenced, core, rings);
+    pub fn submit_changes(&mut self, core: &mut CommandState, sequencer: &SequencerHandle) {
+        self.submit(Vec::new(), Clearance::Unfenced, core, sequencer);
     }
 
     fn submit(
         &mut self,
         input: Vec<u8>,
         clearance: Clearance,
-        core: &mut CoreState,
-        rings: &Rings,
+        core: &mut CommandState,
+        sequencer: &SequencerHandle,
     ) {
         if core.batch.size() == 0 {
             return;
@@ -378,7 +383,7 @@ impl<S: Socket> Connections<S> {
         core.counters.batches += 1;
         core.groups.admission.post();
         let plan = core.batch.take(core.server.now());
-        self.in_flight.push_back(rings.submit(
+        self.in_flight.push_back(sequencer.submit(
             self.buffer.freeze(input, &self.budget),
             plan,
             clearance,
@@ -386,7 +391,12 @@ impl<S: Socket> Connections<S> {
         self.last_batch += 1;
     }
 
-    fn read_ready(&mut self, core: &mut CoreState, credit_level: CreditLevel, outboxes: &Outboxes) {
+    fn read_ready(
+        &mut self,
+        core: &mut CommandState,
+        credit_level: CreditLevel,
+        outboxes: &Outboxes,
+    ) {
         for _ in 0..self.ready.len() {
             if is_full(core)
                 || self.budget.is_exceeded()
@@ -412,14 +422,14 @@ impl<S: Socket> Connections<S> {
     }
 
     /// Probes the unchecked connections that have not had their turn, or have more to give.
-    fn check_the_rest(&mut self, core: &mut CoreState, outboxes: &Outboxes) {
+    fn check_the_rest(&mut self, core: &mut CommandState, outboxes: &Outboxes) {
         let mut unchecked = mem::take(&mut self.unchecked);
         self.can_check = false;
         unchecked.retain(|&(client, _)| {
-            let (mut run_bytes, mut reads) = (0, 0);
+            let (mut executed_bytes, mut reads) = (0, 0);
             while let Some(connection) = self.slots.get_mut(client.index()) {
                 connection.is_unchecked &= connection.may_have_change()
-                    && run_bytes < CHECKED_BYTES
+                    && executed_bytes < CHECKED_BYTES
                     && reads < CHECKED_READS;
                 if !connection.is_unchecked || !connection.can_read() {
                     return connection.is_unchecked;
@@ -427,7 +437,7 @@ impl<S: Socket> Connections<S> {
                     self.can_check = true;
                     return true;
                 }
-                run_bytes += self.read_once(client, ReadSize::Probe, core, outboxes);
+                executed_bytes += self.read_once(client, ReadSize::Probe, core, outboxes);
                 reads += 1;
             }
             false
@@ -439,14 +449,14 @@ impl<S: Socket> Connections<S> {
         &mut self,
         client: ClientId,
         size: ReadSize,
-        core: &mut CoreState,
+        core: &mut CommandState,
         outboxes: &Outboxes,
     ) -> usize {
         if self.buffer.is_full() {
             self.queue_buffer();
         }
         let before = core.counters.input_bytes;
-        let run_bytes = self.serve(
+        let executed_bytes = self.serve(
             client,
             core,
             outboxes,
@@ -455,7 +465,7 @@ impl<S: Socket> Connections<S> {
         let load = &mut self.slots[client.index()].load;
         self.loads
             .on_read(client, load, core.counters.input_bytes - before);
-        run_bytes
+        executed_bytes
     }
 
     fn queue_buffer(&mut self) {
@@ -468,7 +478,7 @@ impl<S: Socket> Connections<S> {
     fn serve<T>(
         &mut self,
         client: ClientId,
-        core: &mut CoreState,
+        core: &mut CommandState,
         outboxes: &Outboxes,
         run: impl FnOnce(&mut Connection<S>, Caller, &mut ReadBuffer, &mut FenceQueues) -> T,
     ) -> T {
@@ -501,7 +511,7 @@ impl<S: Socket> Connections<S> {
         }
     }
 
-    fn depart(&mut self, client: ClientId, core: &mut CoreState) {
+    fn depart(&mut self, client: ClientId, core: &mut CommandState) {
         let connection = &mut self.slots[client.index()];
         connection.depart(client, core);
         if connection.is_retired() {
@@ -532,6 +542,6 @@ impl<S> IndexMut<ClientId> for Connections<S> {
     }
 }
 
-fn is_full(core: &CoreState) -> bool {
+fn is_full(core: &CommandState) -> bool {
     core.batch.size() >= BATCH_SIZE || core.batch.text_bytes() >= BATCH_TEXT_BYTES
 }

@@ -6,7 +6,7 @@ use super::connections::Connections;
 use super::socket::Socket;
 use crate::access::{Channels, Users};
 use crate::catalog::{COMMANDS, CommandId};
-use crate::command::CoreState;
+use crate::command::CommandState;
 use crate::ids::Kind;
 use crate::output::Outboxes;
 use crate::routing::GroupTable;
@@ -14,7 +14,7 @@ use crate::session::{Login, Session};
 
 /// Moves every connection to the new version of its user, or disconnects it.
 pub fn follow_users<S: Socket>(
-    core: &CoreState,
+    core: &CommandState,
     connections: &mut Connections<S>,
     outboxes: &mut Outboxes,
 ) {

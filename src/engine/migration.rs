@@ -71,7 +71,7 @@ impl<S: Socket> Engine<S> {
         for engine in [new, old] {
             engine
                 .connections
-                .submit_changes(&mut engine.commands, &engine.rings);
+                .submit_changes(&mut engine.commands, &engine.sequencer);
         }
         // The old slot must not be used again before the leaves have been applied.
         finish_batches(engines).expect("only publishes are applied in slices");

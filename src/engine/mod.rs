@@ -27,14 +27,14 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use drain::{DrainProgress, PeerKind};
 pub use socket::Socket;
 
-use crate::command::CoreState;
+use crate::command::CommandState;
 use crate::counters::{CoreReport, Counters};
 use crate::ids::{ClientId, CoreSet};
 use crate::log::{RateLimiter, user_data};
 pub use crate::output::Lane;
 use crate::output::{Budget, Notice, Outboxes};
 use crate::pipeline::{
-    Clients, CloseRequest, CoreQuery, CoreView, Delivery, Rings, Shard, Stamp, Wiring,
+    Clients, CloseRequest, CoreQuery, CoreView, Delivery, SequencerHandle, Shard, Stamp, Wiring,
 };
 use crate::routing::Routes;
 use crate::server::Server;
@@ -52,8 +52,8 @@ use view::ConnectionView;
 pub struct Engine<S> {
     /// In the order of a message's way.
     connections: Connections<S>,
-    commands: CoreState,
-    rings: Rings,
+    commands: CommandState,
+    sequencer: SequencerHandle,
     shard: Shard,
     delivery: Delivery,
     outboxes: Outboxes,
@@ -72,10 +72,10 @@ impl<S: Socket> Engine<S> {
     pub fn new(wiring: Wiring, server: Arc<Server>) -> Self {
         let mut engine = Self {
             connections: Connections::new(wiring.budget.clone()),
-            commands: CoreState::new(&wiring, server),
-            shard: Shard::new(wiring.rings.core),
-            delivery: Delivery::new(wiring.rings.core),
-            rings: wiring.rings,
+            commands: CommandState::new(&wiring, server),
+            shard: Shard::new(wiring.sequencer.core),
+            delivery: Delivery::new(wiring.sequencer.core),
+            sequencer: wiring.sequencer,
             outboxes: Outboxes::new(wiring.budget.clone()),
             cork: Cork::default(),
             budget: wiring.budget,
@@ -109,12 +109,12 @@ impl<S: Socket> Engine<S> {
 
     /// Call before asking the kernel for events, and give the result to [`end_poll`](Self::end_poll).
     pub fn begin_poll(&self) -> Stamp {
-        self.rings.fence.now()
+        self.sequencer.fence.now()
     }
 
     /// Call once every event that was waiting at the beginning has been reported.
     pub fn end_poll(&mut self, begun: Stamp) {
-        self.connections.on_polled(begun, &self.rings.fence);
+        self.connections.on_polled(begun, &self.sequencer.fence);
     }
 
     /// Whether requests wait at the fence for this core's own next poll.
@@ -152,19 +152,21 @@ impl<S: Socket> Engine<S> {
             return false;
         }
         self.follow_config();
-        let (commands, rings) = (&mut self.commands, &self.rings);
-        let has_run = self.connections.sequence(commands, rings, &self.outboxes);
+        let (commands, sequencer) = (&mut self.commands, &self.sequencer);
+        let has_run = self
+            .connections
+            .sequence(commands, sequencer, &self.outboxes);
         self.settle();
         has_run
     }
 
     /// Runs this shard's part of the next batch.
     pub fn match_next(&mut self) -> bool {
-        let Some(batch) = self.rings.next_to_match() else {
+        let Some(batch) = self.sequencer.next_to_match() else {
             return false;
         };
         self.follow_config();
-        let CoreState {
+        let CommandState {
             server,
             groups,
             counters,
@@ -173,7 +175,7 @@ impl<S: Socket> Engine<S> {
         let mut close_requests = Vec::new();
         let mut ask = |query: &dyn CoreQuery, routes: &Routes, counters: &mut Counters| {
             let clients = &ConnectionView(&self.connections, &self.outboxes, server.now());
-            let (id, close_requests) = (self.rings.core, &mut close_requests);
+            let (id, close_requests) = (self.sequencer.core, &mut close_requests);
             query.ask(CoreView {
                 id,
                 routes,
@@ -187,7 +189,7 @@ impl<S: Socket> Engine<S> {
         for request in close_requests {
             self.carry_out(request);
         }
-        self.rings.finish(batch);
+        self.sequencer.finish(batch);
         self.settle();
         true
     }
@@ -195,7 +197,9 @@ impl<S: Socket> Engine<S> {
     /// Applies the next matched batch, or a slice of a huge one, to this core's outboxes.
     pub fn apply_next(&mut self) -> bool {
         let wants_batch = self.delivery.wants_batch();
-        let next_batch = wants_batch.then(|| self.rings.next_to_apply()).flatten();
+        let next_batch = wants_batch
+            .then(|| self.sequencer.next_to_apply())
+            .flatten();
         match &next_batch {
             Some(batch) => self.cork.on_batch(batch),
             None if self.delivery.is_in_mid_batch() => {}
@@ -223,7 +227,7 @@ impl<S: Socket> Engine<S> {
 
     /// Writes to the socket that has waited longest in a lane.
     pub fn flush_next(&mut self, lane: Lane) -> bool {
-        let CoreState {
+        let CommandState {
             server, counters, ..
         } = &mut self.commands;
         let send = |client, slices: &[IoSlice]| {
@@ -256,10 +260,10 @@ impl<S: Socket> Engine<S> {
     /// event, a tick, or a ring of this core's doorbell.
     pub fn has_work(&self) -> bool {
         self.has_output()
-            || self.connections.can_read(&self.commands, &self.rings)
+            || self.connections.can_read(&self.commands, &self.sequencer)
             || self.connections.awaits_poll()
-            || self.connections.can_sequence(&self.rings)
-            || self.rings.has_batches_waiting()
+            || self.connections.can_sequence(&self.sequencer)
+            || self.sequencer.has_batches_waiting()
             || self.delivery.is_in_mid_batch()
             || self.pauses.has_ended()
             || self.budget.is_review_requested()
@@ -273,7 +277,7 @@ impl<S: Socket> Engine<S> {
     /// which of them have no event waiting.
     pub fn peek(&self, find_quiet: impl FnOnce(CoreSet) -> CoreSet) {
         if let Some(stamp) = self.connections.next_stamp() {
-            self.rings.fence.peek(stamp, find_quiet);
+            self.sequencer.fence.peek(stamp, find_quiet);
         }
     }
 
@@ -281,26 +285,26 @@ impl<S: Socket> Engine<S> {
     /// for work once more, and only then sleep.
     pub fn arm(&mut self) {
         if let Some(stamp) = self.connections.next_stamp() {
-            self.watched = self.rings.fence.watch(stamp);
+            self.watched = self.sequencer.fence.watch(stamp);
         }
-        self.rings.doorbell().arm();
+        self.sequencer.doorbell().arm();
     }
 
     pub fn disarm(&mut self) {
-        self.rings.doorbell().disarm();
-        self.rings.fence.unwatch(mem::take(&mut self.watched));
+        self.sequencer.doorbell().disarm();
+        self.sequencer.fence.unwatch(mem::take(&mut self.watched));
     }
 
     /// Lets other cores peek at this one's sockets, which must be left alone until
     /// [`resume`](Self::resume).
     pub fn rest(&self) {
         if self.connections.is_checked() {
-            self.rings.fence.rest();
+            self.sequencer.fence.rest();
         }
     }
 
     pub fn resume(&self) {
-        self.rings.fence.resume();
+        self.sequencer.fence.resume();
     }
 
     /// Runs no further command. Those that have a ticket are still answered and delivered.
@@ -334,12 +338,12 @@ impl<S: Socket> Engine<S> {
 
     /// How many batches wait to be matched or applied here.
     pub fn batches_waiting(&self) -> usize {
-        self.rings.batches_waiting() + usize::from(self.delivery.is_in_mid_batch())
+        self.sequencer.batches_waiting() + usize::from(self.delivery.is_in_mid_batch())
     }
 
     /// Whether this core waits for others to deal with a batch of its own.
     pub fn has_batches_in_flight(&self) -> bool {
-        self.rings.has_batches_in_flight()
+        self.sequencer.has_batches_in_flight()
     }
 
     pub fn connections(&self) -> usize {
@@ -370,10 +374,11 @@ impl<S: Socket> Engine<S> {
         while let Some(resumption) = self.pauses.next_ended() {
             self.connections.resume(resumption);
         }
-        let (commands, rings) = (&mut self.commands, &self.rings);
-        let can_read = self.connections.can_read(commands, rings);
+        let (commands, sequencer) = (&mut self.commands, &self.sequencer);
+        let can_read = self.connections.can_read(commands, sequencer);
         if can_read {
-            self.connections.read(size, commands, rings, &self.outboxes);
+            self.connections
+                .read(size, commands, sequencer, &self.outboxes);
         }
         self.settle();
         can_read

@@ -20,12 +20,12 @@ use std::sync::Arc;
 pub use batch::Limits;
 pub(crate) use batch::{
     Batch, BatchBuilder, Clients, CloseRequest, CoreQuery, CoreView, CreditLevel, CreditPermit,
-    Run, Step, core_query,
+    PublishRun, Step, core_query,
 };
 pub(crate) use deliver::Delivery;
 pub(crate) use matching::Shard;
 pub use sequence::Stamp;
-pub(crate) use sequence::{Fence, Rings};
+pub(crate) use sequence::{Fence, SequencerHandle};
 
 use crate::ids::CoreId;
 use crate::output::Budget;
@@ -34,7 +34,7 @@ use crate::sync::{Doorbell, Pauses};
 
 /// All that joins one core to the others.
 pub struct Wiring {
-    pub(crate) rings: Rings,
+    pub(crate) sequencer: SequencerHandle,
     pub(crate) hasher: NameHasher,
     pub(crate) budget: Budget,
     pub(crate) pauses: Pauses,
@@ -45,10 +45,10 @@ pub struct Wiring {
 impl Wiring {
     /// Joins as many cores as there are doorbells.
     pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
-        let parts = Rings::mesh(doorbells, limits).zip(Budget::for_each_core(doorbells));
-        let wiring = |(rings, budget): (Rings, _)| Self {
-            pauses: Pauses::new(Arc::clone(&doorbells[rings.core.index()])),
-            rings,
+        let parts = SequencerHandle::mesh(doorbells, limits).zip(Budget::for_each_core(doorbells));
+        let wiring = |(sequencer, budget): (SequencerHandle, _)| Self {
+            pauses: Pauses::new(Arc::clone(&doorbells[sequencer.core.index()])),
+            sequencer,
             hasher: hasher.clone(),
             budget,
             endpoint: None,

@@ -8,7 +8,7 @@ use crate::catalog::Clearance::Publishes;
 use crate::pipeline::batch::CreditLevel;
 use crate::pipeline::batch::Limits;
 use crate::pipeline::batch::Plan;
-use crate::pipeline::sequencer::Rings;
+use crate::pipeline::sequencer::SequencerHandle;
 use crate::sleeper::Sleeper;
 
 /// The batches that one core submits, each as the shards that it touches.
@@ -23,7 +23,7 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
     crate::with_preemptions(preemptions, move || {
         let sleepers = Vec::from_iter(scripts.iter().map(|_| Sleeper::new()));
         let doorbells = Vec::from_iter(sleepers.iter().map(|s| Arc::clone(&s.doorbell)));
-        let rings = Rings::mesh(&doorbells, limits);
+        let rings = SequencerHandle::mesh(&doorbells, limits);
         let mut cores = (rings.zip(sleepers).zip(scripts))
             .map(|((rings, sleeper), script)| move || run(rings, &sleeper, script, batches));
         let first = cores.next().expect("a core");
@@ -37,7 +37,12 @@ fn check(preemptions: usize, credit_batches: usize, scripts: &'static [Script]) 
 }
 
 /// Takes turns until it has applied all cores' batches.
-fn run(rings: Rings, sleeper: &Sleeper, mut script: Script, batches: u64) -> Rings {
+fn run(
+    rings: SequencerHandle,
+    sleeper: &Sleeper,
+    mut script: Script,
+    batches: u64,
+) -> SequencerHandle {
     let (mut last_matched, mut applied) = (None, 0);
     let may_submit =
         |script: Script| !script.is_empty() && rings.credit_level(Publishes) != CreditLevel::None;

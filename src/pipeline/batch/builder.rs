@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::query::CoreQuery;
-use super::run::Run;
+use super::run::PublishRun;
 use super::{Job, JobId, Part, Plan, Step, prefetch};
 use crate::ids::{ClientId, CoreId, Kind};
 use crate::resp::{Protocol, Span, Writer, relabel};
@@ -104,14 +104,14 @@ impl BatchBuilder {
 
     /// Turns a run's first request into its message too, and publishes them all.
     #[inline(always)]
-    pub fn publish(&mut self, input: &mut [u8], run: Run) {
+    pub fn publish(&mut self, input: &mut [u8], run: PublishRun) {
         let hash = self.hasher.hash(run.channel.of(input));
         relabel(&mut input[run.frames.start..], run.kind);
         self.has_published = true;
         self.plan.endpoint = self.endpoint;
         let step = self.plan.steps.len() as u32;
         let job = self.job(self.owner(hash), Job::Route(step, hash));
-        self.step(Step::Publish(Run { job, ..run }));
+        self.step(Step::Publish(PublishRun { job, ..run }));
     }
 
     pub fn join(&mut self, client: ClientId, group: NamedGroup) {

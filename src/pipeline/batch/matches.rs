@@ -6,7 +6,7 @@ use crate::routing::Target;
 
 /// A group that a run reaches.
 #[derive(Clone, Copy, Debug)]
-pub struct Push {
+pub struct Match {
     pub step: u32,
     pub target: Target,
 }
@@ -17,7 +17,7 @@ pub struct Matches {
     /// One for each job.
     pub counts: Vec<u64>,
     /// Ordered by core and then by step, so that a core reads only its own.
-    pub pushes: Vec<Push>,
+    pub pushes: Vec<Match>,
     /// Where each core's pushes start, and where the last end. Empty unless they go to several.
     starts: Vec<u32>,
     /// The members of the groups in `pushes`, added up.
@@ -28,7 +28,7 @@ pub struct Matches {
 
 impl Matches {
     /// `pushes` are in the order of their steps.
-    pub fn new(counts: Vec<u64>, mut pushes: Vec<Push>, subscribers: u64) -> Self {
+    pub fn new(counts: Vec<u64>, mut pushes: Vec<Match>, subscribers: u64) -> Self {
         let cores = pushes.iter().map(|push| push.target.core.0);
         let (lowest, highest) = cores.fold((u16::MAX, 0), |(lowest, highest), core| {
             (lowest.min(core), highest.max(core))
@@ -51,7 +51,7 @@ impl Matches {
     }
 
     #[inline]
-    pub fn pushes_to(&self, core: CoreId) -> &[Push] {
+    pub fn pushes_to(&self, core: CoreId) -> &[Match] {
         if !self.destinations.contains(core) {
             return &[];
         }
@@ -63,7 +63,7 @@ impl Matches {
 }
 
 /// A stable counting sort. Also returns where each core's pushes start, and where the last end.
-fn sort_by_core(pushes: &[Push], highest: CoreId) -> (Vec<Push>, Vec<u32>) {
+fn sort_by_core(pushes: &[Match], highest: CoreId) -> (Vec<Match>, Vec<u32>) {
     let mut bounds = vec![0; highest.index() + 2];
     for push in pushes {
         bounds[push.target.core.index()] += 1;
@@ -86,9 +86,9 @@ fn sort_by_core(pushes: &[Push], highest: CoreId) -> (Vec<Push>, Vec<u32>) {
 impl Batch {
     /// One core's pushes from all shards, in the order of their steps. Comparing them would cost
     /// a mispredicted branch each, so their steps are marked in a bitmap, which is read in order.
-    pub fn merge_pushes(&self, core: CoreId) -> Vec<Push> {
+    pub fn merge_pushes(&self, core: CoreId) -> Vec<Match> {
         let lists = || self.matches().map(|matches| matches.pushes_to(core));
-        let mut pushes = Vec::with_capacity(lists().map(<[Push]>::len).sum());
+        let mut pushes = Vec::with_capacity(lists().map(<[Match]>::len).sum());
         lists().for_each(|list| pushes.extend_from_slice(list));
         let mut marks = vec![0u64; self.plan.steps.len().div_ceil(64)];
         let mut firsts = vec![0u32; self.plan.steps.len()];

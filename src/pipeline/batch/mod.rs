@@ -18,9 +18,9 @@ use smallvec::SmallVec;
 
 pub use builder::BatchBuilder;
 pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
-pub use matches::{Matches, Push};
+pub use matches::{Match, Matches};
 pub use query::{Clients, CloseRequest, CoreQuery, CoreView, core_query};
-pub use run::Run;
+pub use run::PublishRun;
 
 use crate::ids::{ClientId, CoreId, CoreSet, GroupId, Kind};
 use crate::output::Block;
@@ -116,7 +116,7 @@ pub struct JobId {
 /// Work for the delivery stage, in the order of the commands.
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
-    Publish(Run),
+    Publish(PublishRun),
     /// A ready-made reply in the batch's text.
     Reply(ClientId, Span),
     /// Replies with the number that a job found.
@@ -143,7 +143,7 @@ pub enum Step {
 
 impl Step {
     #[inline]
-    pub fn as_run(&self) -> Option<&Run> {
+    pub fn as_run(&self) -> Option<&PublishRun> {
         match self {
             Self::Publish(run) => Some(run),
             _ => None,
@@ -188,7 +188,7 @@ impl Batch {
     }
 
     #[inline]
-    pub fn run_at(&self, step: u32) -> &Run {
+    pub fn run_at(&self, step: u32) -> &PublishRun {
         let run = self.plan.steps[step as usize].as_run();
         run.expect("jobs and pushes name only the steps of runs")
     }

@@ -7,7 +7,7 @@ use crate::routing::{Traffic, same_name};
 
 /// A *run* is adjacent publishes of one client to one channel. Its spans are in the batch's input.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct PublishRun {
     pub client: ClientId,
     /// False under CLIENT REPLY OFF.
     pub is_answered: bool,
@@ -20,7 +20,7 @@ pub struct Run {
     pub job: JobId,
 }
 
-impl Run {
+impl PublishRun {
     /// The one request at `start`, which has these two arguments.
     #[inline(always)]
     pub fn new(

@@ -6,7 +6,7 @@ use super::cohorts::Cohorts;
 use super::framing::{Framing, Messages, Sharing};
 use super::members::{GroupMembers, Members};
 use crate::output::{Chunk, Lane, Outboxes};
-use crate::pipeline::batch::{Batch, Push};
+use crate::pipeline::batch::{Batch, Match};
 use crate::routing::{CACHED_NAMES, Target};
 
 /// A batch's fan-out can be gigabytes. When this much waits for the core, it writes first.
@@ -54,7 +54,7 @@ impl FanOut {
     }
 
     /// Loads the groups that a batch reaches, so that their cache misses overlap.
-    pub fn warm(&self, pushes: &[Push]) {
+    pub fn warm(&self, pushes: &[Match]) {
         if self.groups.len() > CACHED_NAMES {
             pushes.iter().for_each(|push| self.groups.warm(push.target));
         }
@@ -62,7 +62,7 @@ impl FanOut {
 
     /// Nothing else may be written to a subscriber, and no group may change, before
     /// [`end_stretch`](Self::end_stretch).
-    pub fn begin_stretch(&mut self, pushes: &[Push], outboxes: &Outboxes) {
+    pub fn begin_stretch(&mut self, pushes: &[Match], outboxes: &Outboxes) {
         let targets = pushes.iter().map(|push| push.target);
         self.cohorts.form(targets, &self.groups, outboxes);
     }
@@ -80,7 +80,7 @@ impl FanOut {
     pub fn publish_each(
         &mut self,
         batch: &Batch,
-        pushes: &[Push],
+        pushes: &[Match],
         end: usize,
         outboxes: &mut Outboxes,
     ) -> usize {
@@ -106,9 +106,9 @@ impl FanOut {
     fn push_to_several<'a>(
         &mut self,
         run: &Messages,
-        pushes: &'a [Push],
+        pushes: &'a [Match],
         outboxes: &mut Outboxes,
-    ) -> &'a [Push] {
+    ) -> &'a [Match] {
         let alike = pushes.iter().take_while(|push| push.step == pushes[0].step);
         let (own, rest) = pushes.split_at(alike.count());
         let targets = own.iter().map(|push| push.target);

@@ -15,7 +15,7 @@ use std::time::Duration;
 use super::batch::{Batch, Step, prefetch};
 use crate::ids::{ClientId, CoreId};
 use crate::output::{Chunk, Lane, Outboxes};
-use crate::pipeline::batch::{CreditPermit, Push, Run};
+use crate::pipeline::batch::{CreditPermit, Match, PublishRun};
 use crate::sync::Pause;
 use fan_out::FanOut;
 use fan_out::PushTotals;
@@ -57,7 +57,7 @@ struct Cursor {
     /// Several steps may be answered before the first of them takes effect.
     next_unanswered: usize,
     /// This core's pushes, unless one shard has found them all.
-    merged: Vec<Push>,
+    merged: Vec<Match>,
     next_push: usize,
 }
 
@@ -79,7 +79,7 @@ impl Cursor {
 
     /// Those that `core` has yet to make, in the order of their steps.
     #[inline]
-    fn pushes(&self, core: CoreId) -> &[Push] {
+    fn pushes(&self, core: CoreId) -> &[Match] {
         let all = match &*self.batch.plan.parts {
             [part] => part.matches().pushes_to(core),
             _ => &self.merged,
@@ -209,7 +209,7 @@ impl Delivery {
         let (batch, start) = (&*cursor.batch, cursor.next_step);
         let pushes = cursor.pushes(self.core);
         let before = |end| &pushes[..pushes.partition_point(|push| (push.step as usize) < end)];
-        let is_short = |run: &Run| run.frames.len() < SHARE_BODY_BYTES;
+        let is_short = |run: &PublishRun| run.frames.len() < SHARE_BODY_BYTES;
         let limit = batch.plan.steps.len().min(start + MOST_STRETCH_STEPS);
         let end = if batch.origin == self.core {
             let is_bystander = |client| !outboxes.is_subscribed(client);
@@ -224,7 +224,7 @@ impl Delivery {
             let steps = &batch.plan.steps[start..limit];
             start + steps.iter().take_while(fits).count()
         } else {
-            let is_long = |push: &&Push| !is_short(batch.run_at(push.step));
+            let is_long = |push: &&Match| !is_short(batch.run_at(push.step));
             let first_long = before(limit).iter().find(is_long);
             first_long.map_or(limit, |push| push.step as usize)
         };

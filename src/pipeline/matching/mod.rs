@@ -2,7 +2,7 @@
 //!
 //! It changes only the shard's routes, and adds its [`Matches`] to the batch.
 
-use super::batch::{Batch, CoreQuery, Job, Matches, Push, prefetch};
+use super::batch::{Batch, CoreQuery, Job, Match, Matches, prefetch};
 use crate::counters::Counters;
 use crate::ids::CoreId;
 use crate::resp::Span;
@@ -51,7 +51,7 @@ impl Shard {
             };
             let run = batch.run_at(step);
             let (channel, add) = (run.channel.of(input), |target| {
-                pushes.push(Push { step, target })
+                pushes.push(Match { step, target })
             });
             let count = self.routes.route(run.kind, hash, channel, run.traffic, add);
             counters.publishes += run.traffic.messages;

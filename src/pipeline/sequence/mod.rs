@@ -5,4 +5,4 @@ mod fence;
 mod sequencer;
 
 pub use fence::{Fence, Stamp};
-pub use sequencer::Rings;
+pub use sequencer::SequencerHandle;

@@ -43,7 +43,7 @@ struct Matched {
 pub type Tap = Box<dyn Fn(&Arc<Batch>) + Send>;
 
 /// One core's ends of the rings.
-pub struct Rings {
+pub struct SequencerHandle {
     pub core: CoreId,
     pub fence: Fence,
     sequencer: Arc<Sequencer>,
@@ -54,7 +54,7 @@ pub struct Rings {
     to_apply: Receiver<Arc<Batch>>,
 }
 
-impl Rings {
+impl SequencerHandle {
     /// Joins as many cores as there are doorbells.
     pub fn mesh(doorbells: &[Arc<Doorbell>], limits: Limits) -> impl Iterator<Item = Self> {
         assert!(doorbells.len() <= MAX_CORES);

@@ -20,7 +20,7 @@ use crate::session::{Session, Subscriptions};
 use crate::sync::Pauses;
 
 /// The engine uses the public parts too. It lends the whole to one connection at a time.
-pub struct CoreState {
+pub struct CommandState {
     pub server: Arc<Server>,
     pub batch: BatchBuilder,
     pub groups: GroupTable,
@@ -39,12 +39,12 @@ pub struct CoreState {
     pub(super) interpreter: Interpreter,
 }
 
-impl CoreState {
+impl CommandState {
     pub fn new(wiring: &Wiring, server: Arc<Server>) -> Self {
-        let (rings, hasher) = (&wiring.rings, || wiring.hasher.clone());
-        let shards = wiring.endpoint.map_or(rings.cores(), CoreId::index);
+        let (sequencer, hasher) = (&wiring.sequencer, || wiring.hasher.clone());
+        let shards = wiring.endpoint.map_or(sequencer.cores(), CoreId::index);
         Self {
-            batch: BatchBuilder::new(rings.core, shards, hasher(), wiring.endpoint),
+            batch: BatchBuilder::new(sequencer.core, shards, hasher(), wiring.endpoint),
             groups: GroupTable::new(hasher(), Arc::clone(&server.subscriptions), shards),
             counters: Counters::default(),
             users: Arc::clone(&server.config().access.users),

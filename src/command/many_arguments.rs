@@ -28,7 +28,7 @@ pub struct Remainder {
 }
 
 pub fn check(command: &Command, arguments: Arguments) -> Result<(), Error> {
-    let most = if command.is(Traits::LIST) {
+    let most = if command.is(Traits::MANY_ARGUMENTS) {
         MAX_LIST
     } else {
         MAX_ARGUMENTS
