@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Arguments, Context, Error, client, redaction};
+use super::{ALLOWANCE, Arguments, Context, Error, client, redaction};
 use crate::catalog::Command;
 use crate::log::{RateLimiter, user_data};
 use crate::resp::parse_integer;
 use crate::server::diagnostics::Denial;
 
 const DEFAULT_COUNT: usize = 10;
+const RECORD_COST: usize = ALLOWANCE / 1024;
 const KEPT_NAME_BYTES: usize = 256;
 
 pub fn log_limiter() -> RateLimiter {
@@ -53,7 +54,8 @@ fn refusal(cx: &mut Context, reason: &'static str, object: &[u8], shown: impl Fn
     log(cx, Some(&user), text);
 }
 
-fn record(cx: &Context, reason: &'static str, object: &[u8], username: &[u8]) {
+fn record(cx: &mut Context, reason: &'static str, object: &[u8], username: &[u8]) {
+    cx.cost += RECORD_COST;
     let transaction = &cx.session.transaction;
     let is_in_multi = transaction.is_open() || transaction.is_executing();
     let denial = Denial {

@@ -221,6 +221,9 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
                     .find(name)
                     .map_or("", |command| command.name);
                 transaction::refuse(cx, usual_name.as_bytes(), error);
+                // The time of a refusal is not the next command's.
+                cx.time(None);
+                cx.now = cx.core.server.now();
             }
         }
     }

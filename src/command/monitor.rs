@@ -20,7 +20,8 @@ pub fn start(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     cx.reply_ok();
     if cx.session.options.monitor.is_none() {
         cx.session.options.monitor = Some(cx.core.server.diagnostics.monitors.clone());
-        cx.core.batch.step(Step::StartMonitor(cx.client));
+        let offset = cx.core.batch.monitor_lines().len();
+        cx.core.batch.step(Step::StartMonitor(cx.client, offset));
         cx.is_monitored = true;
     }
     Ok(())

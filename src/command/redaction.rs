@@ -55,8 +55,11 @@ fn without_credentials(word: &[u8], limit_bytes: usize) -> Vec<u8> {
     let (mut shown, mut done) = (Vec::new(), 0);
     for scheme_end in memmem::find_iter(&word[..word.len().min(limit_bytes)], "://") {
         let start = scheme_end + "://".len();
-        let mut parts = word[start..].split(|byte| b"/\" \r\n".contains(byte));
-        if let Some(at) = memchr::memrchr(b'@', parts.next().unwrap_or_default()) {
+        // A password may have a slash, so the login is all up to the last `@` before the next URL.
+        let url = word[start..].split(|byte| b"\" \r\n".contains(byte)).next();
+        let url = url.unwrap_or_default();
+        let url = &url[..memmem::find(url, b"://").unwrap_or(url.len())];
+        if let Some(at) = memchr::memrchr(b'@', url) {
             shown.extend([&word[done..start], REDACTED].concat());
             done = start + at;
         }
@@ -71,8 +74,8 @@ mod tests {
 
     #[test]
     fn no_cut_shows_a_part_of_a_urls_password() {
-        let word = b"nats://u:Z@Z@a,tls://ZZ@b/c@d http://e";
-        let whole = b"nats://(redacted)@a,tls://(redacted)@b/c@d http://e";
+        let word = b"nats://u:Z@Z@a,tls://u:Z/Z@b/c http://e";
+        let whole = b"nats://(redacted)@a,tls://(redacted)@b/c http://e";
         assert_eq!(without_credentials(word, word.len()), whole);
         for limit_bytes in 0..word.len() {
             assert!(!without_credentials(word, limit_bytes).contains(&b'Z'));

@@ -80,7 +80,8 @@ impl CommandState {
 
     pub fn stop_monitor(&mut self, client: ClientId, session: &mut Session) {
         if session.options.monitor.take().is_some() {
-            self.batch.step(Step::StopMonitor(client));
+            let offset = self.batch.monitor_lines().len();
+            self.batch.step(Step::StopMonitor(client, offset));
         }
     }
 

@@ -9,7 +9,10 @@ const KEPT_NAME_BYTES: usize = 64;
 
 #[cold]
 pub fn report(cx: &Context, request: Arguments) {
-    let name = request.name[..request.name.len().min(KEPT_NAME_BYTES)].to_ascii_uppercase();
+    // A whole command that is quoted as one word may have a password after its first space.
+    let start = request.name.iter().take(KEPT_NAME_BYTES);
+    let name = start.take_while(|byte| !byte.is_ascii_whitespace());
+    let name = Vec::from_iter(name.map(u8::to_ascii_uppercase));
     // A client without a password must not use up the names.
     if is_probe(&name, request) || cx.session.login.is_awaited() {
         return;

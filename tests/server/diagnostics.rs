@@ -294,3 +294,22 @@ fn the_slow_log_counts_the_work_that_a_listing_gives_the_shards() {
     operator.ask("PUBSUB TOP 1");
     assert!(operator.ask("SLOWLOG GET 1").contains("TOP"));
 }
+
+#[test]
+fn a_monitor_sees_exactly_the_commands_between_its_start_and_its_end() {
+    let broker = Broker::start(1);
+    let (mut other, mut monitor) = (broker.connect(), broker.connect());
+    other.converse(&[("MONITOR", "+OK|")]);
+    monitor.send("ECHO before\r\nMONITOR\r\nECHO within\r\nRESET\r\nECHO after\r\nQUIT\r\n");
+    let output = String::from_utf8(monitor.rest()).unwrap();
+    let shown = ["before", "within", "after"].map(|word| output.contains(&format!("\"{word}\"")));
+    assert_eq!(shown, [false, true, false], "{output}");
+}
+
+#[test]
+fn a_command_that_is_quoted_as_one_word_is_logged_without_its_arguments() {
+    let broker = Broker::start(1);
+    assert!(broker.connect().ask("'AUTH hunter2'").starts_with("-ERR"));
+    let line = broker.log_line_with("unknown command");
+    assert!(line.contains("command=\"AUTH\""), "{line}");
+}

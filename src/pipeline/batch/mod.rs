@@ -127,8 +127,9 @@ pub enum Step {
     Join(ClientId, Kind, GroupId, Span),
     Leave(ClientId, Kind, GroupId),
     SetProtocol(ClientId, Protocol),
-    StartMonitor(ClientId),
-    StopMonitor(ClientId),
+    /// These two take effect at this offset in the batch's monitor lines.
+    StartMonitor(ClientId, usize),
+    StopMonitor(ClientId, usize),
     /// The steps up to the next `EndExec` make one reply, which no push may split.
     BeginExec(ClientId),
     EndExec,

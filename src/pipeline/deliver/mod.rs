@@ -30,7 +30,8 @@ const MOST_STRETCH_STEPS: usize = 8192;
 pub struct Delivery {
     core: CoreId,
     fan_out: FanOut,
-    monitors: Vec<ClientId>,
+    /// Each monitor, and where its part of the current batch's lines starts.
+    monitors: Vec<(ClientId, usize)>,
     /// A batch that is applied in part. No later one may come between its slices.
     unfinished: Option<Cursor>,
     /// The lane for the current batch's replies.
@@ -183,13 +184,17 @@ impl Delivery {
     }
 
     /// Gives a batch's lines to this core's monitors, and returns whether there were both.
-    fn show(&self, batch: &Batch, outboxes: &mut Outboxes) -> bool {
+    fn show(&mut self, batch: &Batch, outboxes: &mut Outboxes) -> bool {
         if self.monitors.is_empty() || batch.plan.monitor_lines.is_empty() {
             return false;
         }
         let lines = Chunk::new(batch.plan.monitor_lines.clone());
-        for &client in &self.monitors {
-            outboxes.append(client, Lane::Pushes, |outbox| outbox.share(lines.clone()));
+        for (client, start) in &mut self.monitors {
+            let mut own = lines.clone();
+            own.span.start = std::mem::take(start);
+            if !own.span.is_empty() {
+                outboxes.append(*client, Lane::Pushes, |outbox| outbox.share(own));
+            }
         }
         true
     }
@@ -281,8 +286,13 @@ impl Delivery {
                 outboxes.count_subscription(client, -1);
             }
             Step::SetProtocol(client, protocol) => outboxes.set_protocol(client, protocol),
-            Step::StartMonitor(client) => self.monitors.push(client),
-            Step::StopMonitor(client) => self.monitors.retain(|&other| other != client),
+            Step::StartMonitor(client, start) => self.monitors.push((client, start)),
+            Step::StopMonitor(client, end) => {
+                for (_, start) in self.monitors.extract_if(.., |(other, _)| *other == client) {
+                    let lines = &batch.plan.monitor_lines[start..end];
+                    outboxes.append(client, Lane::Pushes, |outbox| outbox.tail().extend(lines));
+                }
+            }
             Step::Seal(client) => outboxes.seal(client),
             Step::Retire(client) => outboxes.retire(client),
             _ => {}
