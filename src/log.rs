@@ -34,8 +34,8 @@ static DROPPED_LINES: OnceLock<ErrorCounter> = OnceLock::new();
 /// Relaxed is enough: the flag is set before any core starts.
 static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
 
-/// Starts the process's one log.
-pub fn start(config: &Config) -> FlushOnDrop {
+/// Starts the process's one log. A daemon is about to lose its standard streams.
+pub fn start(config: &Config, is_daemon: bool) -> FlushOnDrop {
     HIDES_USER_DATA.store(config.hide_user_data_from_log, Ordering::Relaxed);
     let (output, format, failure): (Box<dyn Write + Send>, _, _) =
         match config.logfile.as_deref().map(LogFile::open) {
@@ -65,8 +65,14 @@ pub fn start(config: &Config) -> FlushOnDrop {
         .with(lines)
         .init();
     // A distribution's redis.conf names a directory that only its Redis package creates.
-    if let Some(failure) = failure {
-        tracing::warn!("{failure}; logging to standard output");
+    match failure {
+        // The log's thread might write this only after the streams are gone.
+        Some(failure) if is_daemon => {
+            let consequence = "the log will be discarded, because daemonize is on";
+            _ = writeln!(io::stderr(), "corecast: {failure}; {consequence}");
+        }
+        Some(failure) => tracing::warn!("{failure}; logging to standard output"),
+        None => {}
     }
     FlushOnDrop(Some(guard))
 }

@@ -34,7 +34,7 @@ fn run() -> Result<ExitCode, Box<dyn std::error::Error>> {
             let Loaded { config, ignored } = *loaded;
             let daemon =
                 Daemon::start(&config).map_err(|cause| format!("cannot daemonize: {cause}"))?;
-            let _flush_on_drop = corecast::log::start(&config);
+            let _flush_on_drop = corecast::log::start(&config, daemon.is_some());
             if !ignored.is_empty() {
                 let names = Vec::from_iter(ignored).join(", ");
                 tracing::info!("ignoring directives that do not apply to this broker: {names}");

@@ -68,25 +68,28 @@ impl Flag {
     }
 
     /// As in Redis, the word after a flag is its value, even if it looks like a flag. But a known
-    /// flag stays one, or a value that the shell has lost would take the next setting with it.
+    /// flag stays one, and so does one that brings a value. Otherwise a value that the shell has
+    /// lost would take the next setting with it.
     fn claims(&self, word: &str) -> bool {
         let name = self.name.to_ascii_lowercase();
+        let flag = word.strip_prefix("--").map(Self::parse);
+        let is_known = flag.is_some_and(|flag| foreign::is_known(&flag.name.to_ascii_lowercase()));
         if !self.values.is_empty() || name == "save" {
             false
-        } else if Setting::named(&name).is_some_and(Setting::is_secret) {
+        } else if Setting::named(&name).is_some_and(Setting::is_password) {
             true
-        } else if action(word).is_some() {
-            name.ends_with("auth") || name.ends_with("-pass")
+        } else if name.ends_with("auth") || name.ends_with("-pass") {
+            // These passwords are ignored, so a `--requirepass` taken for one would be lost unseen.
+            !is_known
         } else {
-            let flag = word.strip_prefix("--").map(Self::parse);
-            !flag.is_some_and(|flag| foreign::is_known(&flag.name.to_ascii_lowercase()))
+            let brings_a_value = word.starts_with("--") && word.contains(['=', ' ']);
+            !is_known && !brings_a_value && action(word).is_none()
         }
     }
 
-    /// In `--appendonly --prot 7000`, the mistake must not be ignored along with the directive.
+    /// In `--bind --requirepas secret`, the last word must be neither used nor repeated.
     fn may_have_claimed_a_typo(&self) -> bool {
-        Setting::named(&self.name).is_none()
-            && matches!(&self.values[..], [first] if first.starts_with("--"))
+        matches!(&self.values[..], [first] if first.starts_with("--"))
     }
 }
 

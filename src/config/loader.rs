@@ -44,6 +44,10 @@ pub struct Loader {
     user_lines: Vec<UserLine>,
     /// Judged last, since a later line may take one back, or turn on what makes it matter.
     refusals: Vec<(String, &'static Refusal, Location)>,
+    /// What is wrong with the latest `tls-protocols`. It matters only if TLS is on in the end.
+    protocols_error: Option<ConfigError>,
+    /// The names that `rename-command` has hidden, in lower case.
+    hidden_commands: BTreeSet<String>,
     /// The errors so far, if the loader is to go on after one.
     errors: Option<Vec<ConfigError>>,
     /// Where the directive being applied stands.
@@ -142,6 +146,11 @@ impl Loader {
                 self.loaded.ignored.insert(name);
             }
         }
+        match self.protocols_error.take() {
+            Some(error) if self.loaded.config.tls.port != 0 => self.report(Err(error))?,
+            Some(_) => _ = self.loaded.ignored.insert("tls-protocols".into()),
+            None => {}
+        }
         if let (Some(_), Some(line)) = (&self.loaded.config.access.aclfile, self.user_lines.first())
         {
             let location = line.location.clone();
@@ -230,13 +239,19 @@ impl Loader {
             [_, _, ..] if setting.takes_a_list() => values.join(" "),
             _ => only_value(name, values)?.into(),
         };
-        (setting.value.set)(&mut self.loaded.config, &value).map_err(|cause| {
+        let outcome = (setting.value.set)(&mut self.loaded.config, &value).map_err(|cause| {
             if setting.is_secret() {
                 Problem::SecretValue(name, cause)
             } else {
                 Problem::Value { name, value, cause }
             }
-        })
+        });
+        if name != "tls-protocols" {
+            return outcome;
+        }
+        let locate = |problem| ConfigError::new(self.location.clone(), problem);
+        self.protocols_error = outcome.err().map(locate);
+        Ok(())
     }
 
     /// Hiding a command that only Redis has changes nothing. A mistyped one would stay available.
@@ -245,6 +260,7 @@ impl Loader {
         let [old, new] = values else {
             return Err(Problem::Rename);
         };
+        let was_hidden = new.is_empty() && !self.hidden_commands.insert(old.to_ascii_lowercase());
         match renames.find(old.as_bytes()) {
             Some(command) => renames
                 .rename(command, new)
@@ -256,6 +272,7 @@ impl Loader {
                 self.loaded.ignored.insert("rename-command".into());
                 Ok(())
             }
+            None if was_hidden => Ok(()),
             None => Err(Problem::Rename),
         }
     }

@@ -255,12 +255,13 @@ impl Acceptor {
             .as_ref()
             .filter(|_| listener.is_sentinel)
             .cloned();
-        let is_full = sentinel
-            .as_ref()
-            .is_some_and(|sentinel| sentinel.is_full(config));
-        if let Some(refusal) =
-            refusal(config, [peer, proxied], self.clients()).or(is_full.then_some(FULL))
-        {
+        let refused = match sentinel.as_ref().filter(|s| s.is_full(config)) {
+            // The connection takes the place of another, so `maxclients` has no say.
+            Some(full) => refusal(config, [peer, proxied], 0)
+                .or_else(|| (!full.make_room(config)).then_some(FULL)),
+            None => refusal(config, [peer, proxied], self.clients()),
+        };
+        if let Some(refusal) = refused {
             self.server.count_rejected_connection();
             log_refusal(&mut self.refusal_log, self.server.now(), client, refusal);
             return self.refuse(stream, client, refusal, self.handshakes_for(number));

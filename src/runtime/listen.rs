@@ -47,15 +47,19 @@ impl Listener {
     }
 }
 
+/// Each port on the `bind` addresses, after the name of its setting.
+pub fn client_ports(config: &Config) -> [(&'static str, u16); 4] {
+    [
+        ("port", config.port),
+        ("tls-port", config.tls.port),
+        ("sentinel-port", config.sentinel.port),
+        ("sentinel-tls-port", config.sentinel.tls_port),
+    ]
+}
+
 /// Refuses the ports that no machine could serve.
 pub fn check_ports(config: &Config) -> Result<(), StartError> {
-    let (tls, sentinel) = (&config.tls, &config.sentinel);
-    let ports = [
-        ("port", config.port),
-        ("tls-port", tls.port),
-        ("sentinel-port", sentinel.port),
-        ("sentinel-tls-port", sentinel.tls_port),
-    ];
+    let (tls, sentinel, ports) = (&config.tls, &config.sentinel, client_ports(config));
     let mut open = ports.iter().filter(|(_, port)| *port != 0);
     let shared = open.clone().find_map(|later| {
         let first = open.clone().find(|first| first.1 == later.1)?;

@@ -113,3 +113,18 @@ fn no_ignored_family_swallows_a_slip_in_a_known_name() {
         }
     }
 }
+
+#[test]
+fn a_command_may_be_hidden_twice() {
+    let once = "rename-command CONFIG ''\n";
+    assert_eq!(load(format!("{once}rename-command config ''")), load(once));
+    assert!(load(format!("{once}rename-command CONFIG other")).is_err());
+}
+
+#[test]
+fn an_old_tls_version_is_refused_only_if_tls_is_on() {
+    let line = "tls-protocols TLSv1.1\n";
+    assert!(load(line).unwrap().ignored.contains("tls-protocols"));
+    let error = load(format!("{line}tls-port 1")).unwrap_err();
+    assert!(error.contains("line 1: tls-protocols"), "{error}");
+}

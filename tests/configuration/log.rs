@@ -65,11 +65,14 @@ fn a_running_log_follows_its_settings_and_never_blocks() {
     let path = dir.path().join("a.log");
     log::set_level(LogLevel::Debug);
     assert_eq!(log::user_data(b"a\"\n"), r#""a\"\n""#);
-    let flush_on_drop = log::start(&Config {
-        logfile: Some(path.clone()),
-        hide_user_data_from_log: true,
-        ..Config::default()
-    });
+    let flush_on_drop = log::start(
+        &Config {
+            logfile: Some(path.clone()),
+            hide_user_data_from_log: true,
+            ..Config::default()
+        },
+        false,
+    );
 
     let (reader, writer) = io::pipe().unwrap();
     fs::remove_file(&path).unwrap();

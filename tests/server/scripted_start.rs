@@ -48,6 +48,32 @@ fn a_check_reports_every_error_and_no_secret() {
 }
 
 #[test]
+fn a_check_finds_a_shared_metrics_port_and_missing_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let check = |flags: &str| {
+        let mut command = binary();
+        command.current_dir(&folder).arg("--check-config");
+        let output = command.args(flags.split(' ')).output().unwrap();
+        (
+            output.status.success(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    };
+    for (flags, expected) in [
+        ("--port 17777 --metrics-port 17777", "port and metrics-port"),
+        ("--unixsocket absent/socket", "absent/socket"),
+        ("--bridge-ca-cert-file absent", "bridge-ca-cert-file"),
+        ("--bridge-cert-file absent", "bridge-cert-file"),
+        ("--bridge-key-file absent", "bridge-key-file"),
+    ] {
+        let (is_valid, errors) = check(flags);
+        assert!(!is_valid && errors.contains(expected), "{flags}: {errors}");
+    }
+    let sound = "--port 17777 --metrics-port 17777 --metrics-bind 127.0.0.2 --unixsocket socket";
+    assert_eq!(check(sound), (true, String::new()));
+}
+
+#[test]
 fn a_check_passes_while_a_broker_has_the_port() {
     let broker = Broker::start(1);
     let flags = ["--port", &broker.port.to_string(), "--check-config"];
@@ -67,6 +93,8 @@ fn daemonize_returns_once_the_broker_listens_or_has_failed() {
             "yes",
             "--port",
             &port.to_string(),
+            "--logfile",
+            folder.path().join("absent/log").to_str().unwrap(),
             "--pidfile",
         ]);
         command
@@ -85,11 +113,9 @@ fn daemonize_returns_once_the_broker_listens_or_has_failed() {
     client.send("SHUTDOWN\r\n");
     assert_eq!(written.unwrap(), format!("{pid}\n"));
     assert_eq!(second.status.code(), Some(1));
-    assert!(
-        String::from_utf8(second.stderr)
-            .unwrap()
-            .contains("cannot listen")
-    );
+    let errors = String::from_utf8(second.stderr).unwrap();
+    assert!(errors.contains("cannot listen"), "{errors}");
+    assert!(errors.contains("the log will be discarded"), "{errors}");
     eventually(|| !pidfile.exists());
 }
 

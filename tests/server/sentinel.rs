@@ -1,6 +1,6 @@
 //! `sentinel-port`, on one node.
 
-use crate::broker::{Broker, eventually, free_port};
+use crate::broker::{Broker, free_port};
 use crate::raw::Raw;
 
 fn start(flags: &[&str]) -> (Broker, u16) {
@@ -65,12 +65,33 @@ fn its_clients_count_and_take_at_most_half_of_maxclients() {
     let full = "-ERR max number of clients reached\r\n";
     let mut first = Raw::connect(port);
     first.converse(&[("PING", "+PONG|")]);
-    Raw::connect(port).expect(full);
     let mut client = broker.connect();
     client.converse(&[("PING", "+PONG|")]);
     broker.connect().expect(full);
-    drop(first);
-    eventually(|| Raw::connect(port).ask("PING").starts_with("+PONG"));
+    let mut second = Raw::connect(port);
+    second.converse(&[("PING", "+PONG|")]);
+    assert_eq!(first.rest(), b"");
+}
+
+#[test]
+fn the_connection_that_has_been_idle_longest_makes_way() {
+    let (_broker, port) = start(&["--maxclients", "4"]);
+    let ping = |client: &mut Raw| client.converse(&[("PING", "+PONG|")]);
+    let (mut older, mut idle) = (Raw::connect(port), Raw::connect(port));
+    ping(&mut idle);
+    ping(&mut older);
+    ping(&mut Raw::connect(port));
+    assert_eq!(idle.rest(), b"");
+    ping(&mut older);
+}
+
+#[test]
+fn only_a_connection_that_never_asks_is_closed_after_auth_timeout() {
+    let (_broker, port) = start(&["--auth-timeout", "2"]);
+    let mut asker = Raw::connect(port);
+    asker.converse(&[("PING", "+PONG|")]);
+    assert_eq!(Raw::connect(port).rest(), b"");
+    asker.converse(&[("PING", "+PONG|")]);
 }
 
 #[test]

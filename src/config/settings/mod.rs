@@ -88,6 +88,10 @@ impl Setting {
         self.mutability == Mutability::Live
     }
 
+    pub fn is_password(&self) -> bool {
+        self.shape == SECRET_SHAPE
+    }
+
     pub fn is_secret(&self) -> bool {
         [SECRET_SHAPE, URL_SHAPE, URLS_SHAPE].contains(&self.shape)
     }

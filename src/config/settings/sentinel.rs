@@ -1,7 +1,7 @@
 //! The ports on which Sentinel clients find a node.
 
 use super::Setting;
-use crate::config::value::{BadValue, port};
+use crate::config::value::{BadValue, port, switch, yes_or_no};
 
 /// Each field is the setting of the same name, after `sentinel-`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +10,7 @@ pub struct SentinelConfig {
     pub port: u16,
     pub tls_port: u16,
     pub masters: Vec<String>,
+    pub same_master: bool,
 }
 
 impl SentinelConfig {
@@ -24,6 +25,7 @@ impl Default for SentinelConfig {
             port: 0,
             tls_port: 0,
             masters: vec!["mymaster".into()],
+            same_master: false,
         }
     }
 }
@@ -40,6 +42,9 @@ pub static SETTINGS: &[Setting] = table! {
     /// ask for any name.
     Live("sentinel-masters", "NAME...") =>
         field!(sentinel.masters, names, |names: &[String]| names.join(" ")),
+
+    /// Every node names the same master, instead of itself. Redisson needs this.
+    Fixed("sentinel-same-master", "yes/no") => field!(sentinel.same_master, switch, yes_or_no),
 };
 
 fn names(text: &str) -> Result<Vec<String>, BadValue> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::broadcast;
 
@@ -19,7 +20,7 @@ const SWITCH_CHANNEL: &[u8] = b"+switch-master";
 
 const NO_MASTER: &str = "ERR No such master with that name";
 
-pub struct Session {
+pub struct SentinelSession {
     discovery: Arc<Discovery>,
     id: u64,
     /// The address at which the client has reached this node.
@@ -31,10 +32,15 @@ pub struct Session {
     patterns: BTreeSet<Vec<u8>>,
     /// The last name whose address the client has asked for.
     master_name: Option<Vec<u8>>,
+    /// When the first request is due, until it has come.
+    request_deadline: Option<Instant>,
+    /// When that address goes stale. Jedis asks again only once its connection is closed.
+    answer_deadline: Option<Instant>,
 }
 
-impl Session {
+impl SentinelSession {
     pub fn new(discovery: Arc<Discovery>, identity: &Identity, is_tls: bool) -> Self {
+        let timeout = discovery.server.config().access.auth_timeout;
         Self {
             discovery,
             id: identity.id,
@@ -48,11 +54,20 @@ impl Session {
             channels: BTreeSet::new(),
             patterns: BTreeSet::new(),
             master_name: None,
+            request_deadline: Instant::now()
+                .checked_add(timeout)
+                .filter(|_| !timeout.is_zero()),
+            answer_deadline: None,
         }
     }
 
     pub fn is_open(&self) -> bool {
         self.is_open
+    }
+
+    /// When to close the connection.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.request_deadline.or(self.answer_deadline)
     }
 
     pub fn departures(&self) -> broadcast::Receiver<Member> {
@@ -120,6 +135,7 @@ impl Session {
         let Some((name, arguments)) = words.split_first() else {
             return Ok(());
         };
+        self.request_deadline = None;
         let name = name.to_ascii_lowercase();
         if name == b"hello" {
             self.protocol = match arguments.first().copied() {
@@ -192,6 +208,7 @@ impl Session {
             (_, [name]) if name.len() > MAX_NAME_BYTES => return Err(NO_MASTER),
             (b"get-master-addr-by-name" | b"get-primary-addr-by-name", [name]) => {
                 self.master_name = Some(name.to_vec());
+                self.answer_deadline = self.discovery.remembers_until(Instant::now());
                 match self.master() {
                     Some(node) => out
                         .array(2)
@@ -222,7 +239,10 @@ impl Session {
     }
 
     fn master(&self) -> Option<Member> {
-        let mut nodes = self.discovery.candidates(&self.host).into_iter();
+        let mut nodes = self
+            .discovery
+            .candidates(&self.host, Instant::now())
+            .into_iter();
         nodes.find(|node| self.port(node) != 0)
     }
 
