@@ -72,9 +72,9 @@ def test_only_the_clients_that_rely_on_it_are_told_to_switch(nodes):
         connection.disconnect()
 
 
-def test_a_node_that_is_alone_and_without_its_link_still_names_itself(nodes, nats):
+def test_a_node_that_has_just_lost_its_link_names_its_last_known_peer(nodes, nats):
     nats.kill()
     nodes[0].wait_for(state="down", peers=0)
     with redis.Redis(HOSTS[0], PORT) as sentinel:
         master = sentinel.sentinel_masters()["mymaster"]
-    assert (master["ip"], master["port"]) == (nodes[0].host, nodes[0].port)
+    assert (master["ip"], master["port"]) == (nodes[1].host, nodes[1].port)
