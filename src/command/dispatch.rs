@@ -41,6 +41,8 @@ pub enum Wait {
     QueuedPeerQuery,
     /// Like `Batch`, but its script is unfinished.
     Script,
+    /// Like `Script`, and then for its turn among the scripts that rest.
+    Turn,
     Kill(client::Kill),
     Load(acl::Load),
     /// The pause never ends: the close of the connection is the answer.
@@ -59,7 +61,7 @@ impl Wait {
     /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Permit | Self::Script | Self::Shutdown => return None,
+            Self::Batch | Self::Permit | Self::Script | Self::Turn | Self::Shutdown => return None,
             Self::QueuedPeerQuery => {
                 peer_queries::count_queued(cx);
                 true
@@ -194,7 +196,9 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             };
             if needed > cx.clearance {
                 return Next::Fence(needed);
-            } else if listings > 0 && !listings::has_room(cx, command, listings) {
+            } else if listings > 0 && !listings::has_room(cx, command, listings)
+                || scripts::must_wait(cx, command)
+            {
                 return Next::Retry;
             }
         }

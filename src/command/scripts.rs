@@ -8,14 +8,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dispatch::{self, Stop, Wait};
-use super::{ALLOWANCE, Arguments, Context, Error, listings};
+use super::{ALLOWANCE, Arguments, Context, Error, listings, slow_log};
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::resp::{self, Protocol, SizeLimits, Span, parse_integer};
-use crate::script::{Digest, Failure, Origin, Outcome};
+use crate::script::{Digest, Failure, Origin, Outcome, turn};
 use crate::session::{ReplyMode, RunningScript, ScriptState};
 
 /// Scripts that take this long use up their connection's allowance.
 const ALLOWED_TIME: Duration = Duration::from_millis(2);
+
+/// Whether the command would compile or run a script while scripts rest. It then waits for its turn.
+#[inline]
+pub fn must_wait(cx: &mut Context, command: &Command) -> bool {
+    use CommandId::*;
+    matches!(command.id, Eval | Evalsha | EvalRo | EvalshaRo | ScriptLoad) && wait_for_turn(cx)
+}
+
+fn wait_for_turn(cx: &mut Context) -> bool {
+    let is_resting = turn::is_resting();
+    if is_resting {
+        cx.pause(Wait::Turn);
+    }
+    is_resting
+}
 
 /// Only prepares the script. The dispatcher then has it [proceed].
 pub fn eval(cx: &mut Context, command: &Command, arguments: Arguments) -> Result<(), Error> {
@@ -32,6 +47,8 @@ pub fn eval(cx: &mut Context, command: &Command, arguments: Arguments) -> Result
     let (keys, rest) = (rest.clone().take(keys), rest.skip(keys));
     cx.session.script = Some(Box::new(RunningScript {
         command: command.id,
+        digest,
+        time: Duration::ZERO,
         coroutine: cx.core.interpreter.start(cache, digest, keys, rest)?,
         state: ScriptState::New,
     }));
@@ -70,9 +87,13 @@ fn compile(cx: &mut Context, text: &[u8], origin: Origin) -> Result<Digest, Fail
     digest
 }
 
-fn charge_time(cx: &mut Context) {
+fn charge_time(cx: &mut Context) -> Duration {
     let time = cx.core.interpreter.take_time();
+    if !time.is_zero() {
+        turn::charge(time);
+    }
     cx.cost += (ALLOWANCE as f64 * time.div_duration_f64(ALLOWED_TIME)) as usize;
+    time
 }
 
 /// Takes the connection's script as far as it can go. Gives `None` if the requests at `rest` may run.
@@ -91,8 +112,11 @@ pub fn proceed(
             });
             break;
         }
-        let script = cx.session.script.as_mut()?;
-        match mem::replace(&mut script.state, ScriptState::New) {
+        cx.session.script.as_ref()?;
+        if !is_calling(cx) && wait_for_turn(cx) {
+            break;
+        }
+        match mem::replace(&mut running(cx).state, ScriptState::New) {
             ScriptState::New => run_slice(cx, &[]),
             ScriptState::Called(reply) => {
                 run_slice(cx, reply.get().expect("the pause outlasts the batch"));
@@ -123,7 +147,7 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
     cx.time(Some(command));
     cx.session.set_last_command(command.name);
     let outcome = (cx.core.interpreter).resume(&mut script.coroutine, reply, cx.session.protocol);
-    charge_time(cx);
+    script.time += charge_time(cx);
     match outcome {
         Ok(Outcome::Call(request)) => {
             script.state = ScriptState::Calling(request);
@@ -136,7 +160,20 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
             cx.reply_error(&failure.into());
         }
     }
+    // A slow log that wants every command has the script's request already.
+    if script.time >= cx.core.slow_time && !cx.core.slow_time.is_zero() {
+        log_as_slow(cx, &script);
+    }
     cx.session.end_command();
+}
+
+/// The script's request is gone by now, so its digest stands for it.
+#[cold]
+fn log_as_slow(cx: &mut Context, script: &RunningScript) {
+    let (command, mut request) = (CommandId::Evalsha.command(), Vec::new());
+    let mut out = resp::Writer::new(&mut request, Protocol::Resp2);
+    out.array(2).bulk(command.name).bulk(script.digest.to_hex());
+    slow_log::review(cx, command, &request, script.time);
 }
 
 /// Plans a script's call. If that must wait at the fence first, returns the clearance that it needs.
@@ -201,11 +238,14 @@ fn find(cx: &mut Context, input: &[u8], words: &mut Vec<Span>) -> Result<&'stati
 pub fn capture(cx: &mut Context, plan: impl FnOnce(&mut Context)) {
     let replies = mem::replace(&mut cx.session.replies, ReplyMode::On);
     let protocol = mem::replace(&mut cx.session.protocol, Protocol::Resp2);
+    // In RESP2, a subscriber's PING would be answered like a message.
+    let subscriptions = mem::take(&mut cx.session.subscriptions);
     let reply = Arc::default();
     cx.core.batch.begin_capture(Arc::clone(&reply));
     plan(cx);
     cx.core.batch.end_capture();
     (cx.session.replies, cx.session.protocol) = (replies, protocol);
+    cx.session.subscriptions = subscriptions;
     running(cx).state = ScriptState::Called(reply);
     if cx.wait.is_none() {
         cx.session.permit = None;

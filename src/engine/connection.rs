@@ -123,6 +123,10 @@ impl<S: Socket> Connection<S> {
         matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Load(_)))
     }
 
+    pub fn awaits_turn(&self) -> bool {
+        matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Turn))
+    }
+
     /// Whether nothing on its core refers to it but its subscriptions and its turn to be read.
     pub fn can_move(&self) -> bool {
         matches!(self.state, State::Reading(_) | State::ReadingLarge(_))

@@ -24,6 +24,7 @@ use crate::counters::CoreReport;
 use crate::ids::ClientId;
 use crate::output::{Budget, Outboxes};
 use crate::pipeline::{CreditLevel, CreditPermit, Fence, SequencerHandle, Stamp};
+use crate::script::turn::{self, Turn};
 use crate::sync::{Pause, Resumption};
 
 /// At this size a batch takes no further connection, because every later batch
@@ -53,6 +54,9 @@ pub struct Connections<S> {
     can_check: bool,
     /// The stamp of the latest poll whose events have all been reported.
     polled: Stamp,
+    /// These wait for their turn to run a script. They stay paused, so they keep no fence shut.
+    scripts: VecDeque<Resumption>,
+    script_turn: Turn,
     departing: VecDeque<ClientId>,
     /// Closed by a reload and not retired yet, and the callers of ACL LOAD who wait for that.
     revoked: FxHashSet<ClientId>,
@@ -76,6 +80,8 @@ impl<S: Socket> Connections<S> {
             unchecked: Vec::new(),
             can_check: false,
             polled: Stamp::default(),
+            scripts: VecDeque::new(),
+            script_turn: Turn::default(),
             departing: VecDeque::new(),
             revoked: FxHashSet::default(),
             revokers: Vec::new(),
@@ -161,7 +167,12 @@ impl<S: Socket> Connections<S> {
     }
 
     pub fn resume(&mut self, ended: Resumption) {
-        if self.has_session(ended.client, ended.session_id) {
+        if !self.has_session(ended.client, ended.session_id) {
+            return;
+        }
+        if self[ended.client].awaits_turn() {
+            self.scripts.push_back(ended);
+        } else {
             self[ended.client].resume(ended.count);
             self.mark_unchecked(ended.client);
             self.enqueue(ended.client);
@@ -256,7 +267,11 @@ impl<S: Socket> Connections<S> {
                 && self.fenced.publishes.has_room(0)
                 && sequencer.credit_level(Clearance::Publishes) >= needed
         };
-        (self.can_check || !self.departing.is_empty() || core.batch.size() > 0 || has_turns())
+        (self.can_check
+            || !self.departing.is_empty()
+            || !self.scripts.is_empty()
+            || core.batch.size() > 0
+            || has_turns())
             && sequencer.credit_level(Clearance::Unfenced) != CreditLevel::None
             && !self.budget.is_exceeded()
     }
@@ -273,6 +288,7 @@ impl<S: Socket> Connections<S> {
         sequencer: &SequencerHandle,
         outboxes: &Outboxes,
     ) {
+        self.run_scripts(core, outboxes);
         let credit_level = sequencer.credit_level(Clearance::Publishes);
         if credit_level == CreditLevel::Ample {
             self.ready.append(&mut self.deferred);
@@ -389,6 +405,30 @@ impl<S: Socket> Connections<S> {
             clearance,
         ));
         self.last_batch += 1;
+    }
+
+    /// Comes before all other reading, so that no new script overtakes those that wait.
+    fn run_scripts(&mut self, core: &mut CommandState, outboxes: &Outboxes) {
+        while !self.scripts.is_empty()
+            && !is_full(core)
+            && !self.budget.is_exceeded()
+            && self.script_turn.try_take()
+            && let Some(Resumption {
+                client,
+                session_id,
+                count,
+            }) = self.scripts.pop_front()
+        {
+            if self.has_session(client, session_id) && self[client].awaits_turn() {
+                self[client].resume(count);
+                self.read_once(client, ReadSize::Probe, core, outboxes);
+                self.mark_unchecked(client);
+            }
+            // The first try to end the new rest is left to the next read.
+            if turn::is_resting() {
+                break;
+            }
+        }
     }
 
     fn read_ready(

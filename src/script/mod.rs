@@ -19,6 +19,7 @@ mod json;
 mod sandbox;
 #[cfg(feature = "scripts")]
 mod timer;
+pub mod turn;
 
 pub use cache::{Cache, Digest, Origin};
 pub use interpreter::{Coroutine, Interpreter};

@@ -1,14 +1,18 @@
 //! The script that a connection is running.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::catalog::CommandId;
-use crate::script::Coroutine;
+use crate::script::{Coroutine, Digest};
 
 /// Its connection is paused or at the fence, and so stays on the core that has the coroutine.
 pub(crate) struct RunningScript {
     /// EVAL, or one of its variants.
     pub command: CommandId,
+    pub digest: Digest,
+    /// What its slices have taken.
+    pub time: Duration,
     pub coroutine: Coroutine,
     pub state: ScriptState,
 }

@@ -229,7 +229,7 @@ fn unknown_commands_are_logged_once_each_but_probes_are_not() {
     prober.ask("SENTINEL MASTERS");
     prober.ask("GET __Booksleeve_TieBreak");
     prober.ask("SET 0123456789abcdef replica-read-only PX 1 NX");
-    prober.ask("EVAL script 2 test1 test2");
+    prober.ask(r#"EVAL "redis.pcall('GET', KEYS[1]) redis.pcall('GET', KEYS[2])" 2 test1 test2"#);
     client.ask("get secret");
     prober.ask("GET a");
     (0..300).for_each(|number| _ = client.ask(&format!("X{number}")));

@@ -242,3 +242,64 @@ fn garbage_does_not_use_up_the_interpreters_memory() {
         );
     }
 }
+
+#[test]
+fn a_subscribers_script_gets_the_usual_reply_to_ping() {
+    let broker = Broker::start(1);
+    let mut client = broker.connect();
+    client.ask("HELLO 3");
+    client.ask("SUBSCRIBE a");
+    assert_eq!(eval(&mut client, "return redis.call('ping')"), "+PONG|");
+}
+
+#[test]
+fn a_slow_script_is_in_the_slow_log() {
+    let broker = Broker::start(1);
+    let mut client = broker.connect();
+    let digest = client.ask("SCRIPT LOAD 'while true do end'");
+    expect_error(&mut client, "while true do end", "15 ms");
+    let log = client.ask("SLOWLOG GET");
+    assert!(log.contains("evalsha") && log.contains(&digest), "{log}");
+}
+
+#[test]
+fn a_monitor_sees_each_call_once_and_the_log_an_unknown_one() {
+    let broker = Broker::start(4);
+    let (mut monitor, mut client) = (broker.connect(), broker.connect());
+    monitor.converse(&[("MONITOR", "+OK|")]);
+    let script = "for i = 1, 2 do redis.pcall('hset') redis.call('publish', 'a', i) end";
+    assert_eq!(eval(&mut client, script), "$-1|");
+    client.ask("PING");
+    for words in [
+        r#""EVAL""#,
+        r#""publish" "a" "1""#,
+        r#""publish" "a" "2""#,
+        r#""PING""#,
+    ] {
+        let line = String::from_utf8(monitor.value()).unwrap();
+        assert!(line.contains(&format!("] {words}")), "{line}");
+    }
+    let log = broker.stop();
+    assert_eq!(log.iter().filter(|line| line.contains("HSET")).count(), 1);
+}
+
+#[test]
+fn scripts_end_when_they_are_killed_in_a_call_or_while_they_wait_for_their_turn() {
+    at_1_and_4_shards(|broker| {
+        let mut subscriber = broker.subscriber(&["a"]);
+        let script = "redis.call('publish', 'a', 'x')
+            while true do for i = 1, 1e4 do end redis.call('ping') end";
+        let clients = [(); 8].map(|()| {
+            let mut client = broker.connect();
+            client.send(array(&["EVAL", script, "0"]));
+            subscriber.expect(array(&["message", "a", "x"]));
+            client
+        });
+        let mut operator = broker.connect();
+        operator.converse(&[("CLIENT KILL TYPE normal", ":8|")]);
+        for mut client in clients {
+            assert_eq!(client.rest(), b"");
+        }
+        assert_eq!(eval(&mut operator, "return 1"), ":1|");
+    });
+}

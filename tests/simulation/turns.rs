@@ -30,21 +30,21 @@ const PUBLISHER: usize = 1;
 struct Core {
     engine: Engine<WireSocket>,
     host: FakeHost,
-    clients: [(ClientId, Rc<RefCell<Wire>>); 2],
+    clients: Vec<(ClientId, Rc<RefCell<Wire>>)>,
 }
 
 impl Core {
     fn new() -> Self {
-        Self::at(identity(0).local)
+        Self::at(identity(0).local, 2)
     }
 
-    fn at(local: Address) -> Self {
+    fn at(local: Address, clients: usize) -> Self {
         let host = FakeHost::default();
         let server = Server::new(Config::default(), host.clone(), 64 << 30);
         let doorbell = Arc::new(Doorbell::new(Waker::noop().clone()));
         let mut ports = Wiring::mesh(&[doorbell], &NameHasher::with_seed(1), Limits::default());
         let mut engine = Engine::new(ports.remove(0), server);
-        let clients = [0, 1].map(|id| {
+        let clients = (0..clients).map(|id| {
             let wire = Rc::new(RefCell::new(Wire::new(Clock::default(), WIDE_WINDOW_BYTES)));
             (
                 engine.connect(
@@ -57,6 +57,7 @@ impl Core {
                 wire,
             )
         });
+        let clients = clients.collect();
         let mut core = Self {
             engine,
             host,
@@ -66,11 +67,28 @@ impl Core {
         core
     }
 
-    fn take(&mut self, client: usize, requests: &[u8]) {
+    fn send(&mut self, client: usize, requests: &[u8]) {
         let (slot, wire) = &self.clients[client];
         wire.borrow_mut().send(requests);
         self.engine.on_readable(*slot);
+    }
+
+    fn take(&mut self, client: usize, requests: &[u8]) {
+        self.send(client, requests);
         self.run();
+    }
+
+    /// One iteration of the event loop.
+    #[cfg(feature = "scripts")]
+    fn iterate(&mut self) {
+        let engine = &mut self.engine;
+        engine.read();
+        engine.end_poll(engine.begin_poll());
+        engine.read();
+        engine.sequence();
+        while engine.match_next() | engine.apply_next() {}
+        while engine.flush_next(Lane::Replies) {}
+        self.flush();
     }
 
     /// Does all but flush pushes.
@@ -119,7 +137,7 @@ fn a_crowd_of_small_publishes_is_gathered() {
 
 #[test]
 fn a_unix_socket_is_never_corked() {
-    let mut core = Core::at(Address::Unix(Path::new("corecast.sock").into()));
+    let mut core = Core::at(Address::Unix(Path::new("corecast.sock").into()), 2);
     assert!(!core.publish("news", 20 * KIB));
 }
 
@@ -171,12 +189,58 @@ fn a_held_connection_goes_on_only_once_its_listings_are_flushed() {
 }
 
 #[test]
+#[cfg(feature = "scripts")]
+fn slow_scripts_take_turns_and_a_publish_is_answered_in_each() {
+    let (slow, short) = (2..10, 10);
+    let mut core = Core::at(identity(0).local, 11);
+    for client in slow.clone() {
+        core.send(
+            client,
+            &array(&["EVAL", "while true do end", "0"]).repeat(99),
+        );
+    }
+    core.send(short, &array(&["EVAL", "return redis.call('ping')", "0"]));
+    let mut ended = 0;
+    while core.output(short) != "+PONG\r\n" {
+        core.send(PUBLISHER, b"PUBLISH other x\r\n");
+        core.iterate();
+        assert_eq!(core.output(PUBLISHER), ":0\r\n");
+        let errors = slow
+            .clone()
+            .map(|it| core.output(it).matches("15 ms").count());
+        let errors: usize = errors.sum();
+        assert!(errors <= 1, "{errors} slow scripts ran in one iteration");
+        ended += errors;
+        assert!(ended <= 4 * slow.len(), "the short script is starved");
+    }
+}
+
+#[test]
+#[cfg(feature = "scripts")]
+fn short_scripts_do_not_wait_for_turns() {
+    let mut core = Core::at(identity(0).local, 52);
+    let request = array(&["EVAL", "return redis.call('publish', 'other', 'x')", "0"]);
+    // A slice that is preempted can start a rest, so one undisturbed round is enough.
+    let takes_two_iterations = |_| {
+        (2..52).for_each(|client| core.send(client, &request));
+        (0..2).for_each(|_| core.iterate());
+        let answered = (2..52).filter(|&it| core.output(it) == ":0\r\n").count();
+        while core.engine.has_work() {
+            core.iterate();
+        }
+        (2..52).for_each(|client| _ = core.output(client));
+        answered == 50
+    };
+    assert!((0..200).any(takes_two_iterations));
+}
+
+#[test]
 fn only_a_long_request_widens_its_socket() {
     let mut core = Core::new();
     let request = array(&["PUBLISH", "news", &"x".repeat(200 * KIB)]);
     core.take(PUBLISHER, &request[..100 * KIB]);
     core.take(SUBSCRIBER, &array(&["PING", "x"])[..8]);
-    let widened = core.clients.map(|(_, wire)| wire.borrow().is_widened);
+    let widened = [SUBSCRIBER, PUBLISHER].map(|client| core.clients[client].1.borrow().is_widened);
     assert_eq!(widened, [false, true]);
 }
 
