@@ -86,6 +86,20 @@ impl Bridge {
     }
 }
 
+/// `hello` is the server's reply to HELLO.
+pub(crate) fn check_role(hello: &[u8]) -> Result<(), Failure> {
+    match contains(hello, "role\r\n$6\r\nmaster") {
+        true => Ok(()),
+        false => Err(Failure::Unsupported(
+            "it is a replica, whose messages do not reach its primary",
+        )),
+    }
+}
+
+pub(crate) fn contains(frame: &[u8], text: &str) -> bool {
+    memchr::memmem::find(frame, text.as_bytes()).is_some()
+}
+
 pub(crate) fn write_request(out: &mut Vec<u8>, words: &[impl AsRef<[u8]>]) {
     let mut out = Writer::new(out, Protocol::Resp2);
     words.iter().fold(out.array(words.len()), Writer::bulk);

@@ -10,12 +10,14 @@ use std::mem;
 
 use bytes::{Buf, BytesMut};
 
-use super::{Failure, Frame, RESERVED_PREFIX, write_request};
+use super::{Failure, Frame, RESERVED_PREFIX, check_role, write_request};
 use crate::resp::{MESSAGE_HEAD, PUBLISH_HEAD, SizeLimits, parse_bulk};
 use crate::routing::Glob;
 
 /// Echoes count against the server's output limit for subscribers, so few may be outstanding.
 const WINDOW_BYTES: usize = 1 << 20;
+/// The most that an echo has besides its pattern and its body.
+const ECHO_FRAMING_BYTES: usize = 26;
 const NO_ECHO: Failure = Failure::Unsupported("it does not push a message next to its reply");
 
 /// What has come of the oldest unanswered request.
@@ -27,15 +29,24 @@ enum Arrived {
     Reply,
 }
 
+/// The size of an unanswered request.
+#[derive(Clone, Copy, Default)]
+struct Lengths {
+    body: usize,
+    /// There is an echo for each pattern that matches.
+    echoes: usize,
+}
+
 #[derive(Default)]
 pub struct Relay {
     /// The patterns as of our latest request.
     requested: Vec<(String, Glob)>,
     /// The patterns as of the server's latest frame.
     subscribed: Vec<(Vec<u8>, Glob)>,
-    /// The bodies of the requests whose reply or echo is missing, and the length of each.
+    /// The bodies of the requests whose reply or echo is missing, and the lengths of each.
     unanswered: BytesMut,
-    lengths: VecDeque<usize>,
+    lengths: VecDeque<Lengths>,
+    echo_bytes: usize,
     arrived: Arrived,
     unanswered_pings: usize,
     /// Requests to write to the server.
@@ -69,6 +80,11 @@ impl Relay {
         self.request(&["PING"]);
     }
 
+    /// A primary can become a replica at any time. Unlike ROLE, HELLO needs no right.
+    pub fn ask_for_role(&mut self) {
+        self.request(&["HELLO", "3"]);
+    }
+
     /// Whether the server has answered all that came before the latest ping.
     pub fn has_pong(&self) -> bool {
         self.unanswered_pings == 0
@@ -82,7 +98,7 @@ impl Relay {
     }
 
     pub fn has_room(&self) -> bool {
-        self.unanswered.len() < WINDOW_BYTES
+        self.echo_bytes < WINDOW_BYTES
     }
 
     pub fn unanswered_bytes(&self) -> usize {
@@ -96,13 +112,20 @@ impl Relay {
     /// Takes a run of whole RESP2 frames to one channel. Shard channels do not cross.
     pub fn send(&mut self, mut run: &[u8]) {
         let bulk = |input, start| parse_bulk(input, start, SizeLimits::NONE.bulk_bytes).ok()?;
-        let is_wanted = |channel: &[u8]| {
-            can_cross(channel) && self.requested.iter().any(|(_, glob)| glob.matches(channel))
-        };
         let first = run.strip_prefix(MESSAGE_HEAD).unwrap_or_default();
-        let Some(channel) = bulk(first, 0).filter(|channel| is_wanted(channel.of(first))) else {
+        let Some(channel) = bulk(first, 0).filter(|channel| can_cross(channel.of(first))) else {
             return;
         };
+        let (mut echoes, mut head_bytes) = (0, 0);
+        for (pattern, glob) in &self.requested {
+            if glob.matches(channel.of(first)) {
+                echoes += 1;
+                head_bytes += ECHO_FRAMING_BYTES + pattern.len();
+            }
+        }
+        if echoes == 0 {
+            return;
+        }
         while let Some(rest) = run.strip_prefix(MESSAGE_HEAD)
             && let Some(payload) = bulk(rest, channel.end + 2)
         {
@@ -111,7 +134,12 @@ impl Relay {
             self.output.extend_from_slice(PUBLISH_HEAD);
             self.output.extend_from_slice(body);
             self.unanswered.extend_from_slice(body);
-            self.lengths.push_back(body.len());
+            let lengths = Lengths {
+                body: body.len(),
+                echoes: head_bytes + echoes * body.len(),
+            };
+            self.echo_bytes += lengths.echoes;
+            self.lengths.push_back(lengths);
         }
     }
 
@@ -138,6 +166,7 @@ impl Relay {
             Frame::Other(b"+PONG\r\n") => {
                 self.unanswered_pings = self.unanswered_pings.saturating_sub(1);
             }
+            Frame::Other(hello @ [b'%', ..]) => return check_role(hello),
             Frame::Message { .. } | Frame::Other(_) => {}
         }
         Ok(())
@@ -153,7 +182,7 @@ impl Relay {
     }
 
     fn handle_push(&mut self, body: &[u8]) -> Result<(), Failure> {
-        let oldest = &self.unanswered[..self.lengths.front().map_or(0, |&length| length)];
+        let oldest = &self.unanswered[..self.lengths.front().map_or(0, |oldest| oldest.body)];
         let is_equal = body == oldest;
         let mut receive = |body| {
             self.incoming.extend_from_slice(MESSAGE_HEAD);
@@ -175,8 +204,9 @@ impl Relay {
     }
 
     fn settle_oldest(&mut self) {
-        self.unanswered
-            .advance(self.lengths.pop_front().unwrap_or(0));
+        let oldest = self.lengths.pop_front().unwrap_or_default();
+        self.unanswered.advance(oldest.body);
+        self.echo_bytes -= oldest.echoes;
         self.arrived = Arrived::Nothing;
         self.sent_messages += 1;
     }
@@ -242,7 +272,7 @@ mod tests {
                 relay.incoming,
                 Vec::from_iter(payloads(false).flat_map(message))
             );
-            assert_eq!(relay.unanswered_bytes(), 0);
+            assert_eq!((relay.unanswered_bytes(), relay.echo_bytes), (0, 0));
         }
     }
 
@@ -262,5 +292,17 @@ mod tests {
     fn there_is_no_room_while_a_window_is_unanswered() {
         assert!(having_sent(b"1").has_room());
         assert!(!having_sent(&[0; WINDOW_BYTES / 8]).has_room());
+    }
+
+    #[test]
+    fn each_matching_pattern_takes_its_share_of_the_window() {
+        let has_room = |patterns: [&str; 2]| {
+            let mut relay = Relay::default();
+            relay.set_patterns(&patterns.map(String::from));
+            relay.send(&message(0).repeat(WINDOW_BYTES / 64));
+            relay.has_room()
+        };
+        assert!(has_room(["a*", "x*"]));
+        assert!(!has_room(["a*", "*b"]));
     }
 }

@@ -187,6 +187,49 @@ def test_a_lost_bridge_is_a_gap_once_it_is_back(node, old):
     check_both_ways(node, old)
 
 
+def test_a_first_connection_after_clients_were_let_in_is_a_gap(lab, old):
+    with old.frozen():
+        node = lab.node("", "--bridge-url", old.url)
+        subscriber = node.subscribe(NEWS)
+    wait_for(node, "up")
+    expect_disconnect(subscriber)
+    assert bridge(node, "gaps") == 1
+
+
+@each_server
+@pytest.mark.parametrize("channels", ["*", "news"])
+def test_without_the_right_to_publish_the_bridge_stays_down(lab, old, channels):
+    old.client.execute_command(f"ACL SETUSER mover on >word &{channels} {RIGHTS} -publish")
+    url = f"redis://mover:word@{old.address}"
+    node = lab.node("", "--bridge-patterns", channels)
+    set_url(node, url, "up")
+    subscriber = node.subscribe(NEWS)
+    node.publish(NEWS, [b"refused"])
+
+    def refusals():
+        return old.client.info("commandstats").get("cmdstat_publish", {}).get("rejected_calls", 0)
+
+    wait_until(lambda: refusals() >= 2, "the bridge has tried again")
+    wait_for_error(node, "'publish'")
+    assert bridge(node, "gaps") == 0
+    expect(subscriber, [b"refused"])
+    old.client.execute_command("ACL SETUSER mover +publish")
+    expect_disconnect(subscriber)
+    check_both_ways(node, old)
+
+
+@each_server
+def test_a_primary_that_becomes_a_replica_is_lost(lab, old):
+    old.client.execute_command(f"ACL SETUSER mover on >word &* {RIGHTS}")
+    node = lab.node("", "--bridge-url", f"redis://mover:word@{old.address}")
+    wait_for(node, "up")
+    old.client.replicaof(HOST, next(ports))
+    wait_for_error(node, "replica")
+    old.client.replicaof("NO", "ONE")
+    wait_for(node, "up")
+    check_both_ways(node, old)
+
+
 def test_a_frozen_server_holds_publishers_only_until_it_counts_as_lost(node, old):
     with old.frozen():
         node.publish(NEWS, [b"x" * MB] * 64)
@@ -287,6 +330,35 @@ def test_a_standby_takes_over_with_a_gap_on_every_node(trio, old):
         expect_disconnect(subscriber)
     assert sorted(bridge(node, "state") for node in others) == ["standby", "up"]
     check_both_ways(others[0], old)
+
+
+def test_a_carrier_that_comes_back_as_a_standby_declares_its_gap(lab, nats, old):
+    first, fresh = nodes = [lab.node(nats.address) for _ in range(2)]
+    wait_until_joined(nodes)
+    old.client.execute_command("ACL SETUSER mover on >word &* +@all")
+    set_url(first, f"redis://mover:word@{old.address}", "up")
+    subscribers = [node.subscribe(NEWS) for node in nodes]
+    old.client.execute_command("ACL SETUSER mover off")
+    old.client.execute_command("CLIENT KILL USER mover")
+    wait_for(first, "down")
+    set_url(fresh, old.url, "up")
+    old.client.execute_command("ACL SETUSER mover on")
+    wait_for(first, "standby")
+    for subscriber in subscribers:
+        expect_disconnect(subscriber)
+    assert [bridge(node, "gaps") for node in nodes] == [1, 0]
+
+
+def test_removal_from_the_standbys_first_disconnects_nobody_while_down(trio, old):
+    subscribers = [node.subscribe(NEWS) for node in trio]
+    old.kill()
+    for node in reversed(trio):
+        wait_for(node, "down")
+        set_url(node, "", "none")
+    old.start()
+    trio[0].publish(NEWS, [b"after"])
+    for subscriber in subscribers:
+        expect(subscriber, [b"after"])
 
 
 def test_the_metrics_show_the_bridge(lab, old):

@@ -1,6 +1,7 @@
 //! Keeps a connection to the server for as long as a bridge is wanted, and passes messages over it.
 
 use std::mem;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -39,9 +40,14 @@ pub struct Carrier<'a> {
     wanted: watch::Receiver<Wanted>,
     /// A node on its own needs none.
     election: Option<Election>,
+    /// Whether the broker started with this bridge, which has yet to be up or to stand by.
     is_start: bool,
     /// Whether subscribers have relied on a bridge that then passed nothing for a time.
     has_gap: bool,
+    /// Whether there may have been another carrier, which makes it a gap to become the carrier.
+    is_successor: bool,
+    /// Whether the server has refused a command since the right to publish was last checked.
+    was_refused: bool,
 }
 
 impl<'a> Carrier<'a> {
@@ -60,8 +66,10 @@ impl<'a> Carrier<'a> {
                 .is_linked()
                 .then(|| Election::new(&config.cluster.name)),
             is_start,
+            has_gap: false,
+            was_refused: false,
             // A node that restarts may have been its peers' carrier.
-            has_gap: is_start
+            is_successor: is_start
                 && server
                     .link
                     .get()
@@ -82,6 +90,7 @@ impl<'a> Carrier<'a> {
                 continue;
             };
             self.has_gap |= self.is_start;
+            self.was_refused |= matches!(failure, Failure::Refused(_));
             self.report_down(url, &failure);
             let pause = RETRY_WAIT.max(CONNECT_INTERVAL.saturating_sub(began.elapsed()));
             select! {
@@ -151,11 +160,22 @@ impl<'a> Carrier<'a> {
         settings: &BridgeConfig,
     ) -> Result<Option<Connection>, Failure> {
         let mut connection = Connection::open(url, settings).await?;
+        // Without the right, each connection would be a gap and then fail at its first message.
+        if self.was_refused {
+            connection.check_right_to_publish().await?;
+            self.was_refused = false;
+        }
         while let Some(election) = &self.election {
             match election.try_to_win(&mut connection).await? {
                 Outcome::Won => break,
                 Outcome::Lost => {
-                    self.has_gap = true;
+                    self.is_successor = true;
+                    self.end_start();
+                    if self.has_gap {
+                        // The winner may know of no gap. It first gets time to subscribe.
+                        sleep(RETRY_WAIT).await;
+                        self.act_on_gap().await;
+                    }
                     self.report(url, State::Standby);
                     sleep(RETRY_WAIT.mul_f64(1.0 + fastrand::f64())).await;
                 }
@@ -196,6 +216,8 @@ impl<'a> Carrier<'a> {
                     self.handle_frames(input, relay)?;
                     if !is_up && (relay.has_pong() || !relay.incoming.is_empty()) {
                         is_up = true;
+                        self.end_start();
+                        self.has_gap |= mem::take(&mut self.is_successor);
                         self.act_on_gap().await;
                         self.report(url, State::Up);
                     }
@@ -234,6 +256,7 @@ impl<'a> Carrier<'a> {
                     if silence > SILENCE_TIMEOUT {
                         return Err(Failure::Silent);
                     } else if relay.has_pong() {
+                        relay.ask_for_role();
                         relay.ping();
                     }
                 }
@@ -270,12 +293,19 @@ impl<'a> Carrier<'a> {
         frames.shrink_to(KEPT_BYTES);
     }
 
-    /// Call once the server has our subscriptions: whoever subscribes after this misses nothing.
+    /// Clients that were let in before the bridge was ready have missed messages.
+    fn end_start(&mut self) {
+        let has_started = self.thread.has_started.load(Ordering::SeqCst);
+        self.has_gap |= mem::take(&mut self.is_start) && has_started;
+    }
+
+    /// Call once the carrier has subscribed: whoever subscribes after this misses nothing.
     async fn act_on_gap(&mut self) {
-        if !mem::take(&mut self.has_gap) {
+        if !self.has_gap {
             return;
         }
         self.until_credit(Clearance::Queries).await;
+        self.has_gap = false;
         self.server.link.get().inspect(|link| link.report_loss());
         let _no_moves = self.server.lock_out_link();
         self.endpoint

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use memchr::memmem;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
@@ -13,7 +12,9 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::bridge::{Failure, Frame, parse_frame, write_request};
+use crate::bridge::{
+    Failure, Frame, RESERVED_PREFIX, check_role, contains, parse_frame, write_request,
+};
 use crate::config::{BridgeConfig, BridgeUrl};
 use crate::runtime::tls::pem;
 
@@ -65,16 +66,26 @@ impl Connection {
             [b'%', ..] if !contains(&hello, "mode\r\n$10\r\nstandalone") => {
                 "it is a Sentinel or part of a Redis Cluster"
             }
-            [b'%', ..] if !contains(&hello, "role\r\n$6\r\nmaster") => {
-                "it is a replica, whose messages do not reach its primary"
-            }
-            [b'%', ..] => return Ok(()),
+            [b'%', ..] => return check_role(&hello),
             _ if contains(&hello, "unknown command") || contains(&hello, "NOPROTO") => {
                 "it does not speak RESP3"
             }
             _ => return Err(refusal(&hello)),
         };
         Err(Failure::Unsupported(reason))
+    }
+
+    /// Publishes an empty message, which the server's subscribers to `*` get. The server checks the
+    /// command before the channel, so a refusal of the channel alone shows the right too.
+    pub async fn check_right_to_publish(&mut self) -> Result<(), Failure> {
+        let channel = format!("{RESERVED_PREFIX}check");
+        self.send(&[&["PUBLISH", &channel, ""]]).await?;
+        let reply = self.next_frame().await?;
+        let lacks_only_channel = reply.starts_with(b"-NOPERM") && !contains(&reply, "'publish'");
+        match reply.starts_with(b":") || lacks_only_channel {
+            true => Ok(()),
+            false => Err(refusal(&reply)),
+        }
     }
 
     /// Sends the requests in one write.
@@ -112,10 +123,6 @@ pub fn refusal(frame: &[u8]) -> Failure {
         Ok(Some((Frame::Error(error), _))) => Failure::refused(error),
         _ => Failure::Malformed,
     }
-}
-
-fn contains(frame: &[u8], text: &str) -> bool {
-    memmem::find(frame, text.as_bytes()).is_some()
 }
 
 async fn connect(url: &BridgeUrl, settings: &BridgeConfig) -> Result<Box<dyn Stream>, Failure> {

@@ -11,6 +11,7 @@ mod carrier;
 mod connection;
 mod election;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
@@ -39,6 +40,8 @@ pub struct BridgeThread {
     /// A thread that a pinned core starts would otherwise share that core's CPU.
     cpus: CpuSet,
     wanted: watch::Sender<Wanted>,
+    /// Whether the start has stopped waiting for the server, and so lets clients in.
+    has_started: AtomicBool,
     /// The thread has this while it runs.
     endpoint: Mutex<Option<ClusterEndpoint>>,
 }
@@ -65,6 +68,7 @@ impl BridgeThread {
             waker,
             cpus: sched_getaffinity(None)?,
             wanted: watch::Sender::default(),
+            has_started: AtomicBool::new(false),
             endpoint: Mutex::new(Some(ClusterEndpoint::for_bridge(wiring, doorbell))),
         }))
     }
@@ -80,6 +84,7 @@ impl BridgeThread {
         while is_trying(&self.server.bridge.status()) && Instant::now() < deadline {
             thread::sleep(START_POLL);
         }
+        self.has_started.store(true, Ordering::SeqCst);
     }
 
     /// Ends the bridge for good, and tells whether all that was on its way has crossed by now.
