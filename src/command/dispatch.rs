@@ -241,7 +241,7 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
 fn finish(cx: &mut Context, command: &Command, request: &[u8], started: Duration) {
     cx.time(None);
     slow_log::review(cx, command, request, cx.now - started);
-    if cx.is_monitored && command.id == CommandId::Exec {
+    if cx.is_monitored && monitor::is_shown_afterwards(command) {
         monitor::show(cx, command, request);
     }
 }
@@ -305,8 +305,7 @@ pub(super) fn execute(
     first_argument: usize,
 ) {
     cx.time(Some(command));
-    // As in Redis, EXEC is shown after its commands.
-    if cx.is_monitored && command.id != CommandId::Exec {
+    if cx.is_monitored && !monitor::is_shown_afterwards(command) {
         monitor::show(cx, command, request.of(input));
     }
     let started = cx.now;

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use super::redaction::{self, Limits};
 use super::{Arguments, Context, Error};
-use crate::catalog::{Command, Traits};
+use crate::catalog::{Command, CommandId, Traits};
 use crate::pipeline::Step;
 use crate::session::Address;
 
@@ -25,6 +25,11 @@ pub fn start(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         cx.is_monitored = true;
     }
     Ok(())
+}
+
+/// As in Redis, EXEC is shown after its commands, and a monitor does not see its own RESET.
+pub fn is_shown_afterwards(command: &Command) -> bool {
+    matches!(command.id, CommandId::Exec | CommandId::Reset)
 }
 
 /// As in Redis, administrative commands are left out.
