@@ -117,6 +117,6 @@ fn the_log_is_appended_to_the_logfile() {
     let log = || fs::read_to_string(&logfile).unwrap();
     eventually(|| log().contains("is listening on"));
     converse_over(&socket, "GET a");
-    eventually(|| log().contains("sent GET"));
+    eventually(|| log().contains(r#"command="GET""#));
     assert!(log().starts_with("earlier\n"));
 }
