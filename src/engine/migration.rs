@@ -21,14 +21,16 @@ impl<S: Socket> Engine<S> {
     }
 
     /// Gives the connection's slot on its new core, unless it is in the middle of something.
-    /// All cores must have polled last at one time, with no read between their polls.
+    /// All cores must have polled last at one time, with no read between their polls. The
+    /// output that waits is written first, for as long as `has_time` allows.
     pub fn move_connection(
         engines: &mut [&mut Self],
         from: usize,
         client: ClientId,
         to: usize,
+        has_time: impl Fn() -> bool,
     ) -> Option<ClientId> {
-        finish_batches(engines)?;
+        finish_batches(engines, has_time)?;
         let [old, new] = engines.get_disjoint_mut([from, to]).ok()?;
         let connection = old.connections.get(client)?;
         let (own, groups) = (&connection.session.subscriptions, &old.commands.groups);
@@ -74,15 +76,18 @@ impl<S: Socket> Engine<S> {
                 .submit_changes(&mut engine.commands, &engine.sequencer);
         }
         // The old slot must not be used again before the leaves have been applied.
-        finish_batches(engines).expect("only publishes are applied in slices");
+        finish_batches(engines, || true).expect("only publishes are applied in slices");
         Some(moved)
     }
 }
 
 /// Sees every batch that has a ticket through to the sockets. It gives up at a huge one, whose
 /// subscribers need the polls between its slices.
-fn finish_batches<S: Socket>(engines: &mut [&mut Engine<S>]) -> Option<()> {
-    while !engines.iter().any(|it| it.delivery.is_in_mid_batch()) {
+fn finish_batches<S: Socket>(
+    engines: &mut [&mut Engine<S>],
+    has_time: impl Fn() -> bool,
+) -> Option<()> {
+    while has_time() && !engines.iter().any(|it| it.delivery.is_in_mid_batch()) {
         let mut has_run = false;
         for engine in &mut *engines {
             has_run |= engine.match_next() | engine.apply_next();

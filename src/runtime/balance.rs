@@ -7,7 +7,7 @@ use super::core::Core;
 use crate::server::Server;
 
 /// Every core stands still during the moves, so what exceeds these is left for the next time.
-const MOVING_TIME: Duration = Duration::from_millis(4);
+const MOVING_TIME: Duration = Duration::from_millis(10);
 const MOST_MOVES: usize = 256;
 /// While one thread drives all cores, it fills them in order up to this many connections each.
 /// Fewer cores in use mean fewer epolls and larger batches. So few can be spread in one go.
@@ -31,15 +31,13 @@ pub fn rebalance(cores: &mut [Core], threads: usize, server: &Server) -> io::Res
         let from_last = busy.iter().rev().take(MOST_MOVES);
         for &(_, (from, client)) in from_last {
             let has_room = |core: &Core| core.engine.connections() < PACKED_CLIENTS;
-            if let Some(to) = cores[..from].iter().position(has_room)
-                && Instant::now() < deadline
-            {
-                Core::move_connection(cores, from, client, to);
+            if let Some(to) = cores[..from].iter().position(has_room) {
+                Core::move_connection(cores, from, client, to, deadline);
             }
         }
     } else {
         spread(by_thread, |(from, client), to| {
-            Instant::now() < deadline && Core::move_connection(cores, from, client, to)
+            Core::move_connection(cores, from, client, to, deadline)
         });
     }
     Ok(())

@@ -76,9 +76,16 @@ impl Core {
     }
 
     /// Returns whether the connection could be moved.
-    pub fn move_connection(cores: &mut [Self], from: usize, client: ClientId, to: usize) -> bool {
+    pub fn move_connection(
+        cores: &mut [Self],
+        from: usize,
+        client: ClientId,
+        to: usize,
+        deadline: Instant,
+    ) -> bool {
         let mut engines = Vec::from_iter(cores.iter_mut().map(|core| &mut core.engine));
-        let Some(client) = Engine::move_connection(&mut engines, from, client, to) else {
+        let has_time = || Instant::now() < deadline;
+        let Some(client) = Engine::move_connection(&mut engines, from, client, to, has_time) else {
             return false;
         };
         let connection_count: ConnectionCount =

@@ -1,6 +1,6 @@
 //! Cores and the wires to their clients, moved one random step at a time.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -338,7 +338,9 @@ impl Rig {
         };
         let client = self.cores[from].wires[index].0;
         let mut engines = Vec::from_iter(self.cores.iter_mut().map(|core| &mut core.engine));
-        let Some(slot) = Engine::move_connection(&mut engines, from, client, to) else {
+        let steps_left = Cell::new(pick(&mut self.rng, &[1, 3, usize::MAX, usize::MAX]));
+        let has_time = || steps_left.replace(steps_left.get().saturating_sub(1)) > 0;
+        let Some(slot) = Engine::move_connection(&mut engines, from, client, to, has_time) else {
             return;
         };
         let (_, wire) = self.cores[from].wires.swap_remove(index);
