@@ -171,7 +171,7 @@ impl SentinelSession {
             {
                 out.status("OK");
             }
-            // Nothing here needs a login, and checking one would let strangers try passwords.
+            // Nothing here needs a login, and checking one would let anybody try passwords.
             (b"auth", [_] | [_, _]) => _ = out.status("OK"),
             (b"role", []) => {
                 let names = &self.discovery.server.config().sentinel.masters;
