@@ -6,11 +6,13 @@
 //!  send ------ endpoint --> backlog --> one segment at a time, until JetStream has stored it
 //!  receive --- stream --> origins --> endpoint; after a gap, disconnects the subscribers
 //!  presence -- heartbeats, the live peers, and the transport of all control messages
+//!  health ---- whether the link is up
 //!  queries --- PUBSUB, asked of the peers and answered for them
 //! ```
 
 mod connect;
 mod context;
+mod health;
 mod presence;
 mod queries;
 mod receive;

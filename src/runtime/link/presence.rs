@@ -11,7 +11,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::context::{LinkContext, QueuedControl};
-use super::{queries, send};
+use super::{health, queries};
 use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers};
 use crate::cluster::{Member, NodeId};
 
@@ -74,7 +74,7 @@ pub async fn beat(link: &LinkContext) {
         for peer in silent {
             remove_peer(link, peer, "has fallen silent");
         }
-        update_status(link);
+        health::update_status(link);
     }
 }
 
@@ -89,22 +89,10 @@ fn member(link: &LinkContext) -> Member {
     link.server.member(host)
 }
 
-fn update_status(link: &LinkContext) {
-    let is_up = send::can_send(link) && link.presence.is_reading();
-    let (peers, mut status) = (link.presence.peers(), link.status());
-    match (std::mem::replace(&mut status.is_up, is_up), is_up) {
-        (false, true) => tracing::info!("the link to NATS is up"),
-        (true, false) => tracing::warn!("the link to NATS is down"),
-        _ => {}
-    }
-    status.peers = peers.heartbeats().map(|peer| peer.member.clone()).collect();
-    status.unsent_bytes = link.send_queue.backlog().bytes() as u64;
-}
-
 fn remove_peer(link: &LinkContext, peer: NodeId, reason: &str) {
     if link.presence.peers.borrow_mut().remove(peer) {
         tracing::info!("node {peer} {reason}");
-        update_status(link);
+        health::update_status(link);
         link.wake();
     }
 }
