@@ -18,7 +18,9 @@ pub fn rebalance(cores: &mut [Core], threads: usize, server: &Server) -> io::Res
     let _no_remote_messages = server.lock_out_link();
     // A subscription change that has arrived keeps its connection where the fence waits for it.
     for core in &mut *cores {
-        core.poll(Duration::ZERO, false)?;
+        let begun = core.engine.begin_poll();
+        core.take_events(Duration::ZERO, false)?;
+        core.engine.end_poll(begun);
     }
     let mut by_thread = vec![Vec::new(); threads];
     for (number, core) in cores.iter_mut().enumerate() {

@@ -100,15 +100,12 @@ impl Core {
     }
 
     /// Passes socket events on, and returns whether there was any event.
-    pub fn poll(&mut self, timeout: Duration, has_slept: bool) -> io::Result<bool> {
+    pub fn take_events(&mut self, timeout: Duration, has_slept: bool) -> io::Result<bool> {
         let (engine, acceptor) = (&mut self.engine, &mut self.acceptor);
         let sockets = engine.connections() + acceptor.as_ref().map_or(0, Acceptor::waiting);
-        let begun = engine.begin_poll();
-        let has_events = (self.poller).take_events(sockets, timeout, |event| {
+        (self.poller).take_events(sockets, timeout, |event| {
             report(event, engine, acceptor, has_slept)
-        })?;
-        engine.end_poll(begun);
-        Ok(has_events)
+        })
     }
 
     pub fn peek(&self) {

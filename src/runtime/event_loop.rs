@@ -19,6 +19,8 @@ const FLUSH_SLICE: Duration = Duration::from_micros(20);
 const LINGER: Duration = Duration::from_millis(100);
 /// Past this much input in an iteration, further cores wait for the next, so that it stays in the cache.
 const ITERATION_BYTES: u64 = 128 << 10;
+/// Asking so many epolls for their events is quicker than first finding out which have any.
+const FEW_EPOLLS: usize = 2;
 
 pub struct EventLoop {
     pub cores: Vec<Core>,
@@ -117,14 +119,13 @@ impl EventLoop {
 
     /// Passes socket events on, waiting up to `timeout` for one. Returns whether there was any.
     pub fn poll(&mut self, timeout: Duration) -> io::Result<bool> {
-        let begun = self.cores[0].engine.begin_poll();
-        if self.watched().count() > 1 {
-            let ready = self.find_ready(timeout)?;
-            return self.take_events(begun, ready, !timeout.is_zero());
+        let (begun, may_sleep) = (self.cores[0].engine.begin_poll(), !timeout.is_zero());
+        let watched = Ready::from_iter(self.watched());
+        if watched.len() == 1 || !may_sleep && watched.len() <= FEW_EPOLLS {
+            return self.take_events(begun, watched, timeout, may_sleep);
         }
-        let has_events = self.cores[0].poll(timeout, !timeout.is_zero())?;
-        self.take_events(begun, Ready::new(), false)?;
-        Ok(has_events)
+        let ready = self.find_ready(timeout)?;
+        self.take_events(begun, ready, Duration::ZERO, may_sleep)
     }
 
     /// Indices of the cores whose epolls can have events: those with sockets, and the first, which
@@ -149,14 +150,22 @@ impl EventLoop {
             .collect())
     }
 
-    fn take_events(&mut self, begun: Stamp, ready: Ready, has_slept: bool) -> io::Result<bool> {
-        for &index in &ready {
-            self.cores[index].poll(Duration::ZERO, has_slept)?;
+    /// Ends a poll. The cores that are not in `ready` have had no event since `begun`.
+    fn take_events(
+        &mut self,
+        begun: Stamp,
+        ready: Ready,
+        timeout: Duration,
+        has_slept: bool,
+    ) -> io::Result<bool> {
+        let mut has_events = false;
+        for index in ready {
+            has_events |= self.cores[index].take_events(timeout, has_slept)?;
         }
         self.cores
             .iter_mut()
             .for_each(|core| core.engine.end_poll(begun));
-        Ok(!ready.is_empty())
+        Ok(has_events)
     }
 
     /// Looks for work until `deadline`, and returns whether there is some.
@@ -211,7 +220,7 @@ impl EventLoop {
         self.rest();
         let ready = self.find_ready(timeout)?;
         self.resume();
-        self.take_events(begun, ready, true)
+        self.take_events(begun, ready, Duration::ZERO, true)
     }
 
     /// Sleeps in the executor.

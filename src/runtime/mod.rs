@@ -25,6 +25,7 @@ mod host;
 #[cfg_attr(not(feature = "nats"), path = "link/disabled.rs")]
 mod link;
 mod listen;
+mod load_meter;
 mod metrics;
 mod poller;
 mod proxy;

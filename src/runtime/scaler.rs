@@ -11,9 +11,9 @@ pub const SAMPLE_TIME: Duration = Duration::from_millis(10);
 const SATURATED: f64 = 0.9;
 /// Fewer threads take over without a trial if each would be at most this busy.
 const COMFORTABLE: f64 = 0.7;
-/// More threads must raise the rate by this factor.
+/// More threads must raise the pace by this factor.
 const LEAST_GAIN: f64 = 1.15;
-/// A trial ends early if it has this little of the rate before it.
+/// A trial ends early if it has this little of the pace before it.
 const HOPELESS: f64 = 0.8;
 /// A state counts once it has lasted this long, and a trial measures for as long.
 const STEADY: u32 = 3;
@@ -21,16 +21,34 @@ const STEADY: u32 = 3;
 const FORGOTTEN: u32 = 50;
 /// The wait after a trial grows with each that fails. A trial of fewer threads can delay messages.
 const FIRST_WAIT: u32 = 8;
+/// The wait is also this many times the work that the trial has cost, which bounds what trials cost.
+const WAIT_PER_LOSS: f64 = 100.0;
 const LONGEST_WAIT_UP: u32 = 500;
 const LONGEST_WAIT_DOWN: u32 = 3000;
 
 #[derive(Clone, Copy, Default)]
 pub struct LoadSample {
-    /// Bytes read and written per second.
-    pub rate: f64,
+    pub pace: Pace,
     /// The share of the time for which the busiest thread was awake, and the sum for all.
     pub busiest: f64,
     pub total_busy: f64,
+}
+
+/// How much the threads get done together.
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    /// Bytes read and written per unit of time.
+    pub rate: f64,
+    /// How many CPUs they have had. A thread that waits for a CPU is awake, but has none.
+    pub cpus: f64,
+}
+
+impl Pace {
+    /// What more threads gain over `fewer`. The rate alone can mislead for a while, since further
+    /// threads first write the backlog that fewer have gathered.
+    fn gain_over(self, fewer: Self) -> f64 {
+        (self.rate / fewer.rate).min(self.cpus / fewer.cpus)
+    }
 }
 
 pub struct Scaler {
@@ -39,7 +57,8 @@ pub struct Scaler {
     threads: usize,
     /// Of the samples since the latest change, leaving out the first.
     samples: u32,
-    rate: f64,
+    /// The mean of the latest samples, back to the latest change of threads or of saturation.
+    pace: Pace,
     saturated_for: u32,
     unsaturated_for: u32,
     comfortable_for: u32,
@@ -52,7 +71,7 @@ pub struct Scaler {
 #[derive(Clone, Copy)]
 struct Trial {
     threads: usize,
-    rate: f64,
+    pace: Pace,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,8 +81,10 @@ struct Backoff {
 }
 
 impl Backoff {
-    fn fail(&mut self, longest_wait: u32) {
-        self.wait = (FIRST_WAIT << (2 * self.failures.min(8))).min(longest_wait);
+    /// `loss` is the work that the trial has cost, in samples.
+    fn fail(&mut self, loss: f64, longest_wait: u32) {
+        let wait = FIRST_WAIT << (2 * self.failures.min(8));
+        self.wait = wait.max((loss * WAIT_PER_LOSS) as u32).min(longest_wait);
         self.failures += 1;
     }
 }
@@ -76,7 +97,7 @@ impl Scaler {
             most_threads,
             threads: least_threads,
             samples: 0,
-            rate: 0.0,
+            pace: Pace::default(),
             saturated_for: 0,
             unsaturated_for: 0,
             comfortable_for: 0,
@@ -112,7 +133,6 @@ impl Scaler {
         if self.samples == 1 {
             return false;
         }
-        self.rate += (sample.rate - self.rate) / f64::from((self.samples - 1).min(2 * STEADY));
         let count =
             |since: &mut u32, holds: bool| *since = u32::from(holds) * since.saturating_add(1);
         count(&mut self.saturated_for, sample.busiest >= SATURATED);
@@ -122,6 +142,13 @@ impl Scaler {
             &mut self.comfortable_for,
             sample.total_busy <= COMFORTABLE * fewer,
         );
+        let averaged = match self.trial {
+            Some(_) => self.samples - 1,
+            None => self.saturated_for.clamp(1, 2 * STEADY),
+        };
+        let average = |mean: &mut f64, next: f64| *mean += (next - *mean) / f64::from(averaged);
+        average(&mut self.pace.rate, sample.pace.rate);
+        average(&mut self.pace.cpus, sample.pace.cpus);
         true
     }
 
@@ -132,8 +159,8 @@ impl Scaler {
         if self.unsaturated_for >= FORGOTTEN {
             self.up = Backoff::default();
         }
-        let (threads, rate) = (self.threads, self.rate);
-        let trial = Some(Trial { threads, rate });
+        let (threads, pace) = (self.threads, self.pace);
+        let trial = Some(Trial { threads, pace });
         let may_shrink = threads > self.least_threads;
         if may_shrink && self.comfortable_for >= STEADY {
             return Some(threads.div_ceil(2));
@@ -148,7 +175,7 @@ impl Scaler {
                 };
                 return Some((factor * threads).min(self.most_threads));
             } else if sample.total_busy < COMFORTABLE * threads as f64 {
-                self.up.fail(LONGEST_WAIT_UP);
+                self.up.fail(0.0, LONGEST_WAIT_UP);
                 return Some(threads);
             }
         }
@@ -160,24 +187,28 @@ impl Scaler {
 
     /// Gives the number of threads to return to, if the trial has failed.
     fn judge(&mut self, before: Trial) -> Option<usize> {
-        let gain = self.rate / before.rate;
+        let is_up = self.threads > before.threads;
+        let gain = match is_up {
+            true => self.pace.gain_over(before.pace),
+            false => before.pace.gain_over(self.pace).recip(),
+        };
         let is_saturated = self.saturated_for > 0;
         if self.samples <= STEADY && (gain >= HOPELESS || !is_saturated) {
             return None;
         }
         self.trial = None;
-        let is_up = self.threads > before.threads;
         let wants_more = match is_up {
             true => gain >= LEAST_GAIN,
             false => is_saturated && gain * LEAST_GAIN <= 1.0,
         };
+        let mut loss = (1.0 - self.pace.rate / before.pace.rate) * f64::from(self.samples);
         if wants_more == is_up {
             // The way back is tried soon, in case noise has decided.
-            (self.up, self.down) = Default::default();
+            (self.up, self.down, loss) = Default::default();
         }
         match wants_more {
-            true => self.down.fail(LONGEST_WAIT_DOWN),
-            false => self.up.fail(LONGEST_WAIT_UP),
+            true => self.down.fail(loss, LONGEST_WAIT_DOWN),
+            false => self.up.fail(loss, LONGEST_WAIT_UP),
         }
         (wants_more != is_up).then_some(before.threads)
     }
@@ -200,7 +231,10 @@ mod tests {
     /// Clients that send as fast as they are answered.
     fn flood(rate: impl Fn(f64) -> f64) -> impl Fn(usize) -> LoadSample {
         move |threads| LoadSample {
-            rate: rate(threads as f64),
+            pace: Pace {
+                rate: rate(threads as f64),
+                cpus: threads as f64,
+            },
             busiest: 1.0,
             total_busy: threads as f64,
         }
@@ -211,7 +245,10 @@ mod tests {
         move |threads| {
             let total_busy = cpus.min(threads as f64);
             LoadSample {
-                rate: total_busy,
+                pace: Pace {
+                    rate: total_busy,
+                    cpus: total_busy,
+                },
                 busiest: total_busy / threads as f64,
                 total_busy,
             }
@@ -239,6 +276,24 @@ mod tests {
     }
 
     #[test]
+    fn threads_that_get_no_further_cpu_go_whatever_the_rate_shows() {
+        let crowded = |threads| {
+            let mut sample = flood(|threads| threads)(threads);
+            sample.pace.cpus = 1.0;
+            sample
+        };
+        assert!(shares(&mut Scaler::new(1..=2), crowded)[1] > 0.98);
+    }
+
+    #[test]
+    fn a_costly_trial_is_not_repeated_within_a_second() {
+        let load = flood(|threads| if threads > 1.0 { 0.3 } else { 1.0 });
+        let mut scaler = Scaler::new(1..=2);
+        let changes = (0..100).filter_map(|_| scaler.on_sample(load(scaler.threads)));
+        assert_eq!(Vec::from_iter(changes), [2, 1]);
+    }
+
+    #[test]
     fn a_fixed_rate_gets_enough_threads_and_gives_them_back() {
         let mut scaler = Scaler::new(1..=16);
         assert!(shares(&mut scaler, steady(3.0))[4] > 0.97);
@@ -255,7 +310,10 @@ mod tests {
         let mut scaler = Scaler::new(1..=2);
         shares(&mut scaler, flood(|threads| threads));
         let uneven = LoadSample {
-            rate: 2.0,
+            pace: Pace {
+                rate: 2.0,
+                cpus: 1.1,
+            },
             busiest: 1.0,
             total_busy: 1.1,
         };
