@@ -366,6 +366,7 @@ impl<S: Socket> Engine<S> {
     /// Frees the buffers that are kept for reuse.
     pub fn release_buffers(&mut self) {
         self.connections.release_buffers();
+        self.sequencer.release_buffers();
         self.outboxes.release_buffers();
     }
 

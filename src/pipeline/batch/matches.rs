@@ -1,5 +1,7 @@
 //! What the matching stage adds to a batch, in the order in which the delivery stage reads it.
 
+use smallvec::SmallVec;
+
 use super::Batch;
 use crate::ids::{CoreId, CoreSet};
 use crate::routing::Target;
@@ -37,7 +39,9 @@ impl Matches {
         if lowest == highest {
             destinations.insert(CoreId(lowest));
         } else if lowest < highest {
-            (pushes, starts) = sort_by_core(&pushes, CoreId(highest));
+            (pushes, starts) = sort(&[&pushes], usize::from(highest) + 1, |push| {
+                push.target.core.index()
+            });
             let has_pushes = |core: &CoreId| starts[core.index()] < starts[core.index() + 1];
             destinations = (lowest..=highest).map(CoreId).filter(has_pushes).collect();
         }
@@ -62,50 +66,36 @@ impl Matches {
     }
 }
 
-/// A stable counting sort. Also returns where each core's pushes start, and where the last end.
-fn sort_by_core(pushes: &[Match], highest: CoreId) -> (Vec<Match>, Vec<u32>) {
-    let mut bounds = vec![0; highest.index() + 2];
-    for push in pushes {
-        bounds[push.target.core.index()] += 1;
+impl Batch {
+    /// One core's pushes from all shards, in the order of their steps.
+    pub fn merge_pushes(&self, core: CoreId) -> Vec<Match> {
+        let lists = self.matches().map(|matches| matches.pushes_to(core));
+        let lists = SmallVec::<[_; 16]>::from_iter(lists);
+        sort(&lists, self.plan.steps.len(), |push| push.step as usize).0
     }
+}
+
+/// A stable counting sort of the joined lists, by a key below `keys`. Comparing would cost a
+/// mispredicted branch for each push. Also returns where each key starts, and where the last ends.
+#[inline]
+fn sort(lists: &[&[Match]], keys: usize, key: impl Fn(&Match) -> usize) -> (Vec<Match>, Vec<u32>) {
+    let pushes = || lists.iter().copied().flatten();
+    let Some(&first) = pushes().next() else {
+        return Default::default();
+    };
+    let mut bounds = vec![0; keys + 1];
+    pushes().for_each(|push| bounds[key(push)] += 1);
     let mut total = 0;
     for bound in &mut bounds {
         total += *bound;
         *bound = total;
     }
     // Filling each range from its end leaves its bound at its start.
-    let mut sorted = pushes.to_vec();
-    for push in pushes.iter().rev() {
-        let bound = &mut bounds[push.target.core.index()];
+    let mut sorted = vec![first; total as usize];
+    pushes().rev().for_each(|push| {
+        let bound = &mut bounds[key(push)];
         *bound -= 1;
         sorted[*bound as usize] = *push;
-    }
+    });
     (sorted, bounds)
-}
-
-impl Batch {
-    /// One core's pushes from all shards, in the order of their steps. Comparing them would cost
-    /// a mispredicted branch each, so their steps are marked in a bitmap, which is read in order.
-    pub fn merge_pushes(&self, core: CoreId) -> Vec<Match> {
-        let lists = || self.matches().map(|matches| matches.pushes_to(core));
-        let mut pushes = Vec::with_capacity(lists().map(<[Match]>::len).sum());
-        lists().for_each(|list| pushes.extend_from_slice(list));
-        let mut marks = vec![0u64; self.plan.steps.len().div_ceil(64)];
-        let mut firsts = vec![0u32; self.plan.steps.len()];
-        for (index, push) in pushes.iter().enumerate().rev() {
-            marks[push.step as usize / 64] |= 1 << (push.step % 64);
-            firsts[push.step as usize] = index as u32;
-        }
-        let mut merged = Vec::with_capacity(pushes.len());
-        for (base, mut word) in (0..).step_by(64).zip(marks) {
-            while word != 0 {
-                let step = base + word.trailing_zeros();
-                word &= word - 1;
-                // One shard has found all of a step's pushes, so they are adjacent.
-                let rest = &pushes[firsts[step as usize] as usize..];
-                merged.extend(rest.iter().take_while(|push| push.step == step));
-            }
-        }
-        merged
-    }
 }

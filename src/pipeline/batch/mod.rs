@@ -9,6 +9,7 @@ mod matches;
 pub mod prefetch;
 mod query;
 mod run;
+mod spent;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
@@ -21,6 +22,7 @@ pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
 pub use matches::{Match, Matches};
 pub use query::{Clients, CloseRequest, CoreQuery, CoreView, core_query};
 pub use run::PublishRun;
+pub use spent::{SpentParts, WayBack};
 
 use crate::ids::{ClientId, CoreId, CoreSet, GroupId, Kind};
 use crate::output::Block;
@@ -44,6 +46,15 @@ pub struct Batch {
     pub unfinished_shards: AtomicUsize,
     /// Kept until the batch is flushed, which may be after it is dropped.
     pub credit: Arc<CreditPermit>,
+    pub way_back: Option<WayBack>,
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        if let Some(origin) = &self.way_back {
+            _ = origin.send(std::mem::take(&mut self.plan.parts));
+        }
+    }
 }
 
 /// What is to be done with the input.

@@ -13,7 +13,9 @@ use crate::catalog::Clearance;
 use crate::catalog::Clearance::{Publishes, Queries, Unfenced};
 use crate::ids::{CoreId, CoreSet, MAX_CORES};
 use crate::output::Block;
-use crate::pipeline::batch::{Batch, Credit, CreditLevel, CreditPermit, Limits, Plan, Ticket};
+use crate::pipeline::batch::{
+    Batch, Credit, CreditLevel, CreditPermit, Limits, Plan, SpentParts, Ticket,
+};
 use crate::sync::crossbeam_channel::{self, Receiver, Sender};
 use crate::sync::{AtomicUsize, Doorbell, Mutex, MutexGuard, Ordering};
 
@@ -52,6 +54,7 @@ pub struct SequencerHandle {
     credit: [Arc<Credit>; 3],
     to_match: Receiver<Arc<Batch>>,
     to_apply: Receiver<Arc<Batch>>,
+    spent_parts: SpentParts,
 }
 
 impl SequencerHandle {
@@ -90,6 +93,7 @@ impl SequencerHandle {
             credit,
             to_match,
             to_apply,
+            spent_parts: SpentParts::default(),
         })
     }
 
@@ -105,6 +109,7 @@ impl SequencerHandle {
             doorbell,
             to_match: crossbeam_channel::bounded(1).1,
             to_apply: crossbeam_channel::bounded(1).1,
+            spent_parts: SpentParts::default(),
         }
     }
 
@@ -153,6 +158,7 @@ impl SequencerHandle {
             ticket: Ticket::default(),
             origin: self.core,
             credit: Arc::new(self.credit[clearance as usize].borrow(bytes)),
+            way_back: self.spent_parts.way_back(&plan),
             input,
             plan,
             unfinished_shards: AtomicUsize::new(0),
@@ -174,6 +180,10 @@ impl SequencerHandle {
         }
         self.wake(shards);
         in_flight
+    }
+
+    pub fn release_buffers(&self) {
+        self.spent_parts.free();
     }
 
     pub fn next_to_match(&self) -> Option<Arc<Batch>> {

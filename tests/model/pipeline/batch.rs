@@ -23,6 +23,7 @@ pub struct Batch {
     pub plan: Plan,
     pub unfinished_shards: AtomicUsize,
     pub credit: Arc<CreditPermit>,
+    pub way_back: (),
 }
 
 pub struct Plan {
@@ -62,4 +63,14 @@ impl Batch {
         }
         (0..self.plan.cores).map(CoreId).collect()
     }
+}
+
+/// The model's batches have no parts to send back.
+#[derive(Default)]
+pub struct SpentParts(());
+
+impl SpentParts {
+    pub fn way_back(&self, _: &Plan) {}
+
+    pub fn free(&self) {}
 }
