@@ -106,6 +106,7 @@ pub struct RateLimiter {
     period: Duration,
     period_end: Duration,
     count: usize,
+    summary: fn(usize),
 }
 
 impl RateLimiter {
@@ -115,11 +116,18 @@ impl RateLimiter {
             period,
             period_end: Duration::ZERO,
             count: 0,
+            summary: drop,
         }
+    }
+
+    /// Has `summary` log the number of lines that a period has left out, if there are any.
+    pub fn with_summary(self, summary: fn(usize)) -> Self {
+        Self { summary, ..self }
     }
 
     /// Counts a line, and returns whether to log it.
     pub fn allows(&mut self, now: Duration) -> bool {
+        self.tick(now);
         if self.count == 0 {
             self.period_end = now + self.period;
         }
@@ -127,11 +135,12 @@ impl RateLimiter {
         self.count <= self.lines
     }
 
-    /// Call regularly. Ends the period if its time is up, and gives the number of lines left out.
-    pub fn tick(&mut self, now: Duration) -> usize {
-        match now >= self.period_end {
-            true => std::mem::take(&mut self.count).saturating_sub(self.lines),
-            false => 0,
+    /// Ends the period if its time is up. Without this, its summary waits for the next line.
+    pub fn tick(&mut self, now: Duration) {
+        if now >= self.period_end
+            && let left_out @ 1.. = std::mem::take(&mut self.count).saturating_sub(self.lines)
+        {
+            (self.summary)(left_out);
         }
     }
 

@@ -32,7 +32,7 @@ struct Shape {
 }
 
 impl Load {
-    pub fn all() -> [Self; 3] {
+    pub fn all() -> [Self; 4] {
         let channels = Shape {
             is_by_pattern: false,
             channels: 10_000,
@@ -40,6 +40,11 @@ impl Load {
             subscribers_per_channel: 1,
             pipeline: 256,
             pipelines_per_publisher: 32,
+        };
+        let shallow = Shape {
+            pipeline: 64,
+            pipelines_per_publisher: 128,
+            ..channels
         };
         let patterns = Shape {
             is_by_pattern: true,
@@ -56,6 +61,7 @@ impl Load {
         };
         [
             Self::new("channels", channels),
+            Self::new("channels-64", shallow),
             Self::new("patterns", patterns),
             Self::new("fan-out", fan_out),
         ]

@@ -14,7 +14,9 @@ const RECORD_COST: usize = ALLOWANCE / 1024;
 const KEPT_NAME_BYTES: usize = 256;
 
 pub fn log_limiter() -> RateLimiter {
-    RateLimiter::new(10, Duration::from_secs(10))
+    RateLimiter::new(10, Duration::from_secs(10)).with_summary(|count| {
+        tracing::warn!("{count} more logins and requests were refused; see ACL LOG")
+    })
 }
 
 #[cold]

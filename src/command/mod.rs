@@ -93,7 +93,7 @@ impl<'a> Context<'a> {
         backlog_bytes: usize,
         clearance: Clearance,
     ) -> Self {
-        let now = core.server.host.uptime();
+        let now = core.server.now();
         session.active_at = now;
         Self {
             first_reply: core.batch.text_bytes(),
@@ -152,7 +152,7 @@ impl<'a> Context<'a> {
         if let Some(previous) = mem::replace(&mut self.timed, next)
             && next != Some(previous)
         {
-            let now = self.core.server.host.uptime();
+            let now = self.core.server.now();
             self.core.counters.command(previous).time += now - mem::replace(&mut self.now, now);
         }
     }

@@ -73,9 +73,7 @@ impl CommandState {
 
     pub fn tick(&mut self, now: Duration) {
         self.counters.sample(now);
-        if let unlogged @ 1.. = self.denial_log.tick(now) {
-            tracing::warn!("{unlogged} more logins and requests were refused; see ACL LOG");
-        }
+        self.denial_log.tick(now);
     }
 
     pub fn stop_monitor(&mut self, client: ClientId, session: &mut Session) {

@@ -16,7 +16,9 @@ const LINGER: Duration = Duration::from_secs(60);
 
 /// Each core logs ten evictions a second. The counters in INFO have them all.
 pub fn log_limiter() -> RateLimiter {
-    RateLimiter::new(10, Duration::from_secs(1))
+    RateLimiter::new(10, Duration::from_secs(1)).with_summary(|count| {
+        tracing::warn!("disconnected {count} more clients; INFO stats has the reasons")
+    })
 }
 
 /// The parts of a core that evicting needs, borrowed for a moment.
@@ -56,9 +58,7 @@ impl<S: Socket> Evictor<'_, S> {
 
     /// Enforces the limits that depend on time. `ticks` counts the calls.
     pub fn tick(&mut self, ticks: usize, config: &Config) {
-        if let unlogged @ 1.. = self.log.tick(self.now) {
-            tracing::warn!("disconnected {unlogged} more clients; INFO stats has the reasons");
-        }
+        self.log.tick(self.now);
         self.review_slow_consumers();
         if !config.tcp_keepalive.is_zero() {
             self.evict_unreachable(ticks, config.tcp_keepalive);

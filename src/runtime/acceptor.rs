@@ -132,7 +132,8 @@ impl Acceptor {
             first_token: 0,
             proxy_headers: None,
             refused: ConnectionCount::default(),
-            refusal_log: RateLimiter::new(10, Duration::from_secs(5)),
+            refusal_log: RateLimiter::new(10, Duration::from_secs(5))
+                .with_summary(|count| tracing::warn!("refused {count} more connections")),
             last_id: 0,
             due,
             failing: false,
@@ -335,11 +336,7 @@ impl Acceptor {
     }
 }
 
-/// `hops` are the peer and the client behind it. Loopback on a proxy's machine is not ours.
 fn log_refusal(log: &mut RateLimiter, now: Duration, client: Option<SocketAddr>, refusal: &str) {
-    if let unlogged @ 1.. = log.tick(now) {
-        tracing::warn!("refused {unlogged} more connections");
-    }
     if log.allows(now) {
         let address = client.map_or("the Unix socket".into(), |client| client.to_string());
         let setting = if refusal == FULL {
@@ -351,6 +348,7 @@ fn log_refusal(log: &mut RateLimiter, now: Duration, client: Option<SocketAddr>,
     }
 }
 
+/// `hops` are the peer and the client behind it. Loopback on a proxy's machine is not ours.
 fn refusal(config: &Config, hops: [Option<SocketAddr>; 2], clients: usize) -> Option<&'static str> {
     let is_local = hops.iter().flatten().all(|hop| hop.ip().is_loopback());
     let has_no_password = config.access.users.default_user().takes_any_password();

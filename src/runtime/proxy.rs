@@ -41,7 +41,9 @@ impl ProxyHeaders {
             waiting: BTreeMap::new(),
             next_token: first_token,
             readable: Vec::new(),
-            limiter: RateLimiter::new(LINES_PER_PERIOD, LOG_PERIOD),
+            limiter: RateLimiter::new(LINES_PER_PERIOD, LOG_PERIOD).with_summary(|count| {
+                tracing::warn!("{count} more connections had no PROXY header")
+            }),
             started: Instant::now(),
         })
     }
@@ -142,9 +144,6 @@ impl ProxyHeaders {
 
     fn log(&mut self, incoming: &Incoming, reason: &str) {
         let now = self.started.elapsed();
-        if let unlogged @ 1.. = self.limiter.tick(now) {
-            tracing::warn!("{unlogged} more connections had no PROXY header");
-        }
         if let Some(address) = incoming.peer
             && self.limiter.allows(now)
         {

@@ -22,7 +22,6 @@ pub fn build(lua: &Lua) -> Result<Sandbox> {
     let started_at = Instant::now();
     let mut limiter = RateLimiter::new(LOG_LINES_PER_SECOND, Duration::from_secs(1));
     let log = move |_: &Lua, (level, text): (u8, LuaString)| {
-        limiter.tick(started_at.elapsed());
         if limiter.allows(started_at.elapsed()) {
             let text = log::user_data(&text.as_bytes());
             match level {

@@ -99,7 +99,7 @@ impl Info<'_> {
 
 fn server(info: &mut Info) {
     let (server, config) = (info.server, info.server.config());
-    let uptime_seconds = server.host.uptime().as_secs();
+    let uptime_seconds = server.now().as_secs();
     let file = config.file.as_deref().map(|path| path.to_string_lossy());
     info.field("redis_version", REDIS_VERSION);
     info.field("corecast_version", env!("CARGO_PKG_VERSION"));

@@ -113,7 +113,7 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         /// Lines lost because the log could not keep up.
         log_dropped_lines_total: Counter(single(crate::log::dropped_lines() as f64)),
         /// Time since the start.
-        process_uptime_seconds: Gauge(single(server.host.uptime().as_secs_f64())),
+        process_uptime_seconds: Gauge(single(server.now().as_secs_f64())),
         /// Resident memory.
         process_resident_memory_bytes: Gauge(single(figures.usage.resident_bytes as f64)),
         /// CPU time of all threads.

@@ -66,7 +66,7 @@ impl LinkContext {
     }
 
     pub fn now(&self) -> Duration {
-        self.server.host.uptime()
+        self.server.now()
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {

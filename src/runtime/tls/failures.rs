@@ -19,7 +19,8 @@ pub struct FailureLog {
 impl FailureLog {
     pub fn new() -> Self {
         Self {
-            limiter: RateLimiter::new(LINES_PER_PERIOD, PERIOD),
+            limiter: RateLimiter::new(LINES_PER_PERIOD, PERIOD)
+                .with_summary(|count| tracing::warn!("{count} more TLS handshakes failed")),
             started: Instant::now(),
         }
     }
@@ -36,9 +37,7 @@ impl FailureLog {
     }
 
     pub fn tick(&mut self) {
-        if let unlogged @ 1.. = self.limiter.tick(self.started.elapsed()) {
-            tracing::warn!("{unlogged} more TLS handshakes failed");
-        }
+        self.limiter.tick(self.started.elapsed());
     }
 }
 
