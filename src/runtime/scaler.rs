@@ -19,12 +19,12 @@ const HOPELESS: f64 = 0.8;
 const STEADY: u32 = 3;
 /// After this long without saturation, the load is taken for a new one.
 const FORGOTTEN: u32 = 50;
-/// The wait after a trial grows with each that fails. A trial of fewer threads can delay messages.
-const FIRST_WAIT: u32 = 8;
+/// The wait after a trial grows with each that fails. A trial of fewer threads can delay messages,
+/// but the first comes soon, in case noise has brought the further threads.
+const WAIT_UP: RangeInclusive<u32> = 32..=500;
+const WAIT_DOWN: RangeInclusive<u32> = 8..=3000;
 /// The wait is also this many times the work that the trial has cost, which bounds what trials cost.
 const WAIT_PER_LOSS: f64 = 100.0;
-const LONGEST_WAIT_UP: u32 = 500;
-const LONGEST_WAIT_DOWN: u32 = 3000;
 
 #[derive(Clone, Copy, Default)]
 pub struct LoadSample {
@@ -82,9 +82,9 @@ struct Backoff {
 
 impl Backoff {
     /// `loss` is the work that the trial has cost, in samples.
-    fn fail(&mut self, loss: f64, longest_wait: u32) {
-        let wait = FIRST_WAIT << (2 * self.failures.min(8));
-        self.wait = wait.max((loss * WAIT_PER_LOSS) as u32).min(longest_wait);
+    fn fail(&mut self, loss: f64, waits: RangeInclusive<u32>) {
+        let wait = waits.start() << (2 * self.failures.min(8));
+        self.wait = wait.max((loss * WAIT_PER_LOSS) as u32).min(*waits.end());
         self.failures += 1;
     }
 }
@@ -175,7 +175,7 @@ impl Scaler {
                 };
                 return Some((factor * threads).min(self.most_threads));
             } else if sample.total_busy < COMFORTABLE * threads as f64 {
-                self.up.fail(0.0, LONGEST_WAIT_UP);
+                self.up.fail(0.0, WAIT_UP);
                 return Some(threads);
             }
         }
@@ -203,12 +203,11 @@ impl Scaler {
         };
         let mut loss = (1.0 - self.pace.rate / before.pace.rate) * f64::from(self.samples);
         if wants_more == is_up {
-            // The way back is tried soon, in case noise has decided.
             (self.up, self.down, loss) = Default::default();
         }
         match wants_more {
-            true => self.down.fail(loss, LONGEST_WAIT_DOWN),
-            false => self.up.fail(loss, LONGEST_WAIT_UP),
+            true => self.down.fail(loss, WAIT_DOWN),
+            false => self.up.fail(loss, WAIT_UP),
         }
         (wants_more != is_up).then_some(before.threads)
     }

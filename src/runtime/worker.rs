@@ -129,6 +129,7 @@ impl Workers {
             {
                 let mut cores = self.recall(event_loop.cores, threads);
                 balance::rebalance(&mut cores, wanted, &self.server)?;
+                tracing::debug!(threads = wanted, took = ?now.elapsed(), "shared out the cores anew");
                 self.assign(cores, wanted, next_tick, scaler);
                 return Ok(());
             }
