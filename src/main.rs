@@ -39,7 +39,7 @@ fn run() -> Result<ExitCode, Box<dyn std::error::Error>> {
                 let names = Vec::from_iter(ignored).join(", ");
                 tracing::info!("ignoring directives that do not apply to this broker: {names}");
             }
-            runtime::serve(&config, daemon)?;
+            return Ok(runtime::serve(&config, daemon)?);
         }
     }
     Ok(ExitCode::SUCCESS)

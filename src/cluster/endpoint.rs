@@ -158,6 +158,14 @@ impl ClusterEndpoint {
 }
 
 impl Outgoing {
+    pub fn ticket(&self) -> u64 {
+        self.0.ticket.0
+    }
+
+    pub fn is_from_bridge(&self) -> bool {
+        self.0.origin == CoreId::BRIDGE
+    }
+
     /// Keeping this slows the batch's core's publishers, and nobody else.
     pub fn credit(&self) -> Arc<CreditPermit> {
         Arc::clone(&self.0.credit)

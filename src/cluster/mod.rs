@@ -60,6 +60,9 @@ pub struct Status {
     pub sent_bytes: u64,
     pub received_bytes: u64,
     pub dropped_bytes: u64,
+    /// The cores count these two: the errors UNCONFIRMED and NOLINK.
+    pub unconfirmed_replies: u64,
+    pub refused_publishes: u64,
     pub gaps: u64,
     pub unanswered_queries: u64,
 }

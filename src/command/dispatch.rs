@@ -43,6 +43,8 @@ pub enum Wait {
     Script,
     /// Like `Script`, and then for its turn among the scripts that rest.
     Turn,
+    /// Too much of its output waits for NATS.
+    Release,
     Kill(client::Kill),
     Load(acl::Load),
     /// The pause never ends: the close of the connection is the answer.
@@ -61,7 +63,12 @@ impl Wait {
     /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Permit | Self::Script | Self::Turn | Self::Shutdown => return None,
+            Self::Batch
+            | Self::Permit
+            | Self::Script
+            | Self::Turn
+            | Self::Release
+            | Self::Shutdown => return None,
             Self::QueuedPeerQuery => {
                 peer_queries::count_queued(cx);
                 true

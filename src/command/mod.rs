@@ -76,6 +76,8 @@ pub struct Context<'a> {
     cost: usize,
     /// Whether any core had a monitor when this read began.
     is_monitored: bool,
+    /// Whether the link refused publishes then. So a transaction's are refused all or none.
+    is_link_refusing: bool,
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
@@ -98,6 +100,7 @@ impl<'a> Context<'a> {
         Self {
             first_reply: core.batch.text_bytes(),
             is_monitored: core.server.diagnostics.monitors.get() > 0,
+            is_link_refusing: core.server.watermark.is_refusing(),
             core,
             client,
             session,
@@ -173,6 +176,16 @@ impl<'a> Context<'a> {
         self.core.batch.keep(Arc::clone(&pause));
         self.wait = Some(wait);
         pause
+    }
+
+    /// Pauses a connection that has too much output waiting for NATS, before the requests at `rest`.
+    #[cold]
+    pub fn await_release(&mut self, rest: usize) -> Stop {
+        // Other connections' listings must not wait with it.
+        self.session.permit = None;
+        let pause = self.pause(Wait::Release);
+        self.core.batch.await_release(self.client, pause);
+        Stop::Paused(rest)
     }
 
     /// What the connection must wait for, once it has been [paused](Stop::Paused).

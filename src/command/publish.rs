@@ -21,17 +21,37 @@ pub fn one(
 ) -> Result<(), Error> {
     if words[0].len() > MAX_CHANNEL_BYTES {
         return Err(Error::ChannelTooLong);
+    } else if cx.is_link_refusing {
+        return Err(refuse(cx));
+    }
+    if cx.core.holds_replies
+        && let Some(script) = &mut cx.session.script
+    {
+        let settled = cx.core.server.watermark.level().settled;
+        script.first_ticket.get_or_insert(settled);
     }
     let run = PublishRun::new((cx.client, cx.is_answered()), kind, request.start, words);
     cx.core.batch.publish(input, run);
     Ok(())
 }
 
+#[cold]
+fn refuse(cx: &Context) -> Error {
+    if let Some(link) = cx.core.server.link.get() {
+        link.status().refused_publishes += 1;
+    }
+    Error::LinkDown
+}
+
 /// Runs publishes for as long as they come and are allowed, and returns where they end.
 #[inline]
 pub fn fast_path(cx: &mut Context, input: &mut [u8], start: usize) -> usize {
     let starts_with = |head| resp::parse_publish(head, input, start).is_some();
-    if !may_take_fast_path(cx.session) || cx.is_monitored || cx.times_each_publish() {
+    if !may_take_fast_path(cx.session)
+        || cx.is_monitored
+        || cx.times_each_publish()
+        || cx.is_link_refusing
+    {
         start
     } else if starts_with(PUBLISH_HEAD) {
         fast_path_of::<false>(cx, input, start)

@@ -49,6 +49,7 @@ pub fn eval(cx: &mut Context, command: &Command, arguments: Arguments) -> Result
         command: command.id,
         digest,
         time: Duration::ZERO,
+        first_ticket: None,
         coroutine: cx.core.interpreter.start(cache, digest, keys, rest)?,
         state: ScriptState::New,
     }));
@@ -154,7 +155,10 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
             cx.session.script = Some(script);
             return;
         }
-        Ok(Outcome::Return(reply)) => cx.reply(|out| out.encoded(&reply)),
+        Ok(Outcome::Return(reply)) => match script.first_ticket.filter(|_| cx.is_answered()) {
+            Some(ticket) => cx.core.batch.script_reply(cx.client, &reply, ticket),
+            None => cx.reply(|out| out.encoded(&reply)),
+        },
         Err(failure) => {
             cx.core.counters.command(command.index()).failed += 1;
             cx.reply_error(&failure.into());

@@ -25,6 +25,8 @@ pub struct CommandState {
     pub batch: BatchBuilder,
     pub groups: GroupTable,
     pub counters: Counters,
+    /// Whether the replies to publishes wait for NATS.
+    pub holds_replies: bool,
     /// The version that this core's sessions have.
     pub(super) users: Arc<Users>,
     pub(super) limits: SizeLimits,
@@ -47,6 +49,7 @@ impl CommandState {
             batch: BatchBuilder::new(sequencer.core, shards, hasher(), wiring.endpoint),
             groups: GroupTable::new(hasher(), Arc::clone(&server.subscriptions), shards),
             counters: Counters::default(),
+            holds_replies: server.config().holds_replies(),
             users: Arc::clone(&server.config().access.users),
             limits: SizeLimits::NONE,
             renames: server.config().renames.clone(),

@@ -33,7 +33,7 @@ pub use loader::Loaded;
 pub use reference::help;
 pub use settings::access::AccessConfig;
 pub use settings::bridge::{BridgeConfig, BridgeUrl};
-pub use settings::cluster::ClusterConfig;
+pub use settings::cluster::{Ack, ClusterConfig};
 pub use settings::sentinel::SentinelConfig;
 pub use settings::tls::{AuthClients, TlsConfig, TlsVersion};
 pub use sources::{Invocation, parse};
@@ -103,6 +103,11 @@ impl Config {
     /// Whether there may be other nodes.
     pub fn is_linked(&self) -> bool {
         !self.cluster.urls.is_empty()
+    }
+
+    /// Whether a publish is answered only once NATS has stored it.
+    pub fn holds_replies(&self) -> bool {
+        self.is_linked() && self.cluster.ack == Ack::Stored
     }
 }
 

@@ -34,6 +34,8 @@ pub enum BadValue {
     Switch,
     #[error("argument must be 'auto', 'yes' or 'no'")]
     AutoOrSwitch,
+    #[error("argument must be 'stored' or 'local'")]
+    NatsAck,
     #[error("argument must be a memory value")]
     Memory,
     #[error("argument must be a memory or percent value")]

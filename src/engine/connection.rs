@@ -81,6 +81,7 @@ pub struct Caller<'a> {
     pub client: ClientId,
     pub core: &'a mut CommandState,
     pub backlog_bytes: usize,
+    pub is_hold_full: bool,
 }
 
 /// What a read says about the socket.
@@ -318,11 +319,13 @@ impl<S: Socket> Connection<S> {
             client,
             core,
             backlog_bytes,
+            is_hold_full,
         } = caller;
         let session = &mut self.session;
         let mut context = Context::new(core, client, session, backlog_bytes, clearance);
         let stop = resumed
             .and_then(|(wait, count)| wait.resume(&mut context, count, span.start))
+            .or_else(|| is_hold_full.then(|| context.await_release(span.start)))
             .unwrap_or_else(|| run_requests(&mut context, input, span));
         let wait = context.into_wait();
         let (start, needed) = match stop {

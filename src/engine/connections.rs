@@ -527,6 +527,7 @@ impl<S: Socket> Connections<S> {
             client,
             core,
             backlog_bytes: outboxes.backlog_bytes(client),
+            is_hold_full: outboxes.is_hold_full(client),
         };
         let outcome = run(connection, caller, &mut self.buffer, &mut self.fenced);
         self.totals.update(client, connection, &self.budget);

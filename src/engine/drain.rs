@@ -60,6 +60,10 @@ impl Drain {
     ) {
         let (mut served, mut stalled) = (Vec::new(), 0);
         for (client, connection) in connections.iter_mut() {
+            // Its replies wait for NATS, which is no stall of its own.
+            if outboxes.is_held(client) {
+                continue;
+            }
             let peer = PeerKind::of(connection);
             let state = progress(&mut connection.socket, peer, outboxes.backlog_bytes(client));
             let (latest, since) = self.0.entry(client).or_insert((state, now));

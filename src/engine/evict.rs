@@ -34,6 +34,7 @@ impl<S: Socket> Evictor<'_, S> {
     pub fn enforce_budget(&mut self) {
         let charged = self.connections.totals().charged.iter().copied();
         let charged = charged.chain(self.outboxes.slow_consumers());
+        let charged = charged.chain(self.outboxes.held_clients());
         let mut ranking: BinaryHeap<_> = charged.map(|it| (self.rank(it), it.0)).collect();
         loop {
             let (rank, slot) = ranking.pop().unwrap_or((Rank::Nobody, 0));
@@ -70,7 +71,7 @@ impl<S: Socket> Evictor<'_, S> {
                 self.now.saturating_sub(connection.session.active_at) > config.timeout
                     && connection.session.subscriptions.is_empty()
                     && connection.session.options.monitor.is_none()
-                    && self.outboxes.backlog_bytes(*client) == 0
+                    && !self.outboxes.has_unsent(*client)
             });
             overdue.extend(idle.map(|(client, _)| client));
         }
@@ -107,7 +108,8 @@ impl<S: Socket> Evictor<'_, S> {
         let (connection, now) = (&self.connections[client], self.now);
         let consumer = self.outboxes.slow_consumer(client);
         let input_bytes = connection.counted.charged_bytes;
-        let bytes = input_bytes + consumer.map_or(0, |_| self.outboxes.backlog_bytes(client));
+        let blocked_bytes = consumer.map_or(0, |_| self.outboxes.backlog_bytes(client));
+        let bytes = input_bytes + blocked_bytes + self.outboxes.held_bytes(client);
         let not_reading = consumer.and_then(|it| it.is_stalled(now).then(|| it.silence(now)));
         let not_sending = Some(now.saturating_sub(connection.session.active_at))
             .filter(|&silence| input_bytes > 0 && connection.awaits_peer() && silence >= STALL);
@@ -161,7 +163,7 @@ impl<S: Socket> Evictor<'_, S> {
     }
 
     fn evict(&mut self, client: ClientId, reason: Eviction) {
-        let backlog_bytes = self.outboxes.backlog_bytes(client);
+        let backlog_bytes = self.outboxes.backlog_bytes(client) + self.outboxes.held_bytes(client);
         self.outboxes.abandon(client);
         self.disconnect(client, reason, backlog_bytes);
     }

@@ -54,6 +54,9 @@ impl<S: Socket> Engine<S> {
         let groups = connection.session.subscriptions.take_all();
         let moved = new.connections.insert(connection);
         new.outboxes.open(moved);
+        if let Some(held) = old.outboxes.take_held(client) {
+            new.outboxes.put_held(moved, held);
+        }
         let (session, commands) = (&mut new.connections[moved].session, &mut new.commands);
         commands
             .batch

@@ -15,6 +15,7 @@ mod loads;
 mod logins;
 mod migration;
 mod read_buffer;
+mod release;
 mod socket;
 mod totals;
 mod view;
@@ -23,6 +24,7 @@ use std::io::IoSlice;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 pub use drain::{DrainProgress, PeerKind};
 pub use socket::Socket;
@@ -86,6 +88,11 @@ impl<S: Socket> Engine<S> {
             ticks: 0,
             watched: CoreSet::default(),
         };
+        if engine.commands.holds_replies {
+            let doorbell = Arc::clone(engine.sequencer.doorbell());
+            let watcher = engine.commands.server.watermark.watch(doorbell);
+            engine.outboxes.hold_replies_for(watcher);
+        }
         engine.follow_config();
         engine
     }
@@ -247,6 +254,7 @@ impl<S: Socket> Engine<S> {
         let (now, config) = (self.commands.server.now(), self.commands.server.config());
         self.commands.tick(now);
         self.connections.tick();
+        self.release_replies(now.saturating_sub(config.cluster.timeout));
         self.ticks += 1;
         let ticks = self.ticks;
         self.evictor().tick(ticks, &config);
@@ -265,6 +273,7 @@ impl<S: Socket> Engine<S> {
             || self.connections.can_sequence(&self.sequencer)
             || self.sequencer.has_batches_waiting()
             || self.delivery.is_in_mid_batch()
+            || self.outboxes.can_release()
             || self.pauses.has_ended()
             || self.budget.is_review_requested()
     }
@@ -371,6 +380,9 @@ impl<S: Socket> Engine<S> {
 
     fn read_as_far_as(&mut self, size: ReadSize) -> bool {
         self.follow_config();
+        if self.outboxes.can_release() {
+            self.release_replies(Duration::ZERO);
+        }
         while let Some(resumption) = self.pauses.next_ended() {
             self.connections.resume(resumption);
         }

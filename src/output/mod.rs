@@ -6,6 +6,8 @@
 
 mod block;
 mod budget;
+mod held;
+mod holding;
 mod listings;
 mod outbox;
 mod outboxes;
@@ -13,6 +15,7 @@ mod slow_consumers;
 
 pub(crate) use block::{Block, BufferPool, Chunk};
 pub(crate) use budget::{Budget, Rank};
+pub(crate) use held::HeldReply;
 pub(crate) use listings::ListingPermit;
 pub(crate) use outbox::Outbox;
 pub use outboxes::Lane;

@@ -45,6 +45,15 @@ pub enum Flushed {
 }
 
 impl Outbox {
+    /// An outbox that is never flushed, and so always counts as behind.
+    pub fn for_holding(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            blocked_bytes: usize::MAX,
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.chunk_bytes + self.tail.len()
@@ -129,6 +138,22 @@ impl Outbox {
         let mut buffer = mem::replace(self, vacant).tail;
         buffer.clear();
         buffer
+    }
+
+    /// Moves its first bytes to the end of another outbox.
+    pub fn move_front(&mut self, bytes: usize, to: &mut Self, budget: &Budget) {
+        let mut left_bytes = bytes;
+        for chunk in &self.chunks {
+            let part_bytes = left_bytes.min(chunk.span.len());
+            match part_bytes {
+                _ if left_bytes == 0 => break,
+                _ if part_bytes == chunk.span.len() => to.share(chunk.clone()),
+                _ => to.tail().extend_from_slice(&chunk.bytes()[..part_bytes]),
+            }
+            left_bytes -= part_bytes;
+        }
+        to.tail().extend_from_slice(&self.tail[..left_bytes]);
+        self.advance(bytes, budget);
     }
 
     /// Makes one write.

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use super::block::{Block, Chunk};
 use super::budget::Budget;
+use super::holding::Holding;
 use super::outbox::{Flushed, Outbox, TAIL_BYTES};
 use super::slow_consumers::{SlowConsumer, SlowConsumers, exceeds_hard_limit};
 use crate::config::{OutputLimit, OutputLimits};
@@ -51,9 +52,11 @@ enum Flow {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Stage {
+pub(super) enum Stage {
     #[default]
     Open,
+    /// Its bytes go to the [`Holding`], which also keeps its real stage.
+    Held,
     /// Takes no more bytes.
     Sealed,
     /// Sealed, and finished as soon as it is empty.
@@ -61,10 +64,10 @@ enum Stage {
 }
 
 #[derive(Default)]
-struct Slot {
+pub(super) struct Slot {
     outbox: Outbox,
     flow: Flow,
-    stage: Stage,
+    pub stage: Stage,
     /// The number of its groups, which decides its class of output limit.
     subscriptions: u32,
     /// What it adds to the core's `blocked_bytes`.
@@ -81,7 +84,7 @@ impl Slot {
 }
 
 pub struct Outboxes {
-    slots: Vec<Slot>,
+    pub(super) slots: Vec<Slot>,
     /// Indexed by [`Lane`]. A slot is in one of them exactly when its flow is `Queued`.
     queues: [VecDeque<ClientId>; 2],
     flushed_pushes: u64,
@@ -93,8 +96,9 @@ pub struct Outboxes {
     slow_consumers: SlowConsumers,
     blocked_bytes: usize,
     largest_backlog_bytes: usize,
-    budget: Budget,
-    limits: OutputLimits,
+    pub(super) holding: Holding,
+    pub(super) budget: Budget,
+    pub(super) limits: OutputLimits,
 }
 
 impl Outboxes {
@@ -110,6 +114,7 @@ impl Outboxes {
             slow_consumers: SlowConsumers::default(),
             blocked_bytes: 0,
             largest_backlog_bytes: 0,
+            holding: Holding::default(),
             budget,
             limits: OutputLimits::default(),
         }
@@ -134,13 +139,16 @@ impl Outboxes {
     #[inline(always)]
     pub fn append(&mut self, client: ClientId, lane: Lane, write: impl FnOnce(&mut Outbox)) {
         let Slot { flow, stage, .. } = self.slots[client.index()];
-        if stage != Stage::Open {
+        let outbox = if stage == Stage::Open {
+            if flow == Flow::Empty {
+                self.start_filling(client, lane);
+            }
+            &mut self.slots[client.index()].outbox
+        } else if let Some(outbox) = self.holding.outbox(client) {
+            outbox
+        } else {
             return;
-        }
-        if flow == Flow::Empty {
-            self.start_filling(client, lane);
-        }
-        let outbox = &mut self.slots[client.index()].outbox;
+        };
         write(outbox);
         if outbox.is_behind() {
             self.charge(client);
@@ -150,7 +158,10 @@ impl Outboxes {
     pub fn append_listing(&mut self, client: ClientId, mut reply: Vec<u8>) {
         reply.shrink_to_fit();
         let listing = Chunk::whole(Block::listing(reply, &self.budget));
-        if let Some(consumer) = self.slow_consumers.get_mut(&client) {
+        if self.is_held(client) {
+            // Other listings must not wait for NATS.
+            listing.block.listing_share().inspect(|it| it.give_up());
+        } else if let Some(consumer) = self.slow_consumers.get_mut(&client) {
             consumer.has_listing = true;
         }
         self.append(client, Lane::Pushes, |outbox| outbox.share(listing));
@@ -158,6 +169,9 @@ impl Outboxes {
 
     /// Drops the backlog. What was sent stays a gap-free prefix, because nothing follows it.
     pub fn abandon(&mut self, client: ClientId) {
+        if let Some(mut held) = self.take_held(client) {
+            self.end_hold(client, &mut held);
+        }
         self.catch_up(client);
         let slot = &mut self.slots[client.index()];
         slot.outbox.vacate(&self.budget);
@@ -171,10 +185,11 @@ impl Outboxes {
 
     #[cold]
     pub fn evict(&mut self, client: ClientId, reason: Eviction) {
-        if self.slots[client.index()].stage != Stage::Open && self.backlog_bytes(client) == 0 {
+        if !self.is_open(client) && !self.has_unsent(client) {
             return;
         }
-        let notice = Notice::Evicted(reason, self.backlog_bytes(client));
+        let bytes = self.backlog_bytes(client) + self.held_bytes(client);
+        let notice = Notice::Evicted(reason, bytes);
         self.notices.push((client, notice));
         self.abandon(client);
     }
@@ -221,6 +236,11 @@ impl Outboxes {
         self.slots[client.index()].outbox.len()
     }
 
+    /// Whether the client has a backlog, or output that is held.
+    pub fn has_unsent(&self, client: ClientId) -> bool {
+        self.backlog_bytes(client) > 0 || self.is_held(client)
+    }
+
     /// One more than the highest [`ClientId`] so far.
     pub fn slots(&self) -> usize {
         self.slots.len()
@@ -238,24 +258,26 @@ impl Outboxes {
 
     pub fn set_protocol(&mut self, client: ClientId, protocol: Protocol) {
         self.slots[client.index()].outbox.protocol = protocol;
+        if let Some(held) = self.holding.get_mut(client) {
+            held.others.protocol = protocol;
+        }
     }
 
     /// A leaving subscriber keeps its class for as long as it has its backlog.
     pub fn count_subscription(&mut self, client: ClientId, change: i32) {
-        let slot = &mut self.slots[client.index()];
-        if slot.stage == Stage::Open {
+        if self.is_open(client) {
+            let slot = &mut self.slots[client.index()];
             slot.subscriptions = slot.subscriptions.saturating_add_signed(change);
         }
     }
 
     pub fn seal(&mut self, client: ClientId) {
-        self.slots[client.index()].stage = Stage::Sealed;
+        *self.stage_mut(client) = Stage::Sealed;
     }
 
     pub fn retire(&mut self, client: ClientId) {
-        let slot = &mut self.slots[client.index()];
-        slot.stage = Stage::Retired;
-        if slot.flow == Flow::Empty {
+        *self.stage_mut(client) = Stage::Retired;
+        if self.slots[client.index()].flow == Flow::Empty && !self.is_held(client) {
             self.notices.push((client, Notice::Finished));
         }
     }
@@ -332,6 +354,21 @@ impl Outboxes {
         self.pooled_bytes = 0;
     }
 
+    /// Whether the client takes more bytes, held or not.
+    pub(super) fn is_open(&self, client: ClientId) -> bool {
+        match self.slots[client.index()].stage {
+            Stage::Held => self.holding.is_open(client),
+            stage => stage == Stage::Open,
+        }
+    }
+
+    fn stage_mut(&mut self, client: ClientId) -> &mut Stage {
+        match self.holding.get_mut(client) {
+            Some(held) => &mut held.stage,
+            None => &mut self.slots[client.index()].stage,
+        }
+    }
+
     #[inline(never)]
     fn start_filling(&mut self, client: ClientId, lane: Lane) {
         if let Some(buffer) = self.pool.pop() {
@@ -373,7 +410,13 @@ impl Outboxes {
     /// of the broker's own making evicts nobody.
     #[inline(never)]
     fn charge(&mut self, client: ClientId) {
+        if self.is_held(client) {
+            self.charge_held(client);
+        }
         let slot = &mut self.slots[client.index()];
+        if !slot.outbox.is_behind() {
+            return;
+        }
         slot.outbox.charge(&self.budget);
         let (len, limit) = slot.backlog(&self.limits);
         self.blocked_bytes = self.blocked_bytes + len - mem::replace(&mut slot.counted_bytes, len);

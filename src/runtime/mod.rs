@@ -38,6 +38,7 @@ mod waker;
 mod worker;
 
 use std::path::Path;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread::{self, available_parallelism};
 use std::{fs, io};
@@ -70,8 +71,9 @@ use tls::{Credentials, Handshakes};
 const OWN_FILES: u64 = 32;
 const FILES_PER_CORE: u64 = 9;
 
-/// Runs the broker until SIGTERM, SIGINT or SHUTDOWN.
-pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<(), StartError> {
+/// Runs the broker until SIGTERM, SIGINT or SHUTDOWN. The exit code is a failure if publishes were
+/// answered that will never reach the other nodes.
+pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<ExitCode, StartError> {
     abort_on_panic();
     #[cfg(target_env = "gnu")]
     allocator::keep_returning_memory()?;
@@ -134,14 +136,17 @@ pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<(), StartError> 
     if let Some(metrics) = metrics {
         metrics.announce_shutdown();
     }
-    control.drain(
+    let is_flushed = control.drain(
         &cores,
         link.as_ref(),
         &bridge,
         server.config().shutdown_timeout,
     );
     _ = pidfile.map(fs::remove_file);
-    Ok(())
+    Ok(match is_flushed || config.holds_replies() {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::FAILURE,
+    })
 }
 
 fn log_start(addresses: &[String], shards: usize, executor_failure: Option<String>) {

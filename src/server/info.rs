@@ -325,6 +325,8 @@ fn link(info: &mut Info) {
     info.field("link_sent_bytes", status.sent_bytes);
     info.field("link_received_bytes", status.received_bytes);
     info.field("link_dropped_bytes", status.dropped_bytes);
+    info.field("link_unconfirmed_replies", status.unconfirmed_replies);
+    info.field("link_refused_publishes", status.refused_publishes);
     info.field("link_gaps", status.gaps);
     info.field("link_unanswered_queries", status.unanswered_queries);
     info.field("link_peers", status.peers.len());

@@ -90,6 +90,10 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         link_received_bytes_total: Counter(figures.of_link(|status| status.received_bytes)),
         /// Messages for other nodes that could not be kept.
         link_dropped_bytes_total: Counter(figures.of_link(|status| status.dropped_bytes)),
+        /// Replies that became errors, because NATS had not stored their messages.
+        link_unconfirmed_replies_total: Counter(figures.of_link(|status| status.unconfirmed_replies)),
+        /// Publishes refused while the link was down.
+        link_refused_publishes_total: Counter(figures.of_link(|status| status.refused_publishes)),
         /// Times that this node missed messages and disconnected its subscribers.
         link_gaps_total: Counter(figures.of_link(|status| status.gaps)),
         /// PUBSUB answers that left out a node.

@@ -15,6 +15,7 @@ use crate::cluster::{Link, Member, NodeId};
 use crate::config::{Config, MemoryBudget, SetError};
 use crate::routing;
 use crate::script;
+use crate::sync::Watermark;
 
 use diagnostics::Diagnostics;
 pub(crate) use reload::LoadFailure;
@@ -55,6 +56,7 @@ pub struct Server {
     pub(crate) run_id: NodeId,
     /// Set before any core starts, if there are other nodes.
     pub(crate) link: OnceLock<Link>,
+    pub watermark: Arc<Watermark>,
     pub(crate) bridge: Bridge,
     /// Set before any core starts.
     pub(crate) threading: OnceLock<Threading>,
@@ -82,6 +84,7 @@ impl Server {
             host: Box::new(host),
             run_id: NodeId::random(),
             link: OnceLock::new(),
+            watermark: Arc::default(),
             bridge: Bridge::default(),
             threading: OnceLock::new(),
             active_threads: Arc::new(AtomicUsize::new(1)),

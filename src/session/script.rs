@@ -13,6 +13,8 @@ pub(crate) struct RunningScript {
     pub digest: Digest,
     /// What its slices have taken.
     pub time: Duration,
+    /// Set at its first publish, if replies wait for NATS. No publish of its has an earlier ticket.
+    pub first_ticket: Option<u64>,
     pub coroutine: Coroutine,
     pub state: ScriptState,
 }

@@ -5,6 +5,7 @@
 
 mod doorbell;
 mod pause;
+mod watermark;
 
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 pub(crate) use std::sync::{Mutex, MutexGuard, RwLock};
@@ -12,3 +13,4 @@ pub(crate) use std::sync::{Mutex, MutexGuard, RwLock};
 pub(crate) use crossbeam_channel;
 pub use doorbell::Doorbell;
 pub(crate) use pause::{Pause, Pauses, Resumption};
+pub use watermark::{Level, Watcher, Watermark};

@@ -21,11 +21,17 @@ pub struct Backlog {
     offset: usize,
     /// Where each batch's frames begin.
     entries: VecDeque<usize>,
+    /// Where each batch ends that is not wholly stored, and its ticket.
+    ends: VecDeque<(usize, u64)>,
+    /// One more than the latest batch's ticket.
+    next_ticket: u64,
     last_number: u64,
     /// The size of the segment that is on its way.
     sending_bytes: usize,
     latest_receipt: Receipt,
     has_lost: bool,
+    /// Whether the segment that is on its way announces a loss.
+    is_sending_loss: bool,
     /// The permits that are kept back, each with the size of its batch.
     permits: VecDeque<(usize, Permit)>,
     /// Half of what is stored may be published anew. So after an outage the backlog
@@ -67,6 +73,23 @@ impl Backlog {
         self.release();
     }
 
+    /// Call after [`push`](Self::push), with that batch's ticket.
+    pub fn end_batch(&mut self, ticket: u64) {
+        self.ends
+            .push_back((self.offset + self.frames.len(), ticket));
+        self.next_ticket = ticket + 1;
+    }
+
+    /// Every batch before this ticket is wholly stored, or dropped.
+    pub fn watermark(&self) -> u64 {
+        self.ends.front().map_or(self.next_ticket, |&(_, it)| it)
+    }
+
+    /// Whether NATS has every batch, or the news of its loss.
+    pub fn is_flushed(&self) -> bool {
+        self.ends.is_empty() && !self.has_lost && !self.is_sending_loss
+    }
+
     pub fn cut(&mut self, origin: NodeId, most_bytes: usize) -> Segment {
         let (start, length) = (self.offset, most_bytes.min(self.frames.len()));
         let frames = self.frames.split_to(length).freeze();
@@ -78,7 +101,7 @@ impl Backlog {
             (self.frames, self.entries) = Default::default();
         }
         self.last_number += 1;
-        self.sending_bytes = frames.len();
+        (self.sending_bytes, self.is_sending_loss) = (frames.len(), self.has_lost);
         Segment {
             origin,
             number: self.last_number,
@@ -91,7 +114,10 @@ impl Backlog {
 
     pub fn on_stored(&mut self, position: u64) {
         let (number, bytes) = (self.last_number, mem::take(&mut self.sending_bytes));
-        self.latest_receipt = Receipt { number, position };
+        (self.latest_receipt, self.is_sending_loss) = (Receipt { number, position }, false);
+        let stored = self.ends.partition_point(|&(end, _)| end <= self.offset);
+        self.ends.drain(..stored);
+        self.ends.shrink_to(4 * self.ends.len().max(64));
         self.allowance_bytes = self.allowance_bytes.min(0) + bytes.div_ceil(2).cast_signed();
         self.release();
     }
@@ -116,6 +142,7 @@ impl Backlog {
     fn drop_frames(&mut self) -> usize {
         self.has_lost = true;
         self.entries.clear();
+        self.ends.clear();
         mem::take(&mut self.frames).len()
     }
 
@@ -144,6 +171,7 @@ mod tests {
     struct Rig {
         backlog: Backlog,
         credit: Arc<()>,
+        last_ticket: u64,
     }
 
     impl Rig {
@@ -156,6 +184,8 @@ mod tests {
         fn push(&mut self, bytes: usize) {
             let (permit, run) = (Arc::clone(&self.credit), vec![0; bytes]);
             self.backlog.push(permit, [&*run].into_iter());
+            self.last_ticket += 10;
+            self.backlog.end_batch(self.last_ticket);
         }
 
         fn send(&mut self, bytes: usize) -> Segment {
@@ -187,6 +217,34 @@ mod tests {
         backlog.on_stored(7);
         assert_eq!(backlog.bytes(), 15);
         assert_eq!(backlog.latest_receipt().position, 7);
+    }
+
+    #[test]
+    fn the_watermark_passes_a_batch_only_once_all_of_it_is_stored() {
+        let mut rig = Rig::with_batches(3, 25);
+        let watermarks = [24, 1, 49].map(|bytes| {
+            rig.send(bytes);
+            rig.backlog.watermark()
+        });
+        assert_eq!(watermarks, [10, 20, 30]);
+        rig.backlog.cut(ORIGIN, 1);
+        assert_eq!(rig.backlog.watermark(), 30);
+        assert!(!rig.backlog.is_flushed());
+        rig.backlog.on_stored(99);
+        assert_eq!(rig.backlog.watermark(), 31);
+        assert!(rig.backlog.is_flushed());
+    }
+
+    #[test]
+    fn a_backlog_that_was_given_up_is_flushed_once_the_loss_is_stored() {
+        let mut backlog = Rig::with_batches(3, 25).backlog;
+        backlog.cut(ORIGIN, 10);
+        backlog.give_up();
+        assert_eq!(backlog.watermark(), 31);
+        backlog.cut(ORIGIN, 10);
+        assert!(!backlog.is_flushed());
+        backlog.on_stored(1);
+        assert!(backlog.is_flushed());
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[cfg(feature = "nats")]
 use async_nats::ServerAddr;
@@ -9,7 +10,7 @@ use itertools::Itertools;
 
 use super::{Setting, URLS_SHAPE};
 use crate::config::value::{
-    BadValue, host, integer, memory, path, path_or_empty, port, switch, yes_or_no,
+    BadValue, host, integer, keyword, memory, path, path_or_empty, port, switch, yes_or_no,
 };
 
 /// A build without the link keeps the URLs unchecked, and refuses to start if there is one.
@@ -32,6 +33,15 @@ pub struct ClusterConfig {
     pub replicas: Option<NonZero<usize>>,
     pub retention_bytes: usize,
     pub buffer_bytes: usize,
+    pub ack: Ack,
+    pub timeout: Duration,
+}
+
+/// When a publish is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ack {
+    Stored,
+    Local,
 }
 
 impl Default for ClusterConfig {
@@ -46,6 +56,8 @@ impl Default for ClusterConfig {
             replicas: None,
             retention_bytes: 1024 * MB,
             buffer_bytes: 256 * MB,
+            ack: Ack::Stored,
+            timeout: Duration::from_secs(15),
         }
     }
 }
@@ -83,6 +95,14 @@ pub static SETTINGS: &[Setting] = table! {
     Fixed("nats-buffer", "SIZE") =>
         field!(cluster.buffer_bytes, |text| memory(text, 8 * MB..=usize::MAX / 2)),
 
+    /// `stored` answers a publish once NATS has stored it. `local` answers at once, and the other
+    /// nodes miss what this one has not sent when it dies.
+    Fixed("nats-ack", "stored/local") => field!(cluster.ack, ack, ack_name),
+
+    /// With `nats-ack stored`, how long a reply waits for NATS, and how long the link may be down
+    /// before publishes are refused.
+    Live("nats-timeout", "SECONDS") => field!(cluster.timeout, timeout, Duration::as_secs),
+
     /// Answers cluster clients, with the slots split over the live nodes.
     Fixed("cluster-enabled", "yes/no") => field!(cluster_enabled, switch, yes_or_no),
 
@@ -117,6 +137,21 @@ fn shown(address: &ServerAddr) -> Option<String> {
 #[cfg(not(feature = "nats"))]
 fn shown(_: &ServerAddr) -> Option<String> {
     Some(String::new())
+}
+
+fn ack(text: &str) -> Result<Ack, BadValue> {
+    keyword(text, &[("stored", Ack::Stored), ("local", Ack::Local)]).ok_or(BadValue::NatsAck)
+}
+
+fn ack_name(ack: &Ack) -> &'static str {
+    match ack {
+        Ack::Stored => "stored",
+        Ack::Local => "local",
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration, BadValue> {
+    integer(text, 1..=3600).map(Duration::from_secs)
 }
 
 fn replicas(text: &str) -> Result<Option<NonZero<usize>>, BadValue> {

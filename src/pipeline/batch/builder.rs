@@ -102,6 +102,12 @@ impl BatchBuilder {
         }
     }
 
+    /// See [`Step::ScriptReply`].
+    pub fn script_reply(&mut self, client: ClientId, reply: &[u8], first_ticket: u64) {
+        let text = append(&mut self.plan.text, reply);
+        self.step(Step::ScriptReply(client, text, first_ticket));
+    }
+
     /// Turns a run's first request into its message too, and publishes them all.
     #[inline(always)]
     pub fn publish(&mut self, input: &mut [u8], run: PublishRun) {
@@ -160,6 +166,12 @@ impl BatchBuilder {
     /// Keeps a pause going until every core has applied this batch and flushed what that made.
     pub fn keep(&mut self, pause: Arc<Pause>) {
         self.plan.pauses.push(pause);
+    }
+
+    /// See [`Step::AwaitRelease`].
+    pub fn await_release(&mut self, client: ClientId, pause: Arc<Pause>) {
+        self.step(Step::AwaitRelease(client, self.plan.pauses.len()));
+        self.keep(pause);
     }
 
     /// For a step that needs no job. The methods above plan the others.

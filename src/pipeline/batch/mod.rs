@@ -119,6 +119,11 @@ pub enum Step {
     Publish(PublishRun),
     /// A ready-made reply in the batch's text.
     Reply(ClientId, Span),
+    /// Like `Reply`, for a script whose publishes have this ticket or later ones. It waits for
+    /// NATS in their place.
+    ScriptReply(ClientId, Span, u64),
+    /// Keeps the pause at this index going while too much of the client's output waits for NATS.
+    AwaitRelease(ClientId, usize),
     /// Replies with the number that a job found.
     Count(ClientId, JobId),
     /// Replies with the answer to the query at this index.

@@ -220,9 +220,10 @@ impl Delivery {
             let is_bystander = |client| !outboxes.is_subscribed(client);
             let fits = |step: &&Step| match **step {
                 Step::Publish(run) => is_short(&run) && is_bystander(run.client),
-                Step::Reply(client, _) | Step::Count(client, _) | Step::BeginExec(client) => {
-                    is_bystander(client)
-                }
+                Step::Reply(client, _)
+                | Step::ScriptReply(client, ..)
+                | Step::Count(client, _)
+                | Step::BeginExec(client) => is_bystander(client),
                 Step::EndExec | Step::BeginCapture(_) | Step::EndCapture => true,
                 _ => false,
             };
@@ -292,6 +293,9 @@ impl Delivery {
                     let lines = &batch.plan.monitor_lines[start..end];
                     outboxes.append(client, Lane::Pushes, |outbox| outbox.tail().extend(lines));
                 }
+            }
+            Step::AwaitRelease(client, pause) => {
+                outboxes.keep_while_hold_is_full(client, &batch.plan.pauses[pause]);
             }
             Step::Seal(client) => outboxes.seal(client),
             Step::Retire(client) => outboxes.retire(client),

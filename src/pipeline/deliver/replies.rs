@@ -1,7 +1,9 @@
-//! Writes the replies that a batch's steps stand for.
+//! Writes the replies that a batch's steps stand for, or has them held until NATS has the batch.
+
+use std::ops::RangeInclusive;
 
 use crate::ids::ClientId;
-use crate::output::{Lane, Outboxes};
+use crate::output::{HeldReply, Lane, Outboxes};
 use crate::pipeline::batch::{Batch, Step};
 use crate::resp::{Protocol, Writer};
 
@@ -30,7 +32,16 @@ impl Replies<'_> {
                 }
                 answered
             }
-            Step::BeginCapture(index) => capture(self.batch, index, steps),
+            Step::BeginCapture(index) => {
+                let captured = capture(self.batch, index, steps);
+                if self.outboxes.holds_replies() {
+                    // The script goes on at once, and only its own reply waits.
+                    for run in steps[..captured].iter().filter_map(Step::as_run) {
+                        self.hold(run.client, self.own_ticket(), &[], 0);
+                    }
+                }
+                captured
+            }
             // It may receive its own message, which must precede its next reply.
             Step::Publish(run) if self.outboxes.is_subscribed(run.client) => {
                 self.answer_alike(&steps[..1])
@@ -42,6 +53,9 @@ impl Replies<'_> {
     fn answer_alike(&mut self, steps: &[Step]) -> usize {
         let batch = self.batch;
         match steps[0] {
+            Step::Publish(run) if self.outboxes.holds_replies() => {
+                return self.hold_publishes(run.client, steps);
+            }
             Step::Publish(run) if run.is_answered => {
                 return self.answer_publishes(run.client, steps);
             }
@@ -51,6 +65,10 @@ impl Replies<'_> {
             Step::Reply(client, text) => self.reply(client, |out| {
                 out.extend_from_slice(text.of(&batch.plan.text));
             }),
+            Step::ScriptReply(client, text, first_ticket) => {
+                let tickets = first_ticket..=self.outboxes.last_held_ticket();
+                self.hold(client, tickets, text.of(&batch.plan.text), 1);
+            }
             Step::CoreQuery(client, protocol, index) => {
                 let mut reply = Vec::new();
                 batch.plan.queries[index].answer(&mut Writer::new(&mut reply, protocol));
@@ -75,6 +93,34 @@ impl Replies<'_> {
         });
         // A sealed client takes no bytes, but its step is dealt with.
         answered.max(1)
+    }
+
+    #[inline(never)]
+    fn hold_publishes(&mut self, client: ClientId, steps: &[Step]) -> usize {
+        let (batch, mut answered, mut text) = (self.batch, 0, Vec::new());
+        let runs = steps.iter().take(RUNS_AT_ONCE).map_while(Step::as_run);
+        for run in runs.take_while(|run| run.client == client) {
+            text.clear();
+            write_counts(&mut text, batch.count(run.job), 1);
+            let times = u64::from(run.is_answered) * run.traffic.messages;
+            self.hold(client, self.own_ticket(), &text, times);
+            answered += 1;
+        }
+        answered
+    }
+
+    fn hold(&mut self, client: ClientId, tickets: RangeInclusive<u64>, text: &[u8], times: u64) {
+        let reply = HeldReply {
+            tickets,
+            made_at: self.batch.plan.made_at,
+            text: text.into(),
+            times,
+        };
+        self.outboxes.hold(client, reply);
+    }
+
+    fn own_ticket(&self) -> RangeInclusive<u64> {
+        self.batch.ticket.0..=self.batch.ticket.0
     }
 
     #[inline(always)]

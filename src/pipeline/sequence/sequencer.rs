@@ -125,7 +125,7 @@ impl SequencerHandle {
         self.fence.is_passed(stamp) && self.credit_level(clearance) != CreditLevel::None
     }
 
-    pub fn doorbell(&self) -> &Doorbell {
+    pub fn doorbell(&self) -> &Arc<Doorbell> {
         &self.doorbell
     }
 

@@ -21,6 +21,8 @@ pub use channel::{ControlChannel, ControlMessage};
 use systemd::Systemd;
 
 const DRAIN_POLL: Duration = Duration::from_millis(10);
+/// How long publishers get to take the errors for what NATS has not stored.
+const ERROR_WAIT: Duration = Duration::from_secs(1);
 /// Added to the time that we ask of systemd, so that its deadline never comes before ours.
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(10);
 
@@ -51,14 +53,15 @@ impl Control {
         Ok(())
     }
 
-    /// Delivers what has been published, until the time is up or a second signal comes.
+    /// Delivers what has been published, until the time is up or a second signal comes. Returns
+    /// whether NATS has all that the other nodes should get.
     pub fn drain(
         &mut self,
         cores: &ControlChannel,
         link: Option<&LinkThread>,
         bridge: &BridgeThread,
         timeout: Duration,
-    ) {
+    ) -> bool {
         let Self { signals, systemd } = self;
         let deadline = Instant::now() + timeout;
         let microseconds = (timeout + EXIT_ALLOWANCE).as_micros();
@@ -71,7 +74,7 @@ impl Control {
         tracing::info!("stopping");
         link.inspect(|link| link.leave());
 
-        let mut wait_for = |is_done: &dyn Fn() -> bool| {
+        let mut wait_for = |is_done: &dyn Fn() -> bool, deadline| {
             while !is_done() {
                 if Instant::now() >= deadline || signals.pending().any(|signal| signal != SIGHUP) {
                     return false;
@@ -88,19 +91,24 @@ impl Control {
             &|| bridge.stop(),
             &|| cores.all(close_served),
         ];
-        if !steps.into_iter().all(&mut wait_for) {
+        let fail_held_replies = || cores.ask(|core| core.engine.fail_held_replies());
+        if steps.into_iter().all(|step| wait_for(step, deadline)) {
+            wait_for(&|| link.is_none_or(LinkThread::is_flushed), deadline);
+        } else if !(fail_held_replies().contains(&Some(true))
+            && wait_for(&|| cores.all(close_served), Instant::now() + ERROR_WAIT))
+        {
             let clients = cores.ask(|core| core.engine.connections());
             let clients: usize = clients.into_iter().flatten().sum();
             tracing::warn!(
                 clients,
                 "closing connections that may have messages waiting"
             );
-        } else if let Some(link) = link {
-            wait_for(&|| link.is_flushed());
         }
-        if link.is_some_and(|link| !link.is_flushed()) {
+        let is_flushed = link.is_none_or(LinkThread::is_flushed);
+        if !is_flushed {
             tracing::error!("stopping with messages that have not reached the other nodes");
         }
+        is_flushed
     }
 }
 

@@ -1,10 +1,12 @@
 //! Takes this node's publishes from the cluster endpoint, and stores them in JetStream.
 //!
 //! One segment is on its way at a time, so a retry can never be overtaken. What is published
-//! meanwhile makes the next one, and so segments grow with the load.
+//! meanwhile makes the next one, and so segments grow with the load, and publishers who wait for
+//! their replies share a round trip. The watermark tells the cores which replies may go out.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::context::PublishErrorKind;
@@ -15,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::context::LinkContext;
 use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
+use crate::pipeline::CreditPermit;
 
 /// A segment that takes longer than this to be stored means that the link is down, not slow.
 const STORE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -28,6 +31,10 @@ pub struct SendQueue {
     backlog: RefCell<Backlog>,
     /// When the segment that is on its way was first sent.
     sending_since: Cell<Option<Duration>>,
+    /// When the link went down, unless it has since stored a segment or had none to store.
+    down_since: Cell<Option<Duration>>,
+    /// The bridge cannot be sent errors. While publishes are refused, it is kept without credit.
+    bridge_permits: RefCell<Vec<Arc<CreditPermit>>>,
 }
 
 impl SendQueue {
@@ -38,6 +45,10 @@ impl SendQueue {
     pub fn on_new_stream(&self) {
         self.backlog.borrow_mut().on_new_stream();
     }
+
+    fn is_empty(&self) -> bool {
+        !self.backlog().has_segment() && self.sending_since.get().is_none()
+    }
 }
 
 pub fn can_send(link: &LinkContext) -> bool {
@@ -47,27 +58,37 @@ pub fn can_send(link: &LinkContext) -> bool {
 
 /// Empties the endpoint's ring whatever NATS does, since queries on all cores return through it.
 pub async fn collect(link: Rc<LinkContext>) {
+    let queue = &link.send_queue;
+    let has_batches = || link.endpoint().has_batches_waiting();
+    let is_idle = || queue.is_empty() && queue.down_since.get().is_none() && link.is_connected();
     loop {
-        let arrival = link.until(|| link.endpoint().has_batches_waiting());
-        if link.send_queue.backlog().bytes() == 0 {
-            arrival.await;
+        if is_idle() {
+            link.until(|| has_batches() || !is_idle()).await;
         } else {
-            _ = timeout(RECHECK, arrival).await;
+            _ = timeout(RECHECK, link.until(has_batches)).await;
         }
         take_outgoing(&link);
+        review_refusal(&link);
         yield_now().await;
     }
 }
 
 fn take_outgoing(link: &LinkContext) {
     let mut backlog = link.send_queue.backlog.borrow_mut();
-    let limit_bytes = (!can_send(link)).then(|| link.server.config().cluster.buffer_bytes);
+    let limit_bytes = (!can_send(link)).then(|| drop_limit_bytes(link));
     let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     for batch in link.endpoint().take_outgoing() {
         if link.server.link.get().is_some_and(Link::take_loss) {
             backlog.announce_loss();
         }
         backlog.push(batch.credit(), batch.runs());
+        backlog.end_batch(batch.ticket());
+        if batch.is_from_bridge() && link.server.watermark.is_refusing() {
+            link.send_queue
+                .bridge_permits
+                .borrow_mut()
+                .push(batch.credit());
+        }
         dropped_bytes += limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     }
     if dropped_bytes > 0 {
@@ -78,6 +99,45 @@ fn take_outgoing(link: &LinkContext) {
         );
     }
     link.wake();
+}
+
+/// A node that refuses publishes when its buffer is full has no need to drop any.
+fn drop_limit_bytes(link: &LinkContext) -> usize {
+    let config = link.server.config();
+    match config.holds_replies() {
+        true => usize::MAX,
+        false => config.cluster.buffer_bytes,
+    }
+}
+
+/// Has the cores refuse publishes once the link has been down for `nats-timeout`, until it is back,
+/// and once an outage has filled `nats-buffer`, until that has room.
+fn review_refusal(link: &LinkContext) {
+    let (queue, watermark) = (&link.send_queue, &link.server.watermark);
+    if !can_send(link) {
+        let since = queue.down_since.get().or(queue.sending_since.get());
+        queue.down_since.set(since.or(Some(link.now())));
+    } else if queue.is_empty() {
+        queue.down_since.set(None);
+    }
+    let (down_since, was_refusing) = (queue.down_since.get(), watermark.is_refusing());
+    if down_since.is_none() && !was_refusing {
+        return;
+    }
+    let config = link.server.config();
+    let is_overdue = down_since.is_some_and(|since| link.now() - since >= config.cluster.timeout);
+    let is_full = queue.backlog().bytes() >= config.cluster.buffer_bytes;
+    let is_refusing = config.holds_replies() && (is_overdue || is_full);
+    watermark.set_refusing(is_refusing);
+    match (was_refusing, is_refusing) {
+        (false, true) if is_full => link.warn("refusing publishes: nats-buffer is full"),
+        (false, true) => link.warn("refusing publishes: the link has been down for nats-timeout"),
+        (true, false) => {
+            queue.bridge_permits.take();
+            tracing::info!("taking publishes again");
+        }
+        _ => {}
+    }
 }
 
 pub async fn run(link: Rc<LinkContext>) {
@@ -93,14 +153,20 @@ pub async fn run(link: Rc<LinkContext>) {
         let segment = queue.backlog.borrow_mut().cut(link.server.run_id, size);
         let (started, bytes) = (link.now(), segment.frames.len());
         queue.sending_since.set(Some(started));
-        if let Some(position) = store(&link, &mut jetstream, &segment).await {
+        let position = store(&link, &mut jetstream, &segment).await;
+        queue.sending_since.set(None);
+        if let Some(position) = position {
             link.status().sent_bytes += bytes as u64;
             link.presence.on_stored(position, bytes);
             queue.backlog.borrow_mut().on_stored(position);
+            queue.down_since.set(None);
+            // Whoever gets a count must not have the next publish refused for the same outage.
+            review_refusal(&link);
+            link.server.watermark.settle(queue.backlog().watermark());
         } else {
             link.status().dropped_bytes += queue.backlog.borrow_mut().give_up() as u64;
+            link.server.watermark.lose(queue.backlog().watermark());
         }
-        queue.sending_since.set(None);
         link.wake();
         most_bytes = next_size(most_bytes, bytes, link.now() - started);
     }
@@ -146,5 +212,5 @@ async fn store(link: &LinkContext, jetstream: &mut Context, segment: &Segment) -
 
 pub fn is_flushed(link: &LinkContext) -> bool {
     take_outgoing(link);
-    !link.send_queue.backlog().has_segment() && link.send_queue.sending_since.get().is_none()
+    link.send_queue.backlog().is_flushed()
 }

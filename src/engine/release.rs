@@ -1,0 +1,35 @@
+//! Lets out the replies that wait for NATS: as they are once their messages are stored, and
+//! otherwise as errors.
+
+use std::time::Duration;
+
+use super::{Engine, Socket};
+
+/// Clients know no such code, so none of them sends the publish again by itself.
+const ERROR_CODE: &str = "UNCONFIRMED";
+const ERROR: &[u8] =
+    b"-UNCONFIRMED NATS has not confirmed the message, which may still be delivered\r\n";
+
+impl<S: Socket> Engine<S> {
+    /// Turns every reply that still waits into an error, and returns whether there was any.
+    pub fn fail_held_replies(&mut self) -> bool {
+        let errors = self.release_replies(Duration::MAX);
+        self.settle();
+        errors > 0
+    }
+
+    /// Replies that were made before `overdue_before` wait no longer. Returns the number of errors.
+    #[inline(never)]
+    pub(super) fn release_replies(&mut self, overdue_before: Duration) -> u64 {
+        let errors = self.outboxes.release(overdue_before, ERROR);
+        if errors > 0 {
+            let counters = &mut self.commands.counters;
+            counters.error_replies += errors;
+            *counters.errors.entry(ERROR_CODE).or_default() += errors;
+            if let Some(link) = self.commands.server.link.get() {
+                link.status().unconfirmed_replies += errors;
+            }
+        }
+        errors
+    }
+}
