@@ -95,7 +95,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} is cut off from the other nodes"
-          description: It keeps their messages until nats-buffer is full. The log says what fails.
+          description: It refuses publishes after nats-timeout, unless nats-ack is local. The log says what fails.
 
       - alert: CorecastLinkDroppingMessages
         expr: increase(corecast_link_dropped_bytes_total[5m]) > 0

@@ -77,6 +77,7 @@
 //! | [credit](pipeline::Limits) | How much a core may have in flight |
 //! | [doorbell](sync::Doorbell) | Wakes a core, if that has *armed* it before sleeping |
 //! | [pause](sync::Pause) | A connection's wait for other threads |
+//! | held | Output that waits until the link's [watermark](sync::Watermark) says that NATS has stored a publish |
 //! | push | Output that answers no request, as in RESP3 |
 //! | [cohort](pipeline::Delivery) | Subscribers who get the same bytes from one *stretch* of a batch |
 

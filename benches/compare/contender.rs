@@ -105,6 +105,8 @@ pub enum Nodes<'a> {
     TwoOverNats {
         nats: &'a Server,
         nats_servers: usize,
+        /// The `nats-ack` setting of corecast.
+        ack: &'a str,
     },
     TwoInRedisCluster,
     /// One of the two is a Redis, to which corecast has a bridge.

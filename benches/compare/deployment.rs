@@ -52,7 +52,12 @@ impl Deployment {
         settings.extend(this.declare_user(setup.channel_rules));
         match setup.nodes {
             Nodes::One => this.launch(server, port, &settings, "")?,
-            Nodes::TwoOverNats { nats, nats_servers } => {
+            Nodes::TwoOverNats {
+                nats,
+                nats_servers,
+                ack,
+            } => {
+                settings.extend(words(&format!("--nats-ack {ack}")));
                 let nats_ports = this.launch_nats(nats, nats_servers)?;
                 this.launch_linked_nodes(server, &settings, &nats_ports)?;
             }

@@ -1,7 +1,7 @@
 //! Times messages from a publisher on one node to a subscriber on another, beside a Redis Cluster.
 
 use anyhow::Result;
-use corecast_loadgen::report::text::time;
+use corecast_loadgen::report::text::{counted, time};
 
 use crate::column::Column;
 use crate::contender::{Contender, Nodes, Setup};
@@ -25,8 +25,12 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
         shards: Some(1),
         ..Setup::unlimited()
     };
-    let [one_nats, three_nats] =
-        [1, 3].map(|nats_servers| Nodes::TwoOverNats { nats, nats_servers });
+    let over_nats = |nats_servers, ack| Nodes::TwoOverNats {
+        nats,
+        nats_servers,
+        ack,
+    };
+    let [one_nats, three_nats] = [1, 3].map(|servers| over_nats(servers, "stored"));
     let linked = [
         ("corecast over one NATS server", corecast, one_nats),
         ("corecast over three NATS servers", corecast, three_nats),
@@ -54,6 +58,24 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
             let trial = trial(name, "--rate 1000", Metric::P99Microseconds, Goal::NoTarget);
             runner.measure(trial, &Contender::pair(server, sides))
         });
+    let unpipelined = itertools::iproduct!([1, 3], [1, 50]).map(|(servers, publishers)| {
+        let sides = [
+            ("nats-ack stored", corecast, over_nats(servers, "stored")),
+            ("nats-ack local", corecast, over_nats(servers, "local")),
+            redis_cluster,
+        ];
+        let sides = sides.map(|(name, server, nodes)| Contender::named(name, server, setup(nodes)));
+        let name = [
+            counted(publishers, "publisher"),
+            counted(servers as _, "NATS server"),
+        ]
+        .join(", ");
+        let options = format!("--publishers {publishers} --channels {publishers} --pipeline 1");
+        runner.measure(
+            trial(&name, &options, Metric::P99Microseconds, Goal::NoTarget),
+            &sides,
+        )
+    });
     let sections = [
         Section {
             title: "Throughput between two nodes, against a Redis Cluster".into(),
@@ -63,6 +85,14 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
                 .into(),
             results: throughput.collect::<Result<_>>()?,
             table: table::ratios,
+        },
+        Section {
+            title: "Publishers that wait for each reply".into(),
+            note: "Each cell has the publishes a second, and the p50 and p99 from a publish to \
+                   its delivery on the other node."
+                .into(),
+            results: unpipelined.collect::<Result<_>>()?,
+            table: rate_and_latency,
         },
         Section {
             title: "Latency at 1,000 messages a second".into(),
@@ -85,6 +115,24 @@ fn trial(name: &str, options: &str, metric: Metric, goal: Goal) -> Trial {
         metric,
         goal,
     }
+}
+
+fn rate_and_latency(results: &[TrialResult]) -> String {
+    let sides = results.iter().take(1).flat_map(|result| &result.entries);
+    let header = Vec::from_iter([""].into_iter().chain(sides.map(|it| &*it.contender.name)));
+    let cell = |sample: Sample| {
+        let rate = Metric::OperationsPerSecond.format(sample.publishes_per_second);
+        format!("{rate}, {}, {}", time(sample.p50_us), time(sample.value))
+    };
+    let rows = results.iter().map(|result| {
+        let medians = result.entries.iter().map(Entry::median);
+        let cells = medians.map(|median| median.map_or(table::NOTHING.into(), cell));
+        [result.trial.name.clone()]
+            .into_iter()
+            .chain(cells)
+            .collect()
+    });
+    table::grid(&header, rows)
 }
 
 fn added_latency(results: &[TrialResult]) -> String {

@@ -2,7 +2,7 @@
 //!
 //! Each connection has an [`Outbox`], and each core keeps all of its own in [`Outboxes`]. Only the
 //! [`Budget`] and the immutable [`Block`]s are shared between cores. Nothing here knows what the
-//! bytes mean.
+//! bytes mean. With several nodes, a publisher's output is first [held](holding) for NATS.
 
 mod block;
 mod budget;

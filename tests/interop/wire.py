@@ -21,8 +21,8 @@ def encode(words):
 
 
 class Connection:
-    def __init__(self, port):
-        self.socket = socket.create_connection((HOST, port), timeout=PATIENCE_SECONDS)
+    def __init__(self, port, host=HOST):
+        self.socket = socket.create_connection((host, port), timeout=PATIENCE_SECONDS)
         self.input = self.socket.makefile("rb")
         self.address = f"{HOST}:{self.socket.getsockname()[1]}".encode()
 
@@ -39,7 +39,7 @@ class Connection:
 
     def read(self):
         line = self.input.readline()
-        if not line:
+        if not line.endswith(b"\n"):
             raise ConnectionResetError
         assert line.endswith(b"\r\n"), line
         kind, text = line[:1], line[1:-2]
@@ -51,6 +51,8 @@ class Connection:
             return Frame(kind, None)
         if kind in b"$=":
             body = self.input.read(length + 2)
+            if len(body) < length + 2:
+                raise ConnectionResetError
             assert body[length:] == b"\r\n", line + body
             return Frame(kind, body[:length])
         return Frame(kind, [self.read() for _ in range(length * 2 if kind == b"%" else length)])

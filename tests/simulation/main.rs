@@ -13,6 +13,7 @@ mod arrival;
 mod common;
 mod evictions;
 mod heap;
+mod holding;
 #[path = "../common/info.rs"]
 mod info;
 mod kills;

@@ -8,6 +8,7 @@ use corecast::config::Config;
 use fastrand::Rng;
 
 use crate::arrival::{self, Execution};
+use crate::holding::linked;
 use crate::model::Model;
 use crate::real_time::{self, Interval};
 use crate::rig::{Client, Rig};
@@ -23,6 +24,11 @@ fn every_connection_receives_what_one_thread_would_send() {
 #[test]
 fn so_does_one_that_is_moved_between_cores() {
     run(300, Scenario::Moving);
+}
+
+#[test]
+fn so_does_one_whose_replies_wait_for_nats() {
+    run(300, Scenario::Holding);
 }
 
 #[test]
@@ -60,12 +66,16 @@ enum Scenario {
     Plain,
     Crowded,
     Moving,
+    /// Connections move too.
+    Holding,
 }
 
 fn run(seeds: u64, scenario: Scenario) {
     for_each_seed(seeds, |rng| {
-        let mut rig = Rig::new(rng, Config::default());
+        let config = (scenario == Scenario::Holding).then(|| linked(""));
+        let mut rig = Rig::new(rng, config.unwrap_or_default());
         let scripts = play(&mut rig, rng, scenario);
+        rig.server.watermark.settle(u64::MAX);
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();
         check(&rig, &scripts);
@@ -154,8 +164,12 @@ fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
             senders.swap_remove(turn);
         }
         (0..rng.usize(..steps_per_write)).for_each(|_| rig.step());
-        if scenario == Scenario::Moving && rng.bool() {
+        if matches!(scenario, Scenario::Moving | Scenario::Holding) && rng.bool() {
             rig.move_a_connection();
+        }
+        if scenario == Scenario::Holding && rng.u8(..4) == 0 {
+            let watermark = &rig.server.watermark;
+            watermark.settle(watermark.level().settled + rng.u64(1..=3));
         }
     }
     scripts

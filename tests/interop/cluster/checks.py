@@ -4,10 +4,11 @@ import json
 import os
 import random
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from processes import PATIENCE_SECONDS, running, wait_until
 from subscribers import messages, receive
+from wire import Connection
 
 MB = 1 << 20
 NEWS = b"news"
@@ -26,6 +27,18 @@ def expect(subscriber, payloads):
     # pytest would take minutes to explain how megabytes differ.
     is_right = receive(subscriber, len(payloads)) == messages(NEWS, payloads)
     assert is_right, "the subscriber got other messages than were published"
+
+
+@contextmanager
+def publishing(node, payloads, channel=NEWS):
+    """Gives a connection that has sent the publishes, and has read no reply."""
+    with closing(Connection(node.port, node.host)) as publisher:
+        publisher.send([b"PUBLISH", channel, payload] for payload in payloads)
+        yield publisher
+
+
+def expect_counts(publisher, payloads):
+    assert [publisher.read().kind for _ in payloads] == [b":"] * len(payloads)
 
 
 def check_crossing(sender, receiver, payloads=(b"first", b"second")):

@@ -72,19 +72,24 @@ class Cable:
             run(f"tc qdisc replace dev {self.name} root tbf rate {rate} burst 128k latency 50ms")
 
 
-class Island:
-    """A second namespace. Clients have a cable of their own, and so watch what befalls NATS's."""
-
+class Namespace:
     def __init__(self, stack):
         with new_namespace():
             self.descriptor = os.open(CURRENT, os.O_RDONLY)
         stack.callback(os.close, self.descriptor)
         self.path = f"/proc/{os.getpid()}/fd/{self.descriptor}"
-        self.nats_cable = Cable(self, "nats", "192.0.2")
-        self.client_cable = Cable(self, "clients", "198.51.100")
 
     @contextmanager
     def entered(self):
         with returning():
             check(LIBC.setns(self.descriptor, CLONE_NEWNET))
             yield
+
+
+class Island(Namespace):
+    """A second namespace. Clients have a cable of their own, and so watch what befalls NATS's."""
+
+    def __init__(self, stack):
+        super().__init__(stack)
+        self.nats_cable = Cable(self, "nats", "192.0.2")
+        self.client_cable = Cable(self, "clients", "198.51.100")

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from cluster.checks import MB, NEWS, check_crossing, expect, noise, numbers, under_load
+from cluster.checks import (
+    MB,
+    NEWS,
+    check_crossing,
+    expect,
+    expect_counts,
+    noise,
+    numbers,
+    publishing,
+    under_load,
+)
 from cluster.programs import wait_until_joined
 from installed import HERE
 from processes import HOST, PATIENCE_SECONDS, free_port, output_of, serving, wait_until
@@ -71,7 +81,7 @@ def test_a_node_that_starts_without_nats_serves_its_clients_and_joins_later(lab,
     assert late.link("state") == "down"
     late.wait_for_line("cannot connect to NATS")
     near, far = late.subscribe(NEWS), pair[1].subscribe(NEWS)
-    late.client.publish(NEWS, "from the newcomer")
+    publisher = lab.stack.enter_context(publishing(late, [b"from the newcomer"]))
     expect(near, [b"from the newcomer"])
 
     # What the others store before it is back must reach its subscribers too.
@@ -81,29 +91,34 @@ def test_a_node_that_starts_without_nats_serves_its_clients_and_joins_later(lab,
         expect(far, [b"from the others"])
     expect(near, [b"from the others"])
     expect(far, [b"from the newcomer"])
+    expect_counts(publisher, [b"from the newcomer"])
     assert late.link("gaps") == 0
 
 
-def test_a_graceful_stop_sends_what_is_waiting_and_says_goodbye(nats, pair):
-    sender, receiver = pair
+@pytest.mark.parametrize("ack", ["stored", "local"])
+def test_a_graceful_stop_sends_what_is_waiting_and_says_goodbye(lab, nats, ack):
+    sender, receiver = lab.nodes(2, nats.address, "--nats-ack", ack)
     subscriber, payloads = receiver.subscribe(NEWS), noise(20, 100_000)
+    local = sender.subscribe(NEWS)
     with nats.frozen():
-        sender.publish(NEWS, payloads)
+        publisher = lab.stack.enter_context(publishing(sender, payloads))
+        expect(local, payloads)
         sender.process.send_signal(signal.SIGTERM)
         sender.wait_for_line("stopping")
+    expect_counts(publisher, payloads)
     assert sender.process.wait(PATIENCE_SECONDS) == 0
     expect(subscriber, payloads)
     receiver.wait_for_line("has left")
     assert "have not reached" not in sender.log()
 
 
-def test_a_stop_that_cannot_send_what_is_waiting_says_so(lab, nats):
-    (node,) = lab.nodes(1, nats.address, "--shutdown-timeout", 1)
+def test_a_stop_that_loses_answered_messages_says_so_and_fails(lab, nats):
+    (node,) = lab.nodes(1, nats.address, "--shutdown-timeout", 1, "--nats-ack", "local")
     nats.kill()
     node.client.publish(NEWS, "stranded")
     wait_until(lambda: node.link("unsent_bytes"), "INFO shows the message")
     node.process.send_signal(signal.SIGTERM)
-    node.process.wait(PATIENCE_SECONDS)
+    assert node.process.wait(PATIENCE_SECONDS) == 1
     assert "stopping with messages that have not reached the other nodes" in node.log()
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cluster.checks import NEWS, check_crossing, numbers, under_load
+from cluster.checks import NEWS, check_crossing, numbers, publishing, under_load
 from cluster.programs import STREAM, wait_until_joined
 from processes import PATIENCE_SECONDS, wait_until
 from subscribers import receive
@@ -12,6 +12,8 @@ from wire import Connection
 
 # Most recoveries end within it. The load generator waits for a later one.
 LOAD_SECONDS = 10
+# The longest elections outlast the default, and the load generator takes an error for a fault.
+PATIENT = "--nats-timeout", 600
 
 
 def urls(servers):
@@ -36,7 +38,7 @@ def servers(lab):
 
 @pytest.fixture
 def nodes(lab, servers):
-    return lab.nodes(3, urls(servers))
+    return lab.nodes(3, urls(servers), *PATIENT)
 
 
 @pytest.mark.parametrize("victim_leads", [True, False], ids=["leader", "follower"])
@@ -100,22 +102,21 @@ def ride_out_partition(lab, nodes):
         islander.wait_for(state="down", peers=0)
         wait_until_joined(mainland)
         check_crossing(*mainland)
-        with islander.subscribe("local") as subscriber:
-            assert islander.client.publish("local", "served") == 1
+        with islander.subscribe("local") as subscriber, publishing(islander, [b"served"], b"local"):
             assert subscriber.get_message(timeout=PATIENCE_SECONDS)["data"] == b"served"
     check_recovery(nodes)
 
 
 def test_a_node_cut_off_from_nats_loses_nothing(lab):
     url = urls(lab.nats_cluster([{"host": lab.island.nats_cable.near}] * 3))
-    ride_out_partition(lab, [lab.node(url), lab.node(url), lab.island_node(url)])
+    ride_out_partition(lab, [*lab.nodes(2, url, *PATIENT), lab.island_node(url, *PATIENT)])
 
 
 def test_a_node_cut_off_together_with_the_streams_leader_loses_nothing(lab):
     cable = lab.island.nats_cable
     near, far = {"host": cable.near}, {"host": cable.far, "island": lab.island}
     *mainland, remote = servers = lab.nats_cluster([near, near, far])
-    nodes = [lab.node(urls(mainland)), lab.node(urls(mainland)), lab.island_node(remote.address)]
+    nodes = [*lab.nodes(2, urls(mainland), *PATIENT), lab.island_node(remote.address, *PATIENT)]
     while leader(servers) is not remote:
         remote.insist(f"$JS.API.STREAM.LEADER.STEPDOWN.{STREAM}")
     ride_out_partition(lab, nodes)

@@ -60,7 +60,7 @@ def test_a_node_that_falls_behind_the_retention(lab, nats):
 
 
 def test_a_sender_whose_buffer_overflows(lab, nats):
-    sender, receiver = lab.nodes(2, nats.address, "--nats-buffer", "8mb")
+    sender, receiver = lab.nodes(2, nats.address, "--nats-buffer", "8mb", "--nats-ack", "local")
     payloads = noise(10, MB)
     local = sender.subscribe(NEWS)
     with gap_at(receiver, f"node {sender.id()} could not send them", payloads):
