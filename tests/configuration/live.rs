@@ -81,6 +81,7 @@ fn set_changes_the_live_settings_and_no_others() {
             "client-output-buffer-limit",
             "normal 1 2 3 slave 0 0 0 pubsub 4 5 6",
         ),
+        ("nats-timeout", "14"),
         ("cluster-announce-ip", "192.0.2.1"),
         ("cluster-announce-port", "9"),
         ("shutdown-timeout", "11"),
