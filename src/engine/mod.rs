@@ -278,6 +278,11 @@ impl<S: Socket> Engine<S> {
             || self.budget.is_review_requested()
     }
 
+    /// How many sockets wait in a lane.
+    pub fn queued(&self, lane: Lane) -> usize {
+        self.outboxes.queued(lane)
+    }
+
     pub fn has_output(&self) -> bool {
         self.outboxes.has_queued()
     }

@@ -294,6 +294,10 @@ impl Outboxes {
         self.queues.iter().any(|queue| !queue.is_empty())
     }
 
+    pub fn queued(&self, lane: Lane) -> usize {
+        self.queues[lane as usize].len()
+    }
+
     pub fn next_to_flush(&self, lane: Lane) -> Option<ClientId> {
         self.queues[lane as usize].front().copied()
     }
@@ -337,7 +341,7 @@ impl Outboxes {
 
     /// A mark for [`has_flushed`](Self::has_flushed) that covers all pushes queued so far.
     pub fn mark(&self) -> u64 {
-        self.flushed_pushes + self.queues[Lane::Pushes as usize].len() as u64
+        self.flushed_pushes + self.queued(Lane::Pushes) as u64
     }
 
     pub fn has_flushed(&self, mark: u64) -> bool {

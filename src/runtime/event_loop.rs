@@ -28,6 +28,8 @@ pub struct EventLoop {
     has_peers: bool,
     next_reader: usize,
     next_writer: usize,
+    /// How many more sockets that core may write to in its turn.
+    writes_left: usize,
 }
 
 impl EventLoop {
@@ -37,6 +39,7 @@ impl EventLoop {
             has_peers,
             next_reader: 0,
             next_writer: 0,
+            writes_left: 0,
         }
     }
 
@@ -84,20 +87,28 @@ impl EventLoop {
         Ok(())
     }
 
-    /// The cores share one slice, and the one after the last to be served begins the next.
+    /// The cores share one slice. A core's turn is one write to each socket that waits, so that
+    /// all sockets gather for equally long, as they would in a single queue.
     fn flush_pushes(&mut self) {
-        let (count, mut start) = (self.cores.len(), None);
-        for index in (self.next_writer..count).chain(0..self.next_writer) {
-            let engine = &mut self.cores[index].engine;
+        let mut start = None;
+        for _ in 0..self.cores.len() {
+            let engine = &mut self.cores[self.next_writer].engine;
             if engine.has_output() && !engine.corks_pushes() {
                 let start = *start.get_or_insert_with(Instant::now);
-                while engine.flush_next(Lane::Pushes) {
+                if self.writes_left == 0 {
+                    self.writes_left = engine.queued(Lane::Pushes);
+                }
+                while self.writes_left > 0 && engine.flush_next(Lane::Pushes) {
+                    self.writes_left -= 1;
                     if start.elapsed() >= FLUSH_SLICE {
-                        self.next_writer = (index + 1) % count;
+                        if self.writes_left == 0 {
+                            self.next_writer = (self.next_writer + 1) % self.cores.len();
+                        }
                         return;
                     }
                 }
             }
+            (self.next_writer, self.writes_left) = ((self.next_writer + 1) % self.cores.len(), 0);
         }
     }
 
