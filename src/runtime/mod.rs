@@ -25,7 +25,6 @@ mod host;
 #[cfg_attr(not(feature = "nats"), path = "link/disabled.rs")]
 mod link;
 mod listen;
-mod load_meter;
 mod metrics;
 mod poller;
 mod proxy;

@@ -11,9 +11,10 @@ pub const SAMPLE_TIME: Duration = Duration::from_millis(10);
 const SATURATED: f64 = 0.9;
 /// Fewer threads take over without a trial if each would be at most this busy.
 const COMFORTABLE: f64 = 0.7;
-/// More threads must raise the pace by this factor.
+/// More threads must raise the rate by this factor.
 const LEAST_GAIN: f64 = 1.15;
-/// A trial ends early if it has this little of the pace before it.
+/// A trial of more threads ends early if it has this little of the rate before it. One of fewer
+/// does not, since they begin by gathering larger writes.
 const HOPELESS: f64 = 0.8;
 /// A state counts once it has lasted this long, and a trial measures for as long.
 const STEADY: u32 = 3;
@@ -28,27 +29,11 @@ const WAIT_PER_LOSS: f64 = 100.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct LoadSample {
-    pub pace: Pace,
+    /// Bytes read and written per second.
+    pub rate: f64,
     /// The share of the time for which the busiest thread was awake, and the sum for all.
     pub busiest: f64,
     pub total_busy: f64,
-}
-
-/// How much the threads get done together.
-#[derive(Clone, Copy, Default)]
-pub struct Pace {
-    /// Bytes read and written per unit of time.
-    pub rate: f64,
-    /// How many CPUs they have had. A thread that waits for a CPU is awake, but has none.
-    pub cpus: f64,
-}
-
-impl Pace {
-    /// What more threads gain over `fewer`. The rate alone can mislead for a while, since further
-    /// threads first write the backlog that fewer have gathered.
-    fn gain_over(self, fewer: Self) -> f64 {
-        (self.rate / fewer.rate).min(self.cpus / fewer.cpus)
-    }
 }
 
 pub struct Scaler {
@@ -58,7 +43,7 @@ pub struct Scaler {
     /// Of the samples since the latest change, leaving out the first.
     samples: u32,
     /// The mean of the latest samples, back to the latest change of threads or of saturation.
-    pace: Pace,
+    rate: f64,
     saturated_for: u32,
     unsaturated_for: u32,
     comfortable_for: u32,
@@ -71,7 +56,7 @@ pub struct Scaler {
 #[derive(Clone, Copy)]
 struct Trial {
     threads: usize,
-    pace: Pace,
+    rate: f64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -97,7 +82,7 @@ impl Scaler {
             most_threads,
             threads: least_threads,
             samples: 0,
-            pace: Pace::default(),
+            rate: 0.0,
             saturated_for: 0,
             unsaturated_for: 0,
             comfortable_for: 0,
@@ -146,9 +131,7 @@ impl Scaler {
             Some(_) => self.samples - 1,
             None => self.saturated_for.clamp(1, 2 * STEADY),
         };
-        let average = |mean: &mut f64, next: f64| *mean += (next - *mean) / f64::from(averaged);
-        average(&mut self.pace.rate, sample.pace.rate);
-        average(&mut self.pace.cpus, sample.pace.cpus);
+        self.rate += (sample.rate - self.rate) / f64::from(averaged);
         true
     }
 
@@ -159,8 +142,8 @@ impl Scaler {
         if self.unsaturated_for >= FORGOTTEN {
             self.up = Backoff::default();
         }
-        let (threads, pace) = (self.threads, self.pace);
-        let trial = Some(Trial { threads, pace });
+        let (threads, rate) = (self.threads, self.rate);
+        let trial = Some(Trial { threads, rate });
         let may_shrink = threads > self.least_threads;
         if may_shrink && self.comfortable_for >= STEADY {
             return Some(threads.div_ceil(2));
@@ -187,21 +170,16 @@ impl Scaler {
 
     /// Gives the number of threads to return to, if the trial has failed.
     fn judge(&mut self, before: Trial) -> Option<usize> {
-        let is_up = self.threads > before.threads;
-        let gain = match is_up {
-            true => self.pace.gain_over(before.pace),
-            false => before.pace.gain_over(self.pace).recip(),
-        };
-        let is_saturated = self.saturated_for > 0;
-        if self.samples <= STEADY && (gain >= HOPELESS || !is_saturated) {
+        let (gain, is_up) = (self.rate / before.rate, self.threads > before.threads);
+        if self.samples <= STEADY && (gain >= HOPELESS || !is_up) {
             return None;
         }
         self.trial = None;
         let wants_more = match is_up {
             true => gain >= LEAST_GAIN,
-            false => is_saturated && gain * LEAST_GAIN <= 1.0,
+            false => self.saturated_for > 0 && gain * LEAST_GAIN <= 1.0,
         };
-        let mut loss = (1.0 - self.pace.rate / before.pace.rate) * f64::from(self.samples);
+        let mut loss = (1.0 - gain) * f64::from(self.samples);
         if wants_more == is_up {
             (self.up, self.down, loss) = Default::default();
         }
@@ -230,10 +208,7 @@ mod tests {
     /// Clients that send as fast as they are answered.
     fn flood(rate: impl Fn(f64) -> f64) -> impl Fn(usize) -> LoadSample {
         move |threads| LoadSample {
-            pace: Pace {
-                rate: rate(threads as f64),
-                cpus: threads as f64,
-            },
+            rate: rate(threads as f64),
             busiest: 1.0,
             total_busy: threads as f64,
         }
@@ -244,10 +219,7 @@ mod tests {
         move |threads| {
             let total_busy = cpus.min(threads as f64);
             LoadSample {
-                pace: Pace {
-                    rate: total_busy,
-                    cpus: total_busy,
-                },
+                rate: total_busy,
                 busiest: total_busy / threads as f64,
                 total_busy,
             }
@@ -275,16 +247,6 @@ mod tests {
     }
 
     #[test]
-    fn threads_that_get_no_further_cpu_go_whatever_the_rate_shows() {
-        let crowded = |threads| {
-            let mut sample = flood(|threads| threads)(threads);
-            sample.pace.cpus = 1.0;
-            sample
-        };
-        assert!(shares(&mut Scaler::new(1..=2), crowded)[1] > 0.98);
-    }
-
-    #[test]
     fn a_costly_trial_is_not_repeated_within_a_second() {
         let load = flood(|threads| if threads > 1.0 { 0.3 } else { 1.0 });
         let mut scaler = Scaler::new(1..=2);
@@ -309,10 +271,7 @@ mod tests {
         let mut scaler = Scaler::new(1..=2);
         shares(&mut scaler, flood(|threads| threads));
         let uneven = LoadSample {
-            pace: Pace {
-                rate: 2.0,
-                cpus: 1.1,
-            },
+            rate: 2.0,
             busiest: 1.0,
             total_busy: 1.1,
         };

@@ -8,16 +8,16 @@ use std::convert::Infallible;
 use std::io;
 use std::mem::replace;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
+use crossbeam_utils::CachePadded;
 
 use super::balance;
 use super::core::Core;
 use super::event_loop::EventLoop;
-use super::load_meter::LoadCounters;
-use super::scaler::{SAMPLE_TIME, Scaler};
+use super::scaler::{LoadSample, SAMPLE_TIME, Scaler};
 use crate::server::Server;
 use crate::sync::Doorbell;
 
@@ -46,7 +46,15 @@ pub struct Workers {
     is_recalled: AtomicBool,
     returned: (Sender<ReturnedCores>, Receiver<ReturnedCores>),
     doorbells: Vec<Arc<Doorbell>>,
-    load: LoadCounters,
+    /// By rank.
+    load_counters: Box<[CachePadded<LoadCounters>]>,
+}
+
+/// What one worker has done since the latest sample.
+#[derive(Default)]
+struct LoadCounters {
+    busy_nanoseconds: AtomicU64,
+    bytes: AtomicU64,
 }
 
 impl Workers {
@@ -66,7 +74,7 @@ impl Workers {
                 .iter()
                 .map(|core| Arc::clone(&core.poller.doorbell))
                 .collect(),
-            load: LoadCounters::new(cores.len()),
+            load_counters: cores.iter().map(|_| CachePadded::default()).collect(),
         }
     }
 
@@ -101,10 +109,9 @@ impl Workers {
             mut next_tick,
             mut scaler,
         } = assignment;
-        let busy_poll = self.server.config().busy_poll;
+        let (busy_poll, counters) = (self.server.config().busy_poll, &self.load_counters[rank]);
         let mut event_loop = EventLoop::new(cores, threads > 1);
-        let mut meter = self.load.meter(rank, event_loop.bytes_moved());
-        let mut now = Instant::now();
+        let (mut now, mut bytes) = (Instant::now(), event_loop.bytes_moved());
         let mut sampled_at = now;
         let is_recalled = || self.is_recalled.load(Relaxed);
         while !is_recalled() {
@@ -120,12 +127,20 @@ impl Workers {
             if has_work {
                 event_loop.poll(Duration::ZERO)?;
             }
-            let began = replace(&mut now, Instant::now());
-            meter.on_busy(now - began, || event_loop.bytes_moved());
+            let (began, before) = (
+                replace(&mut now, Instant::now()),
+                replace(&mut bytes, event_loop.bytes_moved()),
+            );
+            counters
+                .busy_nanoseconds
+                .fetch_add((now - began).as_nanos() as u64, Relaxed);
+            counters
+                .bytes
+                .fetch_add(bytes.saturating_sub(before), Relaxed);
             if let Some(decider) = &mut scaler
                 && now - sampled_at >= SAMPLE_TIME
                 && let Some(wanted) =
-                    decider.on_sample(self.load.sample(now - replace(&mut sampled_at, now)))
+                    decider.on_sample(self.sample(now - replace(&mut sampled_at, now)))
             {
                 let mut cores = self.recall(event_loop.cores, threads);
                 balance::rebalance(&mut cores, wanted, &self.server)?;
@@ -150,6 +165,17 @@ impl Workers {
         let returned = self.returned.0.send((rank, event_loop.cores));
         returned.expect("the workers keep the receiver");
         Ok(())
+    }
+
+    fn sample(&self, time: Duration) -> LoadSample {
+        let mut sample = LoadSample::default();
+        for counters in &self.load_counters {
+            let busy = counters.busy_nanoseconds.swap(0, Relaxed) as f64 / time.as_nanos() as f64;
+            sample.busiest = sample.busiest.max(busy);
+            sample.total_busy += busy;
+            sample.rate += counters.bytes.swap(0, Relaxed) as f64 / time.as_secs_f64();
+        }
+        sample
     }
 
     /// Waits for the other workers to finish their iterations, and gives all cores in their order.
