@@ -6,6 +6,7 @@
 mod endpoint;
 #[cfg(feature = "nats")]
 pub mod protocol;
+pub mod slots;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -50,8 +51,10 @@ pub struct Member {
 /// The link's figures, for INFO and the metrics.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
-    /// Whether the link is connected, reads the stream, and gets its segments stored.
+    /// Whether the link gets its segments stored, and its probes make the round trip.
     pub is_up: bool,
+    /// This node, as the others know it.
+    pub announced: Option<Member>,
     /// The other live nodes.
     pub peers: Vec<Member>,
     pub unsent_bytes: u64,

@@ -1,11 +1,13 @@
 //! CLUSTER. Any node serves any channel; the slots only spread cluster clients over the nodes.
 
+use std::ops::RangeInclusive;
+
 use super::{Arguments, Context, Error};
+use crate::cluster::slots::{self, SLOTS};
 use crate::cluster::{Member, NodeId};
 use crate::resp::Writer;
 use crate::session::Address;
 
-const SLOTS: u64 = 16_384;
 static CRC16: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
 
 /// A live node, as the calling client can reach it.
@@ -13,8 +15,7 @@ struct SlotOwner {
     id: NodeId,
     host: String,
     port: u64,
-    first_slot: u64,
-    last_slot: u64,
+    slots: Vec<RangeInclusive<u64>>,
 }
 
 /// Lists the nodes by id, so that those which see the same peers give the same answer.
@@ -25,32 +26,44 @@ fn live_nodes(cx: &Context) -> Vec<SlotOwner> {
         // Clients take an empty address for the one that they already use.
         Address::Unix(_) => (String::new(), false),
     };
-    let link = server.link.get();
-    let mut members = link.map_or_else(Vec::new, |link| link.status().peers.clone());
+    let status = server.link.get().map(|link| link.status().clone());
+    let (status, myself) = (status.unwrap_or_default(), server.member(host));
     let port = |node: &Member| if uses_tls { node.tls_port } else { node.port };
+    let mut members = status.peers;
     members.retain(|peer| port(peer) != 0);
-    members.push(server.member(host));
+    // The slots follow the address that the other nodes know, whichever one the caller used.
+    members.push(status.announced.unwrap_or_else(|| myself.clone()));
     members.sort_unstable_by_key(|member| member.id);
-    let count = members.len() as u64;
-    let node = |(rank, member): (u64, Member)| SlotOwner {
-        id: member.id,
-        port: port(&member).into(),
-        host: member.host,
-        first_slot: rank * SLOTS / count,
-        last_slot: (rank + 1) * SLOTS / count - 1,
+    let node = |member: &Member| {
+        let shown = if member.id == myself.id {
+            &myself
+        } else {
+            member
+        };
+        SlotOwner {
+            id: shown.id,
+            port: port(shown).into(),
+            host: shown.host.clone(),
+            slots: Vec::new(),
+        }
     };
-    (0..).zip(members).map(node).collect()
+    let mut nodes: Vec<_> = members.iter().map(node).collect();
+    for (range, owner) in slots::assign(&members) {
+        nodes[owner].slots.push(range);
+    }
+    nodes
 }
 
 pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    let nodes = live_nodes(cx).len() as u64;
+    let nodes = live_nodes(cx);
+    let owners = nodes.iter().filter(|node| !node.slots.is_empty());
     let figures = [
         ("slots_assigned", SLOTS),
         ("slots_ok", SLOTS),
         ("slots_pfail", 0),
         ("slots_fail", 0),
-        ("known_nodes", nodes),
-        ("size", nodes),
+        ("known_nodes", nodes.len() as u64),
+        ("size", owners.count() as u64),
         ("current_epoch", 1),
         ("my_epoch", 1),
     ];
@@ -60,19 +73,25 @@ pub fn info(cx: &mut Context, _: Arguments) -> Result<(), Error> {
 }
 
 pub fn slots(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    list_nodes(cx, |node, out| {
-        out.array(3)
-            .integer(node.first_slot)
-            .integer(node.last_slot);
+    let nodes = live_nodes(cx);
+    let mut ranges = Vec::new();
+    for node in &nodes {
+        ranges.extend(node.slots.iter().map(|range| (range, node)));
+    }
+    ranges.sort_unstable_by_key(|(range, _)| range.start());
+    list(cx, &ranges, |(range, node), out| {
+        out.array(3).integer(*range.start()).integer(*range.end());
         out.array(4).bulk(&node.host).integer(node.port);
         out.bulk(node.id.to_string()).map(0);
     })
 }
 
 pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
-    list_nodes(cx, |node, out| {
-        out.map(2).bulk("slots").array(2);
-        out.integer(node.first_slot).integer(node.last_slot);
+    list(cx, &live_nodes(cx), |node, out| {
+        out.map(2).bulk("slots").array(2 * node.slots.len());
+        for range in &node.slots {
+            out.integer(*range.start()).integer(*range.end());
+        }
         out.bulk("nodes").array(1).map(7);
         out.bulk("id").bulk(node.id.to_string());
         out.bulk("port").integer(node.port);
@@ -84,11 +103,10 @@ pub fn shards(cx: &mut Context, _: Arguments) -> Result<(), Error> {
     })
 }
 
-fn list_nodes(cx: &mut Context, describe: fn(&SlotOwner, &mut Writer)) -> Result<(), Error> {
-    let nodes = live_nodes(cx);
+fn list<T>(cx: &mut Context, items: &[T], describe: fn(&T, &mut Writer)) -> Result<(), Error> {
     cx.reply(|out| {
-        out.array(nodes.len());
-        nodes.iter().for_each(|node| describe(node, out));
+        out.array(items.len());
+        items.iter().for_each(|item| describe(item, out));
         out
     });
     Ok(())
@@ -99,8 +117,9 @@ pub fn nodes(cx: &mut Context, _: Arguments) -> Result<(), Error> {
         let SlotOwner { id, host, port, .. } = node;
         let is_myself = *id == cx.core.server.run_id;
         let flags = if is_myself { "myself,master" } else { "master" };
-        let (first, last) = (node.first_slot, node.last_slot);
-        format!("{id} {host}:{port}@0 {flags} - 0 0 1 connected {first}-{last}\n")
+        let range = |range: &RangeInclusive<u64>| format!(" {}-{}", range.start(), range.end());
+        let slots: String = node.slots.iter().map(range).collect();
+        format!("{id} {host}:{port}@0 {flags} - 0 0 1 connected{slots}\n")
     };
     let text: String = live_nodes(cx).iter().map(line).collect();
     cx.reply(|out| out.verbatim(&text));

@@ -1,4 +1,5 @@
-//! Serves `/metrics` and `/healthz`, off the data path. It only asks the cores for reports.
+//! Serves `/metrics`, `/healthz` and `/readyz`, off the data path. It only asks the cores for
+//! reports.
 //!
 //! ```text
 //!  metrics-http -- refresh request --> metrics-refresh -- control message --> each core
@@ -47,9 +48,12 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(5);
 /// The least time between refreshes, since a report walks all of a core's connections.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
 
+const STOPPING: &str = "shutting down\n";
+
 type Response = hyper::Response<Full<Bytes>>;
 
 pub struct Endpoint {
+    server: Arc<Server>,
     /// Has room for one request, which stands for any number.
     refresh_requests: Sender<()>,
     snapshots: watch::Receiver<Snapshot>,
@@ -100,6 +104,7 @@ impl Endpoint {
             .name("metrics-refresh".into())
             .spawn(move || refresh_on_demand(&cores, figures, &requests, &results))?;
         let endpoint = Arc::new(Self {
+            server: Arc::clone(server),
             refresh_requests,
             snapshots,
             is_stopping: AtomicBool::new(false),
@@ -108,7 +113,7 @@ impl Endpoint {
         Ok(Some(endpoint))
     }
 
-    /// From here on `/healthz` fails. `/metrics` goes on until the process ends.
+    /// From here on `/healthz` and `/readyz` fail. `/metrics` goes on until the process ends.
     pub fn announce_shutdown(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
@@ -169,14 +174,15 @@ impl Endpoint {
                 response
             }
             (&Method::GET | &Method::HEAD, "/healthz") => self.health().await,
-            (_, "/metrics" | "/healthz") => {
+            (&Method::GET | &Method::HEAD, "/readyz") => self.readiness().await,
+            (_, "/metrics" | "/healthz" | "/readyz") => {
                 let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "use GET\n");
                 response
                     .headers_mut()
                     .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
                 response
             }
-            _ => text(StatusCode::NOT_FOUND, "try /metrics or /healthz\n"),
+            _ => text(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n"),
         }
     }
 
@@ -186,13 +192,24 @@ impl Endpoint {
             .map(|shard| format!("shard {shard} has stopped responding\n"))
             .collect();
         if self.is_stopping.load(Ordering::Relaxed) {
-            faults += "shutting down\n";
+            faults += STOPPING;
         }
         if faults.is_empty() {
             text(StatusCode::OK, "ok\n")
         } else {
             text(StatusCode::SERVICE_UNAVAILABLE, faults)
         }
+    }
+
+    /// A node whose link is down is of no use to new clients, but a restart would not mend it.
+    async fn readiness(&self) -> Response {
+        let link = self.server.link.get();
+        if self.is_stopping.load(Ordering::Relaxed) {
+            return text(StatusCode::SERVICE_UNAVAILABLE, STOPPING);
+        } else if link.is_some_and(|link| !link.status().is_up) {
+            return text(StatusCode::SERVICE_UNAVAILABLE, "the link is down\n");
+        }
+        self.health().await
     }
 
     async fn next_snapshot(&self) -> Snapshot {

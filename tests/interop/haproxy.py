@@ -9,10 +9,16 @@ from processes import HOST, free_port, serving
 PROXY_HOST = "127.0.0.9"
 
 
+def haproxy_with(folder, configuration, port):
+    file = folder / "haproxy.cfg"
+    file.write_text(configuration)
+    return serving(port, "env", f"LD_LIBRARY_PATH={HAPROXY_LIBRARIES}", HAPROXY, "-f", file)
+
+
 @contextmanager
 def haproxy(folder, backend_port, option):
     """Gives the port on which it listens."""
-    port, file = free_port(), folder / "haproxy.cfg"
+    port = free_port()
     lines = [
         "global",
         "maxconn 100",
@@ -22,6 +28,5 @@ def haproxy(folder, backend_port, option):
         f"bind {HOST}:{port}",
         f"server one {HOST}:{backend_port} source {PROXY_HOST} {option}",
     ]
-    file.write_text("\n".join(lines) + "\n")
-    with serving(port, "env", f"LD_LIBRARY_PATH={HAPROXY_LIBRARIES}", HAPROXY, "-f", file):
+    with haproxy_with(folder, "\n".join(lines) + "\n", port):
         yield port

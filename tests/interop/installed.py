@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CACHE = HERE.parents[1] / "target/interop"
+ROOT = HERE.parents[1]
+CACHE = ROOT / "target/interop"
 
 # The command that starts each. Debian's needs the libraries that are unpacked with it.
 BRIDGED_SERVERS = {

@@ -1,4 +1,4 @@
-//! `/metrics` and `/healthz`, and the files that name metrics.
+//! `/metrics`, `/healthz` and `/readyz`, and the files that name metrics.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -44,7 +44,11 @@ impl Watched {
     }
 
     fn health(&self) -> (u16, String) {
-        let response = Response::read(self.send("GET /healthz HTTP/1.1"));
+        self.get("/healthz")
+    }
+
+    fn get(&self, path: &str) -> (u16, String) {
+        let response = Response::read(self.send(&format!("GET {path} HTTP/1.1")));
         (response.status, response.body)
     }
 
@@ -319,6 +323,7 @@ fn during_a_shutdown_health_fails_and_metrics_go_on() {
     watched.broker.connect().publish_megabytes("news", 24);
     watched.broker.signal(Signal::TERM);
     watched.broker.log_line_with("stopping");
+    assert_eq!(watched.get("/readyz"), (503, "shutting down\n".into()));
     assert_eq!(watched.health(), (503, "shutting down\n".into()));
     assert!(watched.scrape().sum("backlog_bytes") > 0.0);
 }
@@ -333,6 +338,8 @@ fn other_requests_get_the_fitting_status() {
         ("*1\r\n$4\r\nPING", 400),
         (&oversized, 431),
         ("HEAD /healthz HTTP/1.1", 200),
+        ("GET /readyz HTTP/1.1", 200),
+        ("POST /readyz HTTP/1.1", 405),
         ("GET /metrics?x=y HTTP/1.0", 200),
     ] {
         assert_eq!(

@@ -10,8 +10,10 @@
 mod backlog;
 mod control;
 mod cursor;
+mod identity;
 mod origins;
 mod peers;
+mod probes;
 mod segment;
 
 use serde::{Deserialize, Serialize};
@@ -20,8 +22,10 @@ use super::{Member, NodeId};
 pub use backlog::Backlog;
 pub use control::{Assembler, Heartbeat, PeerControl};
 pub use cursor::{StoredAt, StreamCursor};
+pub use identity::{StreamIdentity, StreamTimes};
 pub use origins::Origins;
 pub use peers::Peers;
+pub use probes::Probes;
 pub use segment::{MAX_SEGMENT_BYTES, Receipt, Segment};
 
 /// Goes up with any change to a type that is sent.

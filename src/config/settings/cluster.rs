@@ -24,6 +24,7 @@ pub struct ClusterConfig {
     /// Empty stands for a node on its own.
     pub urls: Vec<ServerAddr>,
     pub name: String,
+    pub domain: Option<String>,
     pub credentials_file: Option<PathBuf>,
     pub ca_cert_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
@@ -39,6 +40,7 @@ impl Default for ClusterConfig {
         Self {
             urls: Vec::new(),
             name: "default".into(),
+            domain: None,
             credentials_file: None,
             ca_cert_file: None,
             cert_file: None,
@@ -58,7 +60,12 @@ pub static SETTINGS: &[Setting] = table! {
     /// Keeps clusters apart on one NATS: up to 64 letters, digits, `-` and `_`.
     Fixed("cluster-name", "NAME") => field!(cluster.name, name),
 
-    /// A `.creds` file with the JWT and the key to log in to NATS with.
+    /// The JetStream domain that holds the stream, as seen from a leaf node. Empty stands for the
+    /// JetStream of the server itself.
+    Fixed("nats-domain", "NAME") =>
+        field!(cluster.domain, domain, |name: &Option<String>| name.clone().unwrap_or_default()),
+
+    /// A `.creds` file with the JWT and the key to log in to NATS with. It is read at each connection.
     Fixed("nats-credentials-file", "PATH") => field!(cluster.credentials_file, path, path_or_empty),
 
     /// Requires TLS towards NATS, and trusts these authorities instead of the system's.
@@ -121,6 +128,10 @@ fn shown(_: &ServerAddr) -> Option<String> {
 
 fn replicas(text: &str) -> Result<Option<NonZero<usize>>, BadValue> {
     integer(text, 0..=5).map(NonZero::new)
+}
+
+fn domain(text: &str) -> Result<Option<String>, BadValue> {
+    (!text.is_empty()).then(|| name(text)).transpose()
 }
 
 /// The cluster's name becomes part of a subject and of a stream's name.

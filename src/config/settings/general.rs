@@ -129,7 +129,7 @@ pub static SETTINGS: &[Setting] = table! {
     /// How long a stopping broker waits for subscribers to take their last messages.
     Live("shutdown-timeout", "SECONDS") => field!(shutdown_timeout, seconds, Duration::as_secs),
 
-    /// Serves `/metrics` and `/healthz` over HTTP on this port. 0 does not.
+    /// Serves `/metrics`, `/healthz` and `/readyz` over HTTP on this port. 0 does not.
     Fixed("metrics-port", "PORT") => field!(metrics_port, port),
 
     /// Like `bind`, for `metrics-port`, which asks for no password.

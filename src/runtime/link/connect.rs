@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event, ReconnectToServer};
-use percent_encoding::percent_decode_str;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::context::LinkContext;
+use super::login::Login;
 use crate::server::Server;
 
 /// The library pings a silent server this often, and gives up instead of a third ping.
@@ -28,7 +28,8 @@ pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), 
     let settings = &config.cluster;
     let (events, event_queue) = mpsc::channel(64);
     let attempt = AtomicUsize::new(fastrand::u16(..).into());
-    let mut options = ConnectOptions::new()
+    let login = Login::new(&config)?;
+    let mut options = ConnectOptions::with_auth_callback(move |nonce| ready(login.answer(&nonce)))
         .name(format!("corecast {}", server.run_id))
         .no_echo()
         .retry_on_initial_connect()
@@ -47,16 +48,6 @@ pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), 
         })
         .event_callback(move |event| ready(_ = events.try_send(event)));
 
-    // The library leaves the credentials in a URL to its caller.
-    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let mut urls = settings.urls.iter();
-    let login = urls.find_map(|url| Some((url.username()?, url.password())));
-    options = match login {
-        Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
-        Some((token, None)) => options.token(decoded(token)),
-        None => options,
-    };
-
     // The library opens the TLS files only when it connects, which is late to report a wrong path.
     let (cert, key) = (&settings.cert_file, &settings.key_file);
     for path in [&settings.ca_cert_file, cert, key].into_iter().flatten() {
@@ -71,10 +62,6 @@ pub async fn client(server: &Server) -> Result<(Client, mpsc::Receiver<Event>), 
         (None, None) => options,
         _ => return Err("nats-cert-file and nats-key-file go together".into()),
     };
-    if let Some(path) = &settings.credentials_file {
-        let loaded = options.credentials_file(path).await;
-        options = loaded.map_err(|cause| format!("cannot use {path:?}: {cause}"))?;
-    }
     let client = options.connect(&settings.urls[..]).await;
     Ok((client.map_err(|cause| cause.to_string())?, event_queue))
 }

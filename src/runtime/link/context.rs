@@ -12,6 +12,7 @@ use async_nats::{Client, Subject};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use super::{LinkThread, presence::Presence, queries::PeerQueries, send::SendQueue};
+use super::{consumer::OwnConsumer, health::Health, setup::KnownStream};
 use crate::catalog::Clearance;
 use crate::cluster::protocol::PeerControl;
 use crate::cluster::{ClusterEndpoint, NodeId, Status};
@@ -32,6 +33,9 @@ pub type QueuedControl = (Subject, PeerControl, ListingGuard);
 pub struct LinkContext {
     pub server: Arc<Server>,
     pub client: Client,
+    pub stream: KnownStream,
+    pub consumer: OwnConsumer,
+    pub health: Health,
     pub send_queue: SendQueue,
     pub presence: Presence,
     pub queries: PeerQueries,
@@ -53,6 +57,9 @@ impl LinkContext {
         let link = Self {
             server: Arc::clone(server),
             client,
+            stream: KnownStream::default(),
+            consumer: OwnConsumer::default(),
+            health: Health::default(),
             send_queue: SendQueue::default(),
             presence: Presence::default(),
             queries: PeerQueries::default(),

@@ -6,17 +6,21 @@
 //!  send ------ endpoint --> backlog --> one segment at a time, until JetStream has stored it
 //!  receive --- stream --> origins --> endpoint; after a gap, disconnects the subscribers
 //!  presence -- heartbeats, the live peers, and the transport of all control messages
-//!  health ---- whether the link is up
+//!  health ---- probes the stream, and says whether the link is up
 //!  queries --- PUBSUB, asked of the peers and answered for them
 //! ```
 
 mod connect;
+mod consumer;
 mod context;
+mod flaws;
 mod health;
+mod login;
 mod presence;
 mod queries;
 mod receive;
 mod send;
+mod setup;
 mod stream;
 
 use std::rc::Rc;
@@ -89,14 +93,15 @@ impl LinkThread {
                 spawn_local(presence::exchange(Rc::clone(&link), outgoing));
                 spawn_local(queries::run(Rc::clone(&link), client_queries));
                 let serve = async {
-                    _ = timeout(JOIN_TIMEOUT, link.until(|| link.presence.is_reading())).await;
+                    _ = timeout(JOIN_TIMEOUT, link.until(|| link.status().is_up)).await;
                     sleep(GREETING_WAIT).await;
                     _ = report_join.send(());
                     requests.recv().await;
                 };
                 let (read, beat) = (receive::run(&link), presence::beat(&link));
-                serve.or(read).or(beat).await;
+                serve.or(read).or(beat).or(health::run(&link)).await;
                 link.send_control(None, PeerControl::Goodbye, None);
+                consumer::delete(&link).await;
                 while let Some(answer) = requests.recv().await {
                     _ = timeout(FLUSH_TIMEOUT, link.client.flush()).await;
                     _ = answer.send(send::is_flushed(&link));

@@ -69,6 +69,7 @@ pub async fn beat(link: &LinkContext) {
             position: link.presence.position.get(),
             read_bytes: link.presence.read_bytes.get(),
         };
+        link.status().announced = Some(heartbeat.member.clone());
         link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
         let silent = link.presence.peers().silent(link.now());
         for peer in silent {

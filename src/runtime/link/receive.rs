@@ -7,7 +7,8 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::context::LinkContext;
-use super::stream::{self, ReadError, ReadEvent, ReadResult, StreamReader};
+use super::setup;
+use super::stream::{ReadError, ReadEvent, ReadResult, StreamReader};
 use crate::catalog::Clearance;
 use crate::cluster::evict_subscribers;
 use crate::cluster::protocol::{Gap, Origins, Segment, StoredAt, StreamCursor, Unreadable};
@@ -21,8 +22,6 @@ const GAP_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct Epoch {
     began_at: Duration,
-    /// The stream's description, once it has been seen.
-    stream: Option<Option<String>>,
     cursor: Option<StreamCursor>,
     origins: Origins,
     audited_at: Duration,
@@ -68,11 +67,7 @@ impl Epoch {
     }
 
     async fn read(&mut self, link: &LinkContext) -> ReadResult<Infallible> {
-        let stream = stream::find(link).await?;
-        let description = &stream.cached_info().config.description;
-        if self.stream.get_or_insert_with(|| description.clone()) != description {
-            return Err(Gap::NewStream.into());
-        }
+        let stream = setup::find(link).await?;
         let mut reader = StreamReader::open(link, stream, &mut self.cursor, self.began_at).await?;
         let position = self.cursor.as_ref().map(StreamCursor::position);
         position.inspect(|&position| link.presence.on_read(position, 0));
@@ -85,6 +80,11 @@ impl Epoch {
             link.presence.set_reading(is_answering);
             match event {
                 ReadEvent::Segment(at, payload) => self.take(link, at, &payload).await?,
+                ReadEvent::Skipped(at) => {
+                    let cursor = self.cursor.get_or_insert_with(|| StreamCursor::before(at));
+                    cursor.reach(at)?;
+                    link.presence.on_read(cursor.position(), 0);
+                }
                 ReadEvent::Idle => link.status().unread_segments = 0,
                 ReadEvent::NoAnswer(error) => link.warn(error),
             }

@@ -7,12 +7,13 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_nats::jetstream::Context;
 use async_nats::jetstream::context::PublishErrorKind;
-use async_nats::jetstream::{self, Context};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::LinkContext;
+use super::setup;
 use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 
@@ -42,7 +43,9 @@ impl SendQueue {
 
 pub fn can_send(link: &LinkContext) -> bool {
     let since = link.send_queue.sending_since.get();
-    link.is_connected() && since.is_none_or(|since| link.now() - since <= STORE_TIMEOUT)
+    link.is_connected()
+        && link.stream.can_hold_segments()
+        && since.is_none_or(|since| link.now() - since <= STORE_TIMEOUT)
 }
 
 /// Empties the endpoint's ring whatever NATS does, since queries on all cores return through it.
@@ -82,14 +85,15 @@ fn take_outgoing(link: &LinkContext) {
 
 pub async fn run(link: Rc<LinkContext>) {
     let (queue, mut most_bytes) = (&link.send_queue, LEAST_SEGMENT_BYTES);
-    let mut jetstream = jetstream::new(link.client.clone());
+    let mut jetstream = setup::context(&link);
     loop {
         let is_ready = || queue.backlog().has_segment() && link.is_connected();
-        link.until(is_ready).await;
+        link.until(|| is_ready() && link.stream.can_hold_segments())
+            .await;
         let may_send = || !link.presence.peers().must_wait(link.now());
         while timeout(RECHECK, link.until(may_send)).await.is_err() {}
 
-        let size = most_bytes.min(Segment::capacity(link.client.max_payload()));
+        let size = most_bytes.min(Segment::capacity(setup::max_message_bytes(&link)));
         let segment = queue.backlog.borrow_mut().cut(link.server.run_id, size);
         let (started, bytes) = (link.now(), segment.frames.len());
         queue.sending_since.set(Some(started));
@@ -135,8 +139,8 @@ async fn store(link: &LinkContext, jetstream: &mut Context, segment: &Segment) -
         };
         link.warn(format_args!("cannot store messages in NATS: {error}"));
         match error.kind() {
-            // This happens only after a move to a server with a lower payload limit.
-            PublishErrorKind::MaxPayloadExceeded => return None,
+            // This happens only if the limit has been lowered since the segment was cut.
+            _ if payload.len() > setup::max_message_bytes(link) => return None,
             PublishErrorKind::TimedOut => ack_wait = MAX_ACK_WAIT.min(2 * ack_wait),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Finds the cluster's stream in JetStream, and reads it. It does not touch the cores.
+//! Reads the cluster's stream in JetStream. It does not touch the cores.
 //!
 //! The library's ordered consumer is slow to notice a dead server, and hides where it starts
 //! again. `StreamReader` uses a plain consumer that is thrown away at any doubt.
@@ -10,11 +10,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::datetime::{self, DateTime};
-use async_nats::jetstream::consumer::pull::{self, BatchConfig};
-use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer};
-use async_nats::jetstream::context::CreateStreamErrorKind::JetStream;
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::jetstream::consumer::{DeliverPolicy, PullConsumer};
 use async_nats::jetstream::stream::{self, Stream};
-use async_nats::jetstream::{self, Context, ErrorCode};
+use async_nats::jetstream::{self, Context};
 use async_nats::{Message, Subscriber};
 use bytes::Bytes;
 use futures_lite::{FutureExt, StreamExt};
@@ -22,12 +21,8 @@ use itertools::Either;
 use tokio::time::sleep;
 
 use super::context::LinkContext;
-use crate::cluster::NodeId;
+use super::{consumer, health, setup};
 use crate::cluster::protocol::{Gap, MAX_SEGMENT_BYTES, StoredAt, StreamCursor};
-
-const MAX_AGE: Duration = Duration::from_secs(3600);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
-const CONSUMER_LIFETIME: Duration = Duration::from_secs(10);
 
 /// Acks and control messages share the connection, and can wait behind this much.
 const PULL_BYTES: usize = 2 * MAX_SEGMENT_BYTES;
@@ -47,7 +42,7 @@ pub enum ReadError {
 
 pub type ReadResult<T> = Result<T, ReadError>;
 
-fn interrupted(cause: impl ToString) -> ReadError {
+pub fn interrupted(cause: impl ToString) -> ReadError {
     ReadError::Interrupted(cause.to_string())
 }
 
@@ -56,7 +51,6 @@ pub struct StreamReader<'a> {
     /// How often the client had connected when this reading began.
     connects: u64,
     jetstream: Context,
-    description: Option<String>,
     consumer: PullConsumer,
     inbox: String,
     deliveries: Subscriber,
@@ -72,44 +66,13 @@ pub struct StreamReader<'a> {
 
 pub enum ReadEvent {
     Segment(StoredAt, Bytes),
+    /// A message that is no segment, such as a probe.
+    Skipped(StoredAt),
     /// Nothing has come for a while, and the stream answers.
     Idle,
     /// The stream does not answer. The reading goes on: its consumer may well outlast an
     /// election, during which no new one can be made.
     NoAnswer(ReadError),
-}
-
-/// Finds the stream or makes it. One that exists is left as its operator has set it up.
-pub async fn find(link: &LinkContext) -> ReadResult<Stream> {
-    let config = link.server.config();
-    let is_clustered = link.client.server_info().cluster.is_some();
-    let usual_replicas = if is_clustered { 3 } else { 1 };
-    let wanted = stream::Config {
-        name: format!("corecast-{}", config.cluster.name),
-        // Tells this stream from an earlier one of the same name.
-        description: Some(NodeId::random().to_string()),
-        subjects: vec![link.segment_subject()],
-        storage: stream::StorageType::File,
-        num_replicas: config.cluster.replicas.map_or(usual_replicas, usize::from),
-        max_bytes: config.cluster.retention_bytes as i64,
-        max_age: MAX_AGE,
-        ..Default::default()
-    };
-    let (jetstream, name) = (context(link), wanted.name.clone());
-    let found = jetstream.get_or_create_stream(wanted).await;
-    match found.as_ref().map_err(|error| error.kind()) {
-        // Another node has just made it.
-        Err(JetStream(error)) if error.error_code() == ErrorCode::STREAM_NAME_EXIST => {
-            jetstream.get_stream(name).await.map_err(interrupted)
-        }
-        _ => found.map_err(interrupted),
-    }
-}
-
-fn context(link: &LinkContext) -> Context {
-    let mut jetstream = jetstream::new(link.client.clone());
-    jetstream.set_timeout(REQUEST_TIMEOUT);
-    jetstream
 }
 
 fn connects(link: &LinkContext) -> u64 {
@@ -151,15 +114,15 @@ impl<'a> StreamReader<'a> {
         let inbox = client.new_inbox();
         let subscribed = client.subscribe(format!("{inbox}.*")).await;
         let deliveries = subscribed.map_err(interrupted)?;
-        let consumer = consumer(&stream, policy).await?;
+        let consumer = consumer::replace(link, &stream, policy).await?;
+        link.health.on_new_reading();
         *cursor = cursor.take().or(joined.map(StreamCursor::after));
         Ok(Self {
             deliveries,
             consumer,
-            jetstream: context(link),
+            jetstream: setup::context(link),
             link,
             connects,
-            description: stream.cached_info().config.description.clone(),
             inbox,
             pull_number: 0,
             pull_segments: 0,
@@ -180,11 +143,12 @@ impl<'a> StreamReader<'a> {
             let delivery = async { Either::Left(self.deliveries.next().await) };
             let idle_check = async {
                 sleep(IDLE_TIMEOUT).await;
-                Either::Right(find(self.link).await)
+                Either::Right(setup::find(self.link).await)
             };
             let message = match delivery.or(idle_check).await {
                 Either::Left(message) => message.expect("the client never closes"),
                 Either::Right(Ok(stream)) => return self.on_idle(&stream),
+                Either::Right(Err(gap @ ReadError::Gap(_))) => return Err(gap),
                 Either::Right(Err(error)) => return Ok(ReadEvent::NoAnswer(error)),
             };
             let Some(status) = message.status else {
@@ -192,7 +156,7 @@ impl<'a> StreamReader<'a> {
             };
             // The one good reason for a status: the next segment does not fit into the pull.
             let is_latest = message.subject.ends_with(&format!(".{}", self.pull_number));
-            if is_latest && self.pull_segments == PULL_SEGMENTS {
+            if is_latest && self.pull_segments == self.pull_size().0 {
                 let cause = message.description.unwrap_or(status.to_string());
                 return Err(interrupted(cause));
             } else if is_latest {
@@ -201,12 +165,23 @@ impl<'a> StreamReader<'a> {
         }
     }
 
+    /// How many segments and bytes a pull asks for. NATS puts its limits into the consumer.
+    fn pull_size(&self) -> (usize, usize) {
+        let config = &self.consumer.cached_info().config;
+        let within = |limit: i64, wanted: usize| match limit {
+            1.. => wanted.min(limit as usize),
+            _ => wanted,
+        };
+        let segments = within(config.max_batch, PULL_SEGMENTS);
+        (segments, within(config.max_bytes, PULL_BYTES))
+    }
+
     async fn request_more(&mut self) -> ReadResult<()> {
         self.pull_number += 1;
-        (self.pull_segments, self.pull_bytes) = (PULL_SEGMENTS, PULL_BYTES);
+        (self.pull_segments, self.pull_bytes) = self.pull_size();
         let request = BatchConfig {
-            batch: PULL_SEGMENTS,
-            max_bytes: PULL_BYTES,
+            batch: self.pull_segments,
+            max_bytes: self.pull_bytes,
             ..Default::default()
         };
         let reply_to = format!("{}.{}", self.inbox, self.pull_number).into();
@@ -217,10 +192,7 @@ impl<'a> StreamReader<'a> {
     /// Whatever keeps deliveries away, be it a lost pull, a lost delivery, a dead consumer or one
     /// on a replica that is cut off, shows as a stream that stays ahead of us.
     fn on_idle(&mut self, stream: &Stream) -> ReadResult<ReadEvent> {
-        let stream::Info { config, state, .. } = stream.cached_info();
-        if config.description != self.description {
-            return Err(Gap::NewStream.into());
-        }
+        let state = &stream.cached_info().state;
         let was_behind = mem::replace(&mut self.is_behind, state.last_sequence > self.position);
         if was_behind && self.is_behind {
             return Err(interrupted("deliveries have stopped"));
@@ -242,29 +214,24 @@ impl<'a> StreamReader<'a> {
         (self.position, self.is_behind) = (info.stream_sequence, false);
         let at = StoredAt(self.position, info.published.unix_timestamp_nanos());
         self.link.status().unread_segments = info.pending;
+        self.link.stream.on_message(at.1);
+        health::on_read(self.link, self.position);
+        if !self.link.stream.is_segment(&message) {
+            return Ok(ReadEvent::Skipped(at));
+        }
         Ok(ReadEvent::Segment(at, message.payload.clone()))
     }
-}
-
-async fn consumer(stream: &Stream, deliver_policy: DeliverPolicy) -> ReadResult<PullConsumer> {
-    let config = pull::Config {
-        deliver_policy,
-        ack_policy: AckPolicy::None,
-        memory_storage: true,
-        num_replicas: 1,
-        inactive_threshold: CONSUMER_LIFETIME,
-        ..Default::default()
-    };
-    stream.create_consumer(config).await.map_err(interrupted)
 }
 
 /// Converts a moment of our uptime to the server's clock, which a new consumer's timestamp shows.
 /// That leaves one round trip of doubt. Our own clock settles it if the two agree, and otherwise
 /// we take the earliest time, so as to miss nothing.
 async fn server_time(link: &LinkContext, stream: &Stream, at: Duration) -> ReadResult<DateTime> {
+    // The wait for this would add to the doubt.
+    consumer::delete(link).await;
     let before = link.now() - at;
-    let probe = consumer(stream, DeliverPolicy::New).await?;
-    let made_at = probe.cached_info().created;
+    let sample = consumer::replace(link, stream, DeliverPolicy::New).await?;
+    let made_at = sample.cached_info().created;
     let after = link.now() - at;
     let (own, earliest) = (datetime::now() - after, made_at - after);
     let clocks_agree = (earliest..=made_at - before).contains(&own);

@@ -1,5 +1,6 @@
 """A NATS server, a Redis and a node, as things that a test can stop, break and ask."""
 
+import http.client
 import json
 import os
 import signal
@@ -53,16 +54,23 @@ class Program:
 
 
 class Nats(Program):
-    def __init__(self, folder, settings="", host=HOST, island=None):
+    def __init__(self, folder, settings="", host=HOST, island=None, jetstream=""):
+        """`jetstream` goes inside that block, and None leaves the block out."""
         super().__init__(folder, host, island)
+        self.jetstream = jetstream
         self.name, self.store = self.folder.name, self.folder / "store"
         self.command = [NATS_SERVER, "-c", self.folder / "nats.conf"]
         self.configure(settings)
 
     def configure(self, settings):
         basics = f'listen: "{self.address}", server_name: "{self.name}"'
-        jetstream = f'jetstream {{ store_dir: "{self.store}" }}'
-        self.command[-1].write_text(f"{basics}\n{jetstream}\n{settings}\n")
+        if self.jetstream is not None:
+            basics += f'\njetstream {{ store_dir: "{self.store}"\n{self.jetstream}\n}}'
+        self.command[-1].write_text(f"{basics}\n{settings}\n")
+
+    def reload(self, settings):
+        self.configure(settings)
+        self.process.send_signal(signal.SIGHUP)
 
     def request(self, subject, payload=b""):
         """JetStream's answer, or None if there is none in a second."""
@@ -128,6 +136,16 @@ class Node(PubSubServer):
 
     def id(self):
         return self.client.info("server")["run_id"]
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_SECONDS) == 0
+
+    def get(self, port, path):
+        with closing(http.client.HTTPConnection(self.host, port, PATIENCE_SECONDS)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
 
     def link(self, field):
         return self.client.info("link")[f"link_{field}"]

@@ -8,6 +8,7 @@ import redis
 
 from cluster.checks import check_crossing
 from cluster.nkeys import write_credentials
+from cluster.programs import wait_until_joined
 from processes import HOST, PATIENCE_SECONDS
 from test_tls import issue, self_sign
 
@@ -53,6 +54,24 @@ def test_a_credentials_file(lab):
     check_discretion(nodes[0], seed)
 
 
+def test_the_credentials_file_is_read_again_on_reconnecting(lab):
+    path = lab.folder / "node.creds"
+    nats = lab.nats(write_credentials(path)[0])
+    nodes = lab.nodes(2, nats.address, "--nats-credentials-file", path)
+
+    def restart_after(change):
+        nats.kill()
+        for node in nodes:
+            node.wait_for(state="down")
+        change()
+        nats.start()
+        wait_until_joined(nodes)
+
+    restart_after(lambda: nats.configure(write_credentials(path)[0]))
+    restart_after(path.unlink)
+    check_crossing(*nodes)
+
+
 def test_tls_with_a_client_certificate(lab, monkeypatch):
     monkeypatch.chdir(lab.folder)
     self_sign("ca")
@@ -80,6 +99,7 @@ def test_a_node_with_an_authority_never_speaks_in_the_clear(lab, nats, monkeypat
         (["--nats-url", f"http://user:{SECRET}@{HOST}"], "must be like nats://"),
         (["--nats-url", f"nats://user:{SECRET}@{HOST}:port"], "must be like nats://"),
         (["--cluster-name", "a.b"], "1 to 64 letters"),
+        (["--nats-domain", "a.>"], "1 to 64 letters"),
         (["--nats-ca-cert-file", "missing"], "cannot read"),
         (["--nats-cert-file", "secret"], "go together"),
         (["--nats-credentials-file", "secret"], "cannot use"),

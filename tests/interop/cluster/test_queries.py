@@ -94,16 +94,20 @@ def owners(node):
 
 def check_slots(nodes):
     expected = owners(nodes[0])
-    assert [owner[-1] for owner in expected] == sorted(node.id() for node in nodes)
+    ids = sorted(node.id() for node in nodes)
+    assert sorted({owner[-1] for owner in expected}) == ids
     slots = [slot for first, last, *_ in expected for slot in range(int(first), int(last) + 1)]
     assert slots == list(range(SLOTS))
     for node in nodes:
         assert owners(node) == expected
         lines, shards = cluster(node, b"NODES").splitlines(), cluster(node, b"SHARDS")
-        for (first, last, host, port, id), line, shard in zip(expected, lines, shards, strict=True):
+        for id, line, shard in zip(ids, lines, shards, strict=True):
+            own = [owner for owner in expected if owner[-1] == id]
+            host, port = own[0][2:4]
             role = "myself,master" if id == node.id() else "master"
-            assert line == f"{id} {host}:{port}@0 {role} - 0 0 1 connected {first}-{last}"
-            assert shard[1] == [first, last]
+            ranges = " ".join(f"{first}-{last}" for first, last, *_ in own)
+            assert line == f"{id} {host}:{port}@0 {role} - 0 0 1 connected {ranges}"
+            assert shard[1] == [slot for owner in own for slot in owner[:2]]
             assert shard[3][0][:6] == ["id", id, "port", port, "ip", host]
 
 
@@ -118,6 +122,38 @@ def test_the_slots_are_split_over_the_live_nodes(lab, nats):
     victim.kill()
     wait_until_joined(survivors)
     check_slots(survivors)
+
+
+def ports_by_slot(node):
+    return [
+        port for first, last, _, port, _ in owners(node) for _ in range(int(first), int(last) + 1)
+    ]
+
+
+def test_a_restart_moves_only_the_slots_of_that_node(lab, nats):
+    *survivors, victim = nodes = lab.nodes(3, nats.address, *CLUSTER_MODE)
+    before = ports_by_slot(survivors[0])
+    victim.stop()
+    wait_until_joined(survivors)
+    meanwhile = zip(before, ports_by_slot(survivors[0]), strict=True)
+    assert {old for old, new in meanwhile if old != new} == {str(victim.port)}
+    victim.start()
+    wait_until_joined(nodes)
+    assert all(ports_by_slot(node) == before for node in nodes)
+
+
+def test_the_slots_do_not_depend_on_the_address_that_the_caller_used(lab, nats):
+    nodes = lab.nodes(2, nats.address, *CLUSTER_MODE, "--bind", f"{HOST} 127.0.0.2")
+
+    def ranges(host):
+        with redis.Redis(host, nodes[0].port) as client:
+            return [
+                (first, last, owner[1])
+                for first, last, owner in client.execute_command("CLUSTER", "SLOTS")
+            ]
+
+    assert ranges("127.0.0.2") == ranges(HOST)
+    check_slots(nodes)
 
 
 def test_a_node_that_has_no_port_gets_no_slots(lab, nats):
