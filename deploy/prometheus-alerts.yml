@@ -127,5 +127,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} leaves a node out of PUBSUB answers"
-          description: That node has just died, or is overloaded.
+          summary: "{{ $labels.instance }} refuses PUBSUB queries that it cannot answer for all nodes"
+          description: Its link was down, or another node has died or is overloaded.

@@ -104,3 +104,7 @@ mod script;
 pub mod server;
 pub mod session;
 pub mod sync;
+
+/// For the fuzz target.
+#[cfg(feature = "nats")]
+pub use cluster::protocol::record;

@@ -208,7 +208,7 @@ fn a_pattern_keeps_its_groups_as_its_audience_grows_and_shrinks() {
         let deliveries = routes.route(Kind::Channel, hash, b"ab", Traffic::default(), visit);
         let mut expected = Vec::from_iter(cores.iter().copied().map(target));
         expected.dedup();
-        assert_eq!((found, deliveries), (expected, cores.len() as u64));
+        assert_eq!((found, deliveries.local), (expected, cores.len() as u64));
     };
     // An audience is large with many subscribers on one core, or with several cores.
     for cores in [[&[0; 300][..], &[1, 2, 3]], [&[1, 2, 3], &[0; 300]]].map(|parts| parts.concat())

@@ -64,16 +64,18 @@ bitflags::bitflags! {
         const SLICED = 1 << 12;
         /// Its arguments are names that the user must have a right to.
         const JOINS = 1 << 13;
+        /// Its answer covers the subscriptions of all nodes.
+        const ALL_NODES = 1 << 14;
         // The rest decide its ACL categories, and its flags in COMMAND's answers.
-        const FAST = 1 << 14;
-        const READS_KEYSPACE = 1 << 15;
-        const TRANSACTION = 1 << 16;
-        const ADMIN = 1 << 17;
+        const FAST = 1 << 15;
+        const READS_KEYSPACE = 1 << 16;
+        const TRANSACTION = 1 << 17;
+        const ADMIN = 1 << 18;
         /// Every ADMIN command is, without saying so.
-        const DANGEROUS = 1 << 18;
-        const PUBSUB = 1 << 19;
-        const CONNECTION = 1 << 20;
-        const SCRIPTING = 1 << 21;
+        const DANGEROUS = 1 << 19;
+        const PUBSUB = 1 << 20;
+        const CONNECTION = 1 << 21;
+        const SCRIPTING = 1 << 22;
     }
 }
 

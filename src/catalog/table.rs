@@ -82,22 +82,22 @@ commands! {
 
     Pubsub "pubsub" -2 "" []
         "Ask about channels and subscribers.";
-    PubsubNumsub "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY MANY_ARGUMENTS]
+    PubsubNumsub "pubsub|numsub" -2 "[channel...]" [PUBSUB QUERY ALL_NODES MANY_ARGUMENTS]
         "Count each channel's subscribers. Patterns are left out.";
-    PubsubShardnumsub "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB QUERY MANY_ARGUMENTS]
+    PubsubShardnumsub "pubsub|shardnumsub" -2 "[shardchannel...]" [PUBSUB QUERY ALL_NODES MANY_ARGUMENTS]
         "Like NUMSUB, for shard channels.";
-    PubsubNumpat "pubsub|numpat" 2 "" [PUBSUB QUERY]
+    PubsubNumpat "pubsub|numpat" 2 "" [PUBSUB QUERY ALL_NODES]
         "Count the distinct patterns that have a subscriber.";
-    PubsubChannels "pubsub|channels" -2 "[glob]" [PUBSUB REPORT QUERY LISTING]
+    PubsubChannels "pubsub|channels" -2 "[glob]" [PUBSUB REPORT QUERY ALL_NODES LISTING]
         "List the channels that have a subscriber.";
-    PubsubShardchannels "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT QUERY LISTING]
+    PubsubShardchannels "pubsub|shardchannels" -2 "[glob]" [PUBSUB REPORT QUERY ALL_NODES LISTING]
         "Like CHANNELS, for shard channels.";
     // These tell of other clients, so a rule for `@pubsub` does not grant them.
-    PubsubPatterns "pubsub|patterns" -2 "[glob]" [REPORT ADMIN QUERY LISTING]
+    PubsubPatterns "pubsub|patterns" -2 "[glob]" [REPORT ADMIN QUERY ALL_NODES LISTING]
         "List the patterns, each with its number of subscribers.";
-    PubsubSubscribers "pubsub|subscribers" 3 "channel" [REPORT ADMIN QUERY LISTING]
+    PubsubSubscribers "pubsub|subscribers" 3 "channel" [REPORT ADMIN QUERY ALL_NODES LISTING]
         "Say who receives a channel, by which subscription, and with what backlog.";
-    PubsubTop "pubsub|top" -2 "[count]" [REPORT ADMIN QUERY LISTING]
+    PubsubTop "pubsub|top" -2 "[count]" [REPORT ADMIN QUERY ALL_NODES LISTING]
         "List the channels with the most recent messages, ten by default.";
     PubsubSlowest "pubsub|slowest" -2 "[count]" [REPORT ADMIN QUERY LISTING]
         "List the subscribers with the largest backlogs, ten by default.";

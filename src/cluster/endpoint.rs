@@ -6,19 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::catalog::Clearance;
-use crate::ids::{ClientId, CoreId};
+use crate::ids::{ClientId, CoreId, Kind};
 use crate::output::Block;
 use crate::pipeline::{
     Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, PublishRun, SequencerHandle, Stamp,
     Step, Wiring,
 };
 use crate::resp::{self, Parsed, Protocol, SizeLimits, Span, Writer, kind_of};
-use crate::routing::NameHasher;
+use crate::routing::Target;
 use crate::sync::Doorbell;
 
 /// Every later batch of this node waits for these, so they are small.
 const BATCH_RUNS: usize = 256;
 const BATCH_BYTES: usize = 256 << 10;
+/// A byte of a record makes about this many times the work of a byte of a frame.
+const RECORD_COST: usize = 8;
 /// Messages of other nodes have no connection here, and get no reply.
 const REMOTE: (ClientId, bool) = (ClientId(0), false);
 
@@ -30,8 +32,11 @@ pub struct ClusterEndpoint {
     link: Option<CoreId>,
 }
 
-/// A batch with publishes of this node.
+/// A batch with publishes or subscription changes of this node.
 pub struct Outgoing(Arc<Batch>);
+
+/// A group, and the name in whose audience it is.
+pub type NamedTarget = (Target, Box<[u8]>);
 
 #[derive(Debug)]
 pub struct NotAMessage;
@@ -72,12 +77,12 @@ impl ClusterEndpoint {
         }
     }
 
-    /// From now on, gives `take` every batch with publishes that is not the bridge's own, in
+    /// From now on, gives `take` every batch with publishes that are not from Redis, in
     /// ticket order. `take` must not wait.
     pub fn tap(&self, take: impl Fn(Outgoing) + Send + 'static) {
         self.sequencer.set_tap(Some(Box::new(move |batch| {
             let mut runs = batch.plan.steps.iter().filter_map(Step::as_run);
-            if batch.origin != CoreId::BRIDGE && runs.next().is_some() {
+            if !batch.plan.is_bridged && runs.next().is_some() {
                 take(Outgoing(Arc::clone(batch)));
             }
         })));
@@ -89,10 +94,6 @@ impl ClusterEndpoint {
 
     pub fn rings(&self) -> &SequencerHandle {
         &self.sequencer
-    }
-
-    pub fn hasher(&self) -> &NameHasher {
-        self.batch.hasher()
     }
 
     pub fn has_credit(&self, clearance: Clearance) -> bool {
@@ -119,39 +120,86 @@ impl ClusterEndpoint {
         })
     }
 
-    /// Publishes one batch from the start of `frames`, and returns its length: 0 if the first
-    /// frame is incomplete. The endpoint must have credit.
+    /// Publishes one batch from the start of `frames`, which came from a bridged Redis. Returns its
+    /// length: 0 if the first frame is incomplete. The endpoint must have credit.
     pub fn publish(&mut self, frames: &mut [u8], now: Duration) -> Result<usize, NotAMessage> {
-        let mut length = 0;
-        while length < BATCH_BYTES && self.batch.size() < BATCH_RUNS {
-            let parsed = resp::parse(frames, length, SizeLimits::NONE, &mut self.words);
-            match (parsed, kind_of(&frames[length..]), &*self.words) {
-                (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
-                    let mut run = PublishRun::new(REMOTE, kind, length, [channel, payload]);
-                    while run.frames.end < BATCH_BYTES && run.extend(frames) {}
-                    length = run.frames.end;
-                    self.batch.publish(frames, run);
-                }
-                (Ok(Parsed::Incomplete), ..) => break,
-                _ if length > 0 => break,
-                _ => return Err(NotAMessage),
+        self.take(frames, now, true, |_, _| Err(NotAMessage))
+    }
+
+    /// Like [`publish`](Self::publish), for another node's own frames. What does not begin like
+    /// one goes to `take_record`, which returns the record's length, or 0 to end the batch.
+    pub fn take_row(
+        &mut self,
+        row: &mut [u8],
+        now: Duration,
+        take_record: impl FnMut(&[u8], &mut BatchBuilder) -> Result<usize, NotAMessage>,
+    ) -> Result<usize, NotAMessage> {
+        self.take(row, now, false, take_record)
+    }
+
+    fn take(
+        &mut self,
+        row: &mut [u8],
+        now: Duration,
+        is_bridged: bool,
+        mut take_record: impl FnMut(&[u8], &mut BatchBuilder) -> Result<usize, NotAMessage>,
+    ) -> Result<usize, NotAMessage> {
+        let (mut length, mut work) = (0, 0);
+        while length < row.len() && work < BATCH_BYTES && self.batch.size() < BATCH_RUNS {
+            let (taken, cost) = match row[length] {
+                b'*' => (self.take_run(row, length), 1),
+                _ => (take_record(&row[length..], &mut self.batch), RECORD_COST),
+            };
+            match taken {
+                Ok(bytes @ 1..) => (length, work) = (length + bytes, work + cost * bytes),
+                Err(error) if length == 0 => return Err(error),
+                _ => break,
             }
         }
         if length > 0 {
-            self.submit(frames[..length].to_vec(), now, Clearance::Publishes);
+            self.submit(
+                row[..length].to_vec(),
+                now,
+                Clearance::Publishes,
+                is_bridged,
+            );
         }
         Ok(length)
+    }
+
+    /// Returns the length of the run at `start`, or 0 if its first frame is incomplete.
+    #[inline]
+    fn take_run(&mut self, row: &mut [u8], start: usize) -> Result<usize, NotAMessage> {
+        let parsed = resp::parse(row, start, SizeLimits::NONE, &mut self.words);
+        match (parsed, kind_of(&row[start..]), &*self.words) {
+            (Ok(Parsed::Array { .. }), Some(kind), &[_, channel, payload]) => {
+                let mut run = PublishRun::new(REMOTE, kind, start, [channel, payload]);
+                while run.frames.end < BATCH_BYTES && run.extend(row) {}
+                self.batch.publish(row, run);
+                Ok(run.frames.len())
+            }
+            (Ok(Parsed::Incomplete), ..) => Ok(0),
+            _ => Err(NotAMessage),
+        }
+    }
+
+    /// Removes remote groups, each from one name. The endpoint must have credit.
+    pub fn forget(&mut self, groups: &[NamedTarget], now: Duration) {
+        for (target, name) in groups {
+            self.batch.set_remote(*target, name, 0);
+        }
+        self.submit(Vec::new(), now, Clearance::Publishes, false);
     }
 
     /// The endpoint must have credit.
     pub fn query(&mut self, query: Box<dyn CoreQuery>, now: Duration) {
         self.batch.query(query, None);
-        self.submit(Vec::new(), now, Clearance::Queries);
+        self.submit(Vec::new(), now, Clearance::Queries, false);
     }
 
-    fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance) {
+    fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance, is_bridged: bool) {
         let mut plan = self.batch.take(now);
-        plan.endpoint = self.link;
+        (plan.endpoint, plan.is_bridged) = (self.link, is_bridged);
         self.sequencer
             .submit(Block::new(input, None), plan, clearance);
     }
@@ -161,6 +209,15 @@ impl Outgoing {
     /// Keeping this slows the batch's core's publishers, and nobody else.
     pub fn credit(&self) -> Arc<CreditPermit> {
         Arc::clone(&self.0.credit)
+    }
+
+    pub fn is_bridged(&self) -> bool {
+        self.0.plan.is_bridged
+    }
+
+    /// This node's number of subscribers after each subscription change.
+    pub fn changes(&self) -> impl Iterator<Item = (Kind, &[u8], u64)> {
+        self.0.changes()
     }
 
     /// Runs of whole RESP2 `message` and `smessage` frames.

@@ -6,20 +6,27 @@
 mod endpoint;
 #[cfg(feature = "nats")]
 pub mod protocol;
+pub mod receivers;
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+#[cfg(feature = "nats")]
+pub use endpoint::NotAMessage;
 pub use endpoint::{ClusterEndpoint, Outgoing};
 
 use crate::counters::Eviction;
 use crate::pipeline::{CloseRequest, CoreView};
-use crate::routing::PeerQuery;
 use crate::sync::Pause;
+use receivers::PeerQuery;
+
+/// For this long after the view has ceased to be whole, queries wait for it instead of failing.
+const VIEW_WAIT: Duration = Duration::from_secs(1);
 
 /// The id is new at each start, so a node that restarts counts as another node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -54,6 +61,8 @@ pub struct Status {
     pub is_up: bool,
     /// The other live nodes.
     pub peers: Vec<Member>,
+    /// What subscriptions take on those nodes, by which the size of a listing is foreseen.
+    pub peer_subscription_bytes: u64,
     pub unsent_bytes: u64,
     /// How many segments followed the latest one read from the stream.
     pub unread_segments: u64,
@@ -78,14 +87,17 @@ pub fn evict_subscribers(core: CoreView) -> usize {
     subscribers.len()
 }
 
-/// A client's query, and the pause of the connection that waits for the result.
-pub type PendingQuery = (Arc<PeerQuery>, Arc<Pause>);
+/// A connection's pause, and its query to the peers. Without one, it waits for the view.
+pub type PendingQuery = (Option<Arc<PeerQuery>>, Arc<Pause>);
 
 /// The link, as the cores see it.
 pub struct Link {
     status: Mutex<Status>,
     /// Relaxed is enough: the batch that follows a report orders it.
     has_lost: AtomicBool,
+    /// In milliseconds of uptime. A time and not a flag, so that it runs out if the process is
+    /// frozen. Released after the batches that made the view whole have their tickets.
+    view_whole_until: AtomicU64,
     /// A connection has at most one pending query, which bounds the queue.
     queries: mpsc::UnboundedSender<PendingQuery>,
 }
@@ -95,6 +107,7 @@ impl Link {
         Self {
             status: Mutex::default(),
             has_lost: AtomicBool::new(false),
+            view_whole_until: AtomicU64::new(0),
             queries,
         }
     }
@@ -114,6 +127,33 @@ impl Link {
 
     /// Keeps `pause` until the peers have answered, or their time is up.
     pub fn ask_peers(&self, query: Arc<PeerQuery>, pause: Arc<Pause>) {
-        _ = self.queries.send((query, pause));
+        _ = self.queries.send((Some(query), pause));
+    }
+
+    /// Whether this node's counts of subscribers cover all that they should, at this uptime.
+    pub fn is_view_whole(&self, now: Duration) -> bool {
+        now < self.view_whole_until()
+    }
+
+    /// How much longer a query should wait for the view, if at all.
+    pub fn view_wait(&self, now: Duration) -> Option<Duration> {
+        let broken_for = now.checked_sub(self.view_whole_until())?;
+        (broken_for < VIEW_WAIT).then(|| VIEW_WAIT - broken_for)
+    }
+
+    /// Keeps `pause` for as long as there is a [`view_wait`](Self::view_wait).
+    pub fn await_view(&self, pause: Arc<Pause>) {
+        _ = self.queries.send((None, pause));
+    }
+
+    /// `None` says that the view is not whole. Only the link's thread calls this.
+    pub fn set_view_whole_until(&self, until: Option<Duration>, now: Duration) {
+        let until = until.unwrap_or(self.view_whole_until().min(now));
+        let millis = u64::try_from(until.as_millis()).unwrap_or(u64::MAX);
+        self.view_whole_until.store(millis, Ordering::Release);
+    }
+
+    fn view_whole_until(&self) -> Duration {
+        Duration::from_millis(self.view_whole_until.load(Ordering::Acquire))
     }
 }

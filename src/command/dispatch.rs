@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::Quote;
-use super::pubsub_queries::Topic;
 use super::{
     Arguments, Context, Error, acl, client, handlers, listings, many_arguments, monitor,
     peer_queries, permission, publish, scripts, slow_log, transaction, unknown,
 };
 use crate::catalog::{Clearance, Command, CommandId, Traits};
+use crate::cluster::receivers::PeerQuery;
 use crate::pipeline::Step;
 use crate::resp::{self, Parsed, ProtocolError, Span};
-use crate::routing::PeerQuery;
 use crate::session::Transaction;
 
 /// Scratch space for more words than this is not kept.
@@ -37,8 +36,9 @@ pub enum Wait {
     Slice(Box<many_arguments::Remainder>),
     /// Its next request is a listing, which needs room.
     Permit,
+    /// Its next request needs the view of the other nodes' subscriptions.
+    View,
     Peers(Arc<PeerQuery>),
-    QueuedPeerQuery,
     /// Like `Batch`, but its script is unfinished.
     Script,
     /// Like `Script`, and then for its turn among the scripts that rest.
@@ -61,23 +61,16 @@ impl Wait {
     /// Goes on with the command that has paused. Gives `None` if the requests at `rest` may run.
     pub fn resume(self, cx: &mut Context, count: u64, rest: usize) -> Option<Stop> {
         let stays_open = match self {
-            Self::Batch | Self::Permit | Self::Script | Self::Turn | Self::Shutdown => return None,
-            Self::QueuedPeerQuery => {
-                peer_queries::count_queued(cx);
-                true
-            }
+            Self::Batch | Self::Permit | Self::View => return None,
+            Self::Script | Self::Turn | Self::Shutdown => return None,
             Self::Slice(remainder) => {
                 remainder
                     .resume(cx)
                     .unwrap_or_else(|error| cx.reply_error(&error));
                 true
             }
-            Self::Peers(peer_query) if cx.session.script.is_some() => {
-                scripts::capture(cx, |cx| peer_queries::reply(cx, peer_query));
-                true
-            }
-            Self::Peers(peer_query) => {
-                peer_queries::reply(cx, peer_query);
+            Self::Peers(query) => {
+                peer_queries::on_answers(cx, query);
                 true
             }
             Self::Kill(kill) => kill.finish(cx, count),
@@ -190,13 +183,20 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
         let mut arguments = Arguments { input, name, spans };
         let command = find(cx, &mut arguments);
         if let Ok(command) = command {
-            let (needed, listings) = match (command.id, &cx.session.transaction) {
-                (CommandId::Exec, Transaction::Queuing(queue)) => (queue.clearance, queue.listings),
-                _ => (command.clearance(), command.is(Traits::LISTING).into()),
+            let (needed, listings, needs_view) = match (command.id, &cx.session.transaction) {
+                (CommandId::Exec, Transaction::Queuing(queue)) => {
+                    (queue.clearance, queue.listings, queue.needs_view)
+                }
+                _ => (
+                    command.clearance(),
+                    command.is(Traits::LISTING).into(),
+                    command.is(Traits::ALL_NODES),
+                ),
             };
             if needed > cx.clearance {
                 return Next::Fence(needed);
-            } else if listings > 0 && !listings::has_room(cx, command, listings)
+            } else if needs_view && peer_queries::must_await_view(cx)
+                || listings > 0 && !listings::has_room(cx, command, listings)
                 || scripts::must_wait(cx, command)
             {
                 return Next::Retry;
@@ -206,9 +206,6 @@ fn dispatch(cx: &mut Context, input: &mut Vec<u8>, request: Span, words: &mut Ve
             Ok(command) if cx.session.transaction.is_open() && !command.is(Traits::UNQUEUED) => {
                 cx.time(Some(command));
                 transaction::enqueue(cx, command, request.of(input), arguments.len());
-                if let Some(topic) = Topic::of(command) {
-                    peer_queries::ask_ahead(cx, arguments, topic, command.kind());
-                }
             }
             Ok(command) => {
                 if command.id == CommandId::Quit {
@@ -367,11 +364,9 @@ fn exec(cx: &mut Context, input: &mut Vec<u8>, words: &mut Vec<Span>) -> Result<
     cx.session.transaction = Transaction::Executing(queue.commands);
     // The requests met the limits when they were queued, and those may since have been lowered.
     let limits = mem::replace(&mut cx.core.limits, resp::SizeLimits::NONE);
-    cx.queued_peer_queries = queue.peer_queries.into_iter();
     cx.core.batch.step(Step::BeginExec(cx.client));
     let requests = append(input, queue.requests);
     run_or_close(cx, input, requests, words);
-    cx.queued_peer_queries = Default::default();
     cx.core.batch.step(Step::EndExec);
     cx.core.limits = limits;
     cx.session.transaction = Transaction::None;

@@ -1,21 +1,20 @@
 //! Says which function runs each row of the [command table](crate::catalog).
 
-use super::pubsub_queries::{self, Topic};
 use super::{
     Arguments, Context, Error, acl, client, client_options, cluster, connection, denials, describe,
-    many_arguments, monitor, peer_queries, permission, pubsub, rankings, scripts, server, slow_log,
-    transaction,
+    many_arguments, monitor, peer_queries, permission, pubsub, pubsub_queries, rankings, scripts,
+    server, slow_log, transaction,
 };
-use crate::catalog::Command;
 use crate::catalog::CommandId::{self, *};
+use crate::catalog::{Command, Traits};
 
 /// Runs a command that leaves the input as it is.
 #[inline]
 pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Result<(), Error> {
     cx.cost += arguments.len() * many_arguments::NAME_COST;
     let kind = command.kind();
-    if let Some(topic) = Topic::of(command) {
-        return peer_queries::ask(cx, arguments, topic, kind);
+    if command.is(Traits::ALL_NODES) {
+        peer_queries::check_view(cx)?;
     }
     let handler = match command.id {
         Subscribe | Psubscribe | Ssubscribe => return pubsub::subscribe(cx, arguments, kind),
@@ -30,8 +29,9 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         Script | Pubsub | Client | Config | Acl | Cluster | Slowlog | Latency => {
             return Err(Error::WrongArity(command.name));
         }
-        PubsubNumsub | PubsubShardnumsub | PubsubChannels | PubsubShardchannels => {
-            unreachable!("each has a topic")
+        PubsubNumsub | PubsubShardnumsub => return pubsub_queries::numsub(cx, arguments, kind),
+        PubsubChannels | PubsubShardchannels => {
+            return pubsub_queries::channels(cx, arguments, kind);
         }
         Publish | Spublish | Exec => {
             unreachable!("the dispatcher runs these, since they change the input")
@@ -51,7 +51,7 @@ pub fn handle(cx: &mut Context, command: &Command, arguments: Arguments) -> Resu
         ScriptFlush => scripts::flush,
         PubsubNumpat => pubsub_queries::numpat,
         PubsubPatterns => pubsub_queries::patterns,
-        PubsubSubscribers => pubsub_queries::subscribers,
+        PubsubSubscribers => peer_queries::subscribers,
         PubsubTop => rankings::top,
         PubsubSlowest => rankings::slowest,
         ClientSetname => client::setname,

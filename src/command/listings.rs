@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Context, Error, Wait};
+use super::{Context, Error, Wait, peer_queries};
 use crate::catalog::Command;
 use crate::pipeline::CoreView;
 use crate::resp::Writer;
@@ -23,7 +23,7 @@ pub fn has_room(cx: &mut Context, command: &Command, listings: usize) -> bool {
     let estimate_bytes = match command.name {
         "client|list" => CLIENT_BYTES * server.connections.load(Relaxed),
         // A subscription takes more than twice as much as its entry in a listing.
-        _ => server.subscriptions.bytes(),
+        _ => peer_queries::subscription_bytes(cx),
     };
     let permit = cx
         .core

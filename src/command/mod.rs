@@ -32,9 +32,9 @@ mod state;
 mod transaction;
 mod unknown;
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{mem, vec};
 
 pub use dispatch::{Stop, Wait, run_requests};
 pub use state::CommandState;
@@ -43,16 +43,12 @@ use crate::catalog::{Clearance, Command};
 use crate::ids::ClientId;
 use crate::pipeline::{CoreView, core_query};
 use crate::resp::{Span, Writer};
-use crate::routing::PeerQuery;
+use crate::routing::{MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::session::{ReplyMode, Session};
 use crate::sync::Pause;
 
 use error::{Error, Quote};
 use slow_log::PendingQuery;
-
-/// The longest channel name and the longest pattern. They bound the cost of one match.
-const MAX_CHANNEL_BYTES: usize = 64 << 10;
-const MAX_PATTERN_BYTES: usize = 4 << 10;
 
 /// A command can be short to send and costly to answer. Once those in one read have cost this
 /// much, the connection waits for them, so that others get their turn. The unit is a byte of
@@ -81,8 +77,6 @@ pub struct Context<'a> {
     wait: Option<Wait>,
     /// Set by a command that leaves all subscriptions, and has had to stop at the end of a slice.
     has_more_to_leave: bool,
-    /// The peer queries of the transaction that is being executed.
-    queued_peer_queries: vec::IntoIter<Arc<PeerQuery>>,
 }
 
 impl<'a> Context<'a> {
@@ -109,7 +103,6 @@ impl<'a> Context<'a> {
             cost: 0,
             wait: None,
             has_more_to_leave: false,
-            queued_peer_queries: vec::IntoIter::default(),
         }
     }
 

@@ -1,117 +1,110 @@
-//! The PUBSUB queries that cover all nodes, so that behind a load balancer they pass for one.
+//! What PUBSUB needs in order to cover all nodes, so that behind a load balancer they pass for one.
 //!
-//! The connection waits for the other nodes first. This node's part then takes its place in the
-//! order like any query's. Inside MULTI the others are asked when the command is queued.
+//! The shards hold the other nodes' counts, so most subcommands need only a whole view.
+//! SUBSCRIBERS lists connections: it asks the other nodes first, and then this node's cores.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 use super::listings::{self, Meter};
-use super::pubsub_queries::{self, Topic};
-use super::{Arguments, Context, Error, Wait};
-use crate::ids::Kind;
+use super::{Arguments, Context, Error, Wait, pubsub};
+use crate::cluster::Link;
+use crate::cluster::receivers::{self, PeerQuery};
+use crate::ids::CoreId;
 use crate::pipeline::CoreView;
-use crate::resp::Writer;
-use crate::routing::{PeerQuery, Query, QueryResult};
-use crate::session::Transaction;
+use crate::routing::MAX_CHANNEL_BYTES;
 
-pub fn ask(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) -> Result<(), Error> {
-    if !covers_all_nodes(cx) {
-        return match topic {
-            Topic::Subscribers => pubsub_queries::numsub(cx, arguments, kind),
-            Topic::Channels => pubsub_queries::channels(cx, arguments, kind),
-        };
+/// Gives `None` if PUBSUB covers only this node. Cluster clients ask each node themselves.
+fn link<'a>(cx: &'a Context) -> Option<&'a Link> {
+    let server = &cx.core.server;
+    let link = server.link.get();
+    link.filter(|_| !server.config().cluster_enabled)
+}
+
+/// The memory of all subscriptions that a listing covers, on their own nodes.
+pub fn subscription_bytes(cx: &Context) -> usize {
+    let remote_bytes = link(cx).map_or(0, |link| link.status().peer_subscription_bytes);
+    // The caller multiplies this, so another node's figure needs a bound.
+    cx.core.server.subscriptions.bytes() + remote_bytes.min(1 << 40) as usize
+}
+
+/// Whether the view may soon be whole again. The connection then waits for it.
+pub fn must_await_view(cx: &mut Context) -> bool {
+    let wait = link(cx).and_then(|link| link.view_wait(cx.core.server.now()));
+    if wait.is_none() || cx.session.transaction.is_executing() {
+        return false;
     }
-    let query = query(arguments, topic, kind)?;
-    // Some queued commands may have been refused since.
-    match cx
-        .queued_peer_queries
-        .find(|peer_query| peer_query.query == query)
-    {
-        Some(peer_query) => reply(cx, peer_query),
-        None => _ = ask_peers(cx, query, Wait::Peers),
+    let pause = cx.pause(Wait::View);
+    link(cx).expect("it has a view").await_view(pause);
+    true
+}
+
+pub fn check_view(cx: &Context) -> Result<(), Error> {
+    match link(cx) {
+        Some(link) if !link.is_view_whole(cx.core.server.now()) => {
+            link.status().unanswered_queries += 1;
+            Err(Error::ViewNotWhole)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
+    if arguments.word(0).len() > MAX_CHANNEL_BYTES {
+        return Err(Error::ChannelTooLong);
+    }
+    let query = Arc::new(PeerQuery {
+        channel: Bytes::copy_from_slice(arguments.word(0)),
+        answers: OnceLock::new(),
+    });
+    if link(cx).is_none() {
+        list_subscribers(cx, query);
+    } else if cx.session.transaction.is_executing() {
+        return Err(Error::PeerQueryInExec);
+    } else {
+        let pause = cx.pause(Wait::Peers(Arc::clone(&query)));
+        link(cx).expect("it has peers").ask_peers(query, pause);
     }
     Ok(())
 }
 
-pub fn ask_ahead(cx: &mut Context, arguments: Arguments, topic: Topic, kind: Kind) {
-    if covers_all_nodes(cx)
-        && let Ok(query) = query(arguments, topic, kind)
-    {
-        let peer_query = ask_peers(cx, query, |_| Wait::QueuedPeerQuery);
-        if let Transaction::Queuing(queue) = &mut cx.session.transaction {
-            queue.peer_queries.push(peer_query);
+pub fn on_answers(cx: &mut Context, query: Arc<PeerQuery>) {
+    match query.answers.get() {
+        Some(_) => list_subscribers(cx, query),
+        None => cx.reply_error(&Error::PeerUnanswered),
+    }
+}
+
+fn list_subscribers(cx: &mut Context, query: Arc<PeerQuery>) {
+    let (asked, own_id) = (Arc::clone(&query), cx.core.server.run_id);
+    let ask = move |core: CoreView, has_room: Meter| {
+        let answers = asked.answers.get().filter(|_| core.id == CoreId(0));
+        let remote = answers.into_iter().flatten().flat_map(|(_, rows)| rows);
+        has_room(remote.map(receivers::Receiver::bytes).sum());
+        receivers::find(core, &asked.channel, has_room)
+    };
+    listings::query_cores(cx, ask, move |cores, out| {
+        let answers = query.answers.get();
+        let remote = answers.into_iter().flatten().map(|(id, rows)| (*id, rows));
+        let parts = cores.iter().map(|rows| (own_id, rows)).chain(remote);
+        let rows = parts.flat_map(|(node, rows)| rows.iter().map(move |row| (node, row)));
+        let mut rows = Vec::from_iter(rows);
+        rows.sort_by_key(|&(node, it)| (node, it.id, it.kind as u8, &it.subscription));
+        out.array(rows.len());
+        for (node, receiver) in rows {
+            out.map(6 + usize::from(answers.is_some()));
+            out.bulk("id").integer(receiver.id);
+            out.bulk("addr").bulk(&receiver.address);
+            out.bulk("name").bulk(&*receiver.name);
+            out.bulk("via").bulk(pubsub::join_verb(receiver.kind));
+            out.bulk("subscription").bulk(&receiver.subscription);
+            out.bulk("backlog").integer(receiver.backlog_bytes as u64);
+            if answers.is_some() {
+                out.bulk("node").bulk(node.to_string());
+            }
         }
-    }
-}
-
-/// Has the budget charged for what the other nodes have answered to a queued query.
-pub fn count_queued(cx: &mut Context) {
-    if let Transaction::Queuing(queue) = &mut cx.session.transaction {
-        queue.peer_query_bytes += queue
-            .peer_queries
-            .last()
-            .map_or(0, |peer_query| peer_query.bytes());
-    }
-}
-
-pub fn reply(cx: &mut Context, peer_query: Arc<PeerQuery>) {
-    let (asked, hasher) = (Arc::clone(&peer_query), cx.core.batch.hasher().clone());
-    let is_listing = matches!(peer_query.query, Query::Channels(..));
-    let answer = move |cores, out: &mut Writer| write_result(&peer_query, cores, out);
-    if is_listing {
-        let ask =
-            move |core: CoreView, has_room: Meter| asked.query.ask(core.routes, &hasher, has_room);
-        listings::query_cores(cx, ask, answer);
-    } else {
-        cx.query_cores(
-            move |core| asked.query.ask(core.routes, &hasher, |_| true),
-            answer,
-        );
-    }
-}
-
-fn write_result(peer_query: &PeerQuery, cores: Vec<QueryResult>, out: &mut Writer) {
-    let from_peers = peer_query.from_peers.get().cloned().unwrap_or_default();
-    let mut all = cores.into_iter().fold(from_peers, QueryResult::merge);
-    if let Query::Subscribers(_, channels) = &peer_query.query {
-        out.array(2 * channels.len());
-        for (channel, count) in channels.iter().zip(all.subscribers) {
-            out.bulk(channel).integer(count);
-        }
-    } else {
-        all.channels.sort_unstable();
-        all.channels.dedup();
-        out.array(all.channels.len());
-        all.channels
-            .iter()
-            .for_each(|channel| _ = out.bulk(channel));
-    }
-}
-
-/// Cluster clients ask each node themselves.
-fn covers_all_nodes(cx: &Context) -> bool {
-    let server = &cx.core.server;
-    server.link.get().is_some() && !server.config().cluster_enabled
-}
-
-fn query(arguments: Arguments, topic: Topic, kind: Kind) -> Result<Query, Error> {
-    Ok(match topic {
-        Topic::Subscribers => {
-            Query::Subscribers(kind, arguments.map(Bytes::copy_from_slice).collect())
-        }
-        Topic::Channels => Query::Channels(
-            kind,
-            pubsub_queries::glob(arguments)?.map(Bytes::copy_from_slice),
-        ),
-    })
-}
-
-fn ask_peers(cx: &mut Context, query: Query, wait: fn(Arc<PeerQuery>) -> Wait) -> Arc<PeerQuery> {
-    let peer_query = PeerQuery::new(query);
-    let pause = cx.pause(wait(Arc::clone(&peer_query)));
-    let link = cx.core.server.link.get().expect("the node has a link");
-    link.ask_peers(Arc::clone(&peer_query), pause);
-    peer_query
+    });
+    // The query sees each connection's latest state, so the caller's must not run ahead.
+    cx.wait_for_core_queries();
 }

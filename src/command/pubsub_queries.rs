@@ -1,8 +1,7 @@
 //! PUBSUB and its subcommands.
 
 use super::listings::{self, Meter};
-use super::{Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES, pubsub};
-use crate::catalog::{Command, CommandId};
+use super::{Arguments, Context, Error, MAX_PATTERN_BYTES};
 use crate::ids::Kind;
 use crate::pipeline::CoreView;
 use crate::resp::{Protocol, Writer};
@@ -11,23 +10,6 @@ use crate::routing::Glob;
 /// What a name or a map takes in a listing, besides the text in it.
 const NAME_BYTES: usize = 16;
 pub const MAP_BYTES: usize = 192;
-
-#[derive(Clone, Copy)]
-pub enum Topic {
-    Subscribers,
-    Channels,
-}
-
-impl Topic {
-    /// Gives `None` unless the command is a query that covers all nodes.
-    pub fn of(command: &Command) -> Option<Self> {
-        match command.id {
-            CommandId::PubsubNumsub | CommandId::PubsubShardnumsub => Some(Self::Subscribers),
-            CommandId::PubsubChannels | CommandId::PubsubShardchannels => Some(Self::Channels),
-            _ => None,
-        }
-    }
-}
 
 pub fn numsub(cx: &mut Context, channels: Arguments, kind: Kind) -> Result<(), Error> {
     if cx.is_answered() {
@@ -82,70 +64,6 @@ pub fn patterns(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
     Ok(())
 }
 
-/// One subscription by which a client would receive a channel's messages.
-struct Receiver {
-    id: u64,
-    kind: Kind,
-    subscription: Vec<u8>,
-    address: String,
-    name: Box<str>,
-    backlog_bytes: usize,
-}
-
-pub fn subscribers(cx: &mut Context, arguments: Arguments) -> Result<(), Error> {
-    let channel = arguments.word(0).to_vec();
-    if channel.len() > MAX_CHANNEL_BYTES {
-        return Err(Error::ChannelTooLong);
-    }
-    let ask = move |core: CoreView, has_room: Meter| {
-        let mut groups = Vec::new();
-        for kind in [Kind::Channel, Kind::ShardChannel] {
-            let group = core.groups.find(kind, &channel);
-            groups.extend(group.map(|group| (kind, group, &*channel)));
-        }
-        core.routes.for_each_pattern(|pattern, _| {
-            let group = core.groups.find(Kind::Pattern, pattern);
-            let group = group.filter(|_| Glob::new(pattern).matches(&channel));
-            groups.extend(group.map(|group| (Kind::Pattern, group, pattern)));
-        });
-        let mut receivers = Vec::new();
-        for (_, client) in core.clients.iter() {
-            let session = client.session;
-            let own = groups
-                .iter()
-                .filter(|(kind, group, _)| session.subscriptions.of(*kind).contains(group))
-                .take_while(|(.., name)| has_room(MAP_BYTES + name.len() + session.name.len()));
-            receivers.extend(own.map(|&(kind, _, subscription)| Receiver {
-                id: session.identity.id,
-                kind,
-                subscription: subscription.into(),
-                address: session.identity.peer.to_string(),
-                name: session.name.clone(),
-                backlog_bytes: client.backlog_bytes,
-            }));
-        }
-        receivers
-    };
-    listings::query_cores(cx, ask, |cores, out| {
-        let mut receivers: Vec<_> = cores.iter().flatten().collect();
-        receivers
-            .sort_by_key(|receiver| (receiver.id, receiver.kind as u8, &receiver.subscription));
-        out.array(receivers.len());
-        for receiver in receivers {
-            out.map(6);
-            out.bulk("id").integer(receiver.id);
-            out.bulk("addr").bulk(&receiver.address);
-            out.bulk("name").bulk(&*receiver.name);
-            out.bulk("via").bulk(pubsub::join_verb(receiver.kind));
-            out.bulk("subscription").bulk(&receiver.subscription);
-            out.bulk("backlog").integer(receiver.backlog_bytes as u64);
-        }
-    });
-    // The query sees each connection's latest state, so the caller's must not run ahead.
-    cx.wait_for_core_queries();
-    Ok(())
-}
-
 /// One core's share of an array, encoded where the names are at hand.
 #[derive(Default)]
 struct Listing {
@@ -168,7 +86,7 @@ impl Listing {
     }
 }
 
-pub fn glob<'a>(arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
+fn glob<'a>(arguments: Arguments<'a>) -> Result<Option<&'a [u8]>, Error> {
     match arguments.optional("pubsub")? {
         Some(glob) if glob.len() > MAX_PATTERN_BYTES => Err(Error::PatternTooLong),
         glob => Ok(glob),

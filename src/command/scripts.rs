@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dispatch::{self, Stop, Wait};
-use super::{ALLOWANCE, Arguments, Context, Error, listings, slow_log};
+use super::{ALLOWANCE, Arguments, Context, Error, listings, peer_queries, slow_log};
 use crate::catalog::{Clearance, Command, CommandId, Traits};
 use crate::resp::{self, Protocol, SizeLimits, Span, parse_integer};
 use crate::script::{Digest, Failure, Origin, Outcome, turn};
@@ -186,13 +186,14 @@ fn call(
     let command = find(cx, &request, words);
     let needed = command.as_ref().map(|command| command.clearance());
     let needed = needed.ok().filter(|&needed| needed > cx.clearance);
-    let lacks_room = |cx: &mut Context, command: &Command| {
-        command.is(Traits::LISTING) && !listings::has_room(cx, command, 1)
+    let must_pause = |cx: &mut Context, command: &Command| {
+        command.is(Traits::ALL_NODES) && peer_queries::must_await_view(cx)
+            || command.is(Traits::LISTING) && !listings::has_room(cx, command, 1)
     };
     if needed.is_some()
         || command
             .as_ref()
-            .is_ok_and(|command| lacks_room(cx, command))
+            .is_ok_and(|command| must_pause(cx, command))
     {
         running(cx).state = ScriptState::Calling(request);
     } else {
@@ -233,9 +234,8 @@ fn find(cx: &mut Context, input: &[u8], words: &mut Vec<Span>) -> Result<&'stati
     })
 }
 
-/// Has the reply that `plan` makes go to the script, and pauses until it is there. If `plan`
-/// itself pauses, to ask other nodes, the reply is captured when it resumes.
-pub fn capture(cx: &mut Context, plan: impl FnOnce(&mut Context)) {
+/// Has the reply that `plan` makes go to the script, and pauses until it is there.
+fn capture(cx: &mut Context, plan: impl FnOnce(&mut Context)) {
     let replies = mem::replace(&mut cx.session.replies, ReplyMode::On);
     let protocol = mem::replace(&mut cx.session.protocol, Protocol::Resp2);
     // In RESP2, a subscriber's PING would be answered like a message.
@@ -247,8 +247,6 @@ pub fn capture(cx: &mut Context, plan: impl FnOnce(&mut Context)) {
     (cx.session.replies, cx.session.protocol) = (replies, protocol);
     cx.session.subscriptions = subscriptions;
     running(cx).state = ScriptState::Called(reply);
-    if cx.wait.is_none() {
-        cx.session.permit = None;
-        cx.pause(Wait::Script);
-    }
+    cx.session.permit = None;
+    cx.pause(Wait::Script);
 }

@@ -49,6 +49,7 @@ pub fn enqueue(cx: &mut Context, command: &Command, request: &[u8], arguments: u
         }
         queue.push(request);
         queue.listings += usize::from(command.is(Traits::LISTING));
+        queue.needs_view |= command.is(Traits::ALL_NODES);
         queue.clearance = queue.clearance.max(command.clearance());
     }
     cx.reply(|out| out.status("QUEUED"));

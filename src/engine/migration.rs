@@ -71,6 +71,8 @@ impl<S: Socket> Engine<S> {
         new.connections.recount(moved);
         // The joins go first, so that no shard forgets a channel and its counts meanwhile.
         for engine in [new, old] {
+            // Other nodes would count the connection twice for a moment.
+            engine.commands.batch.hide_changes();
             engine
                 .connections
                 .submit_changes(&mut engine.commands, &engine.sequencer);

@@ -34,9 +34,9 @@ impl<S: Socket> Clients for ConnectionView<'_, S> {
         let (backlog_bytes, largest_backlog_bytes) = outboxes.blocked_bytes();
         CoreReport {
             counters: counters.clone(),
-            channels: routes.table(Kind::Channel).len() as u64,
-            shard_channels: routes.table(Kind::ShardChannel).len() as u64,
-            patterns: routes.pattern_count() as u64,
+            channels: routes.local_names(Kind::Channel) as u64,
+            shard_channels: routes.local_names(Kind::ShardChannel) as u64,
+            patterns: routes.local_names(Kind::Pattern) as u64,
             backlog_bytes: backlog_bytes as u64,
             largest_backlog_bytes: largest_backlog_bytes as u64,
             ..connections.report()

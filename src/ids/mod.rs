@@ -25,6 +25,18 @@ impl CoreId {
     /// The origin of the batches from a bridged Redis. It is no core, and none comes back to it.
     pub const BRIDGE: Self = Self(u16::MAX);
 
+    /// Stands for another node in an audience, by that node's index among those that are known.
+    pub fn of_node(index: usize) -> Option<Self> {
+        let id = u16::try_from(MAX_CORES + index).ok()?;
+        Some(Self(id)).filter(|&id| id != Self::BRIDGE)
+    }
+
+    /// Undoes [`of_node`](Self::of_node), and gives `None` for a core.
+    #[inline]
+    pub fn node_index(self) -> Option<usize> {
+        self.index().checked_sub(MAX_CORES)
+    }
+
     #[inline]
     pub fn index(self) -> usize {
         self.0.into()

@@ -10,20 +10,24 @@ mod groups;
 mod name;
 mod name_table;
 mod pattern;
-mod query;
 mod recent;
 mod routes;
+mod scan;
 mod slots;
 mod split_table;
 
 pub use admission::{Refusal, SubscriptionUsage};
-pub use audience::{Target, Traffic};
+pub use audience::{Subscribers, Target, Traffic};
 pub(crate) use groups::{GroupTable, NamedGroup};
 pub use name::same_name;
 pub use name_table::{NameHash, NameHasher, NameTable};
 pub use pattern::{Glob, PatternIndex};
-pub(crate) use query::{PeerQuery, Query, QueryResult};
 pub use recent::{RecentTraffic, Sample};
 pub use routes::{CACHED_NAMES, Routes};
+pub use scan::ScanCursor;
 use slots::Slots;
 pub(crate) use slots::page_and_slot;
+
+/// The longest channel name and the longest pattern. They bound the cost of one match.
+pub const MAX_CHANNEL_BYTES: usize = 64 << 10;
+pub const MAX_PATTERN_BYTES: usize = 4 << 10;

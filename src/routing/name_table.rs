@@ -130,6 +130,12 @@ impl<V> NameTable<V> {
             .map(|(name, value)| (name.bytes(), value))
     }
 
+    /// The entries whose keys are at least `first`, in the order of those.
+    pub fn iter_from(&self, first: u32) -> impl Iterator<Item = (u32, &[u8], &V)> {
+        let entries = self.entries.iter_from(first);
+        entries.map(|(key, (name, value))| (key, name.bytes(), value))
+    }
+
     pub fn len(&self) -> usize {
         self.buckets.len()
     }

@@ -2,9 +2,9 @@
 
 use std::hint::black_box;
 
-use super::audience::{Audience, LargeAudiences, PackedAudience};
-use super::{NameHash, NameTable, PatternIndex, RecentTraffic, Target, Traffic};
-use crate::ids::Kind;
+use super::audience::{Audience, Change, LargeAudiences, PackedAudience};
+use super::{NameHash, NameTable, PatternIndex, RecentTraffic, Subscribers, Target, Traffic};
+use crate::ids::{Kind, PerKind};
 
 /// Up to this many channels or patterns stay in the cache by themselves.
 pub const CACHED_NAMES: usize = 8192;
@@ -13,59 +13,82 @@ pub const CACHED_NAMES: usize = 8192;
 pub struct Routes {
     channels: NameTable<Channel>,
     shard_channels: NameTable<Channel>,
-    patterns: PatternIndex<PackedAudience>,
-    large_audiences: LargeAudiences,
+    pub(super) patterns: PatternIndex<PackedAudience>,
+    pub(super) large_audiences: LargeAudiences,
+    /// How many names have a subscriber on this node.
+    local_names: PerKind<usize>,
     pub recent: RecentTraffic,
 }
 
 #[derive(Default)]
 pub struct Channel {
-    audience: Audience,
+    pub(super) audience: Audience,
     /// What has been published since the channel last had no subscriber.
     pub traffic: Traffic,
 }
 
 impl Channel {
     pub fn subscribers(&self) -> u64 {
-        self.audience.subscribers()
+        self.audience.visit(|_| ()).total()
     }
 }
 
 impl Routes {
-    /// Counts one more subscriber in the group `target`.
-    pub fn join(&mut self, hash: NameHash, name: &[u8], target: Target) {
-        if target.kind == Kind::Pattern {
-            let packed = self.patterns.get_or_insert_with(name, Default::default);
-            self.large_audiences
-                .update(packed, |audience| audience.add(target));
-        } else {
-            let table = self.table_mut(target.kind);
-            let key = table.find_or_insert(hash, name);
-            table.value_mut(key).audience.add(target);
+    /// Counts one more subscriber in the group `target`. Returns how many this node then has.
+    pub fn join(&mut self, hash: NameHash, name: &[u8], target: Target) -> u64 {
+        let local = self.grow(target.kind, hash, name, Change::Join(target));
+        self.local_names[target.kind] += usize::from(local == 1);
+        local
+    }
+
+    /// Undoes one [`join`](Self::join). Returns how many subscribers this node then has.
+    pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) -> u64 {
+        let local = self.shrink(target.kind, hash, name, Change::Leave(target));
+        let local = local.expect("a leave follows its join");
+        self.local_names[target.kind] -= usize::from(local == 0);
+        local
+    }
+
+    /// Sets the size of a remote group, unless its node has one of a later generation.
+    pub fn set_remote(&mut self, hash: NameHash, name: &[u8], target: Target, subscribers: u32) {
+        let change = Change::SetRemote(target, subscribers);
+        match subscribers {
+            0 => _ = self.shrink(target.kind, hash, name, change),
+            _ => _ = self.grow(target.kind, hash, name, change),
         }
     }
 
-    /// Undoes one [`join`](Self::join). A name with no subscriber left is forgotten.
-    pub fn leave(&mut self, hash: NameHash, name: &[u8], target: Target) {
-        const JOINED: &str = "a leave follows its join";
-        if target.kind == Kind::Pattern {
-            let mut is_known = false;
+    /// Makes a change that leaves the name with a subscriber.
+    #[inline]
+    fn grow(&mut self, kind: Kind, hash: NameHash, name: &[u8], change: Change) -> u64 {
+        if kind == Kind::Pattern {
+            let packed = self.patterns.get_or_insert_with(name, Default::default);
+            return self.large_audiences.apply(packed, change);
+        }
+        let table = self.table_mut(kind);
+        let key = table.find_or_insert(hash, name);
+        table.value_mut(key).audience.apply(change)
+    }
+
+    /// Changes a name if it is known, and forgets it if no subscriber is left.
+    #[inline]
+    fn shrink(&mut self, kind: Kind, hash: NameHash, name: &[u8], change: Change) -> Option<u64> {
+        if kind == Kind::Pattern {
+            let mut local = None;
             self.patterns.remove_if(name, |packed| {
-                is_known = true;
-                self.large_audiences
-                    .update(packed, |audience| audience.remove(target));
+                local = Some(self.large_audiences.apply(packed, change));
                 matches!(packed, PackedAudience::Empty)
             });
-            assert!(is_known, "{JOINED}");
-        } else {
-            let table = self.table_mut(target.kind);
-            let key = table.find(hash, name).expect(JOINED);
-            let audience = &mut table.value_mut(key).audience;
-            audience.remove(target);
-            if audience.is_empty() {
-                table.remove(hash, key);
-            }
+            return local;
         }
+        let table = self.table_mut(kind);
+        let key = table.find(hash, name)?;
+        let audience = &mut table.value_mut(key).audience;
+        let local = audience.apply(change);
+        if audience.is_empty() {
+            table.remove(hash, key);
+        }
+        Some(local)
     }
 
     /// Touches what a whole batch needs ahead of routing it. The loads do not
@@ -87,7 +110,7 @@ impl Routes {
         }
     }
 
-    /// Visits the groups that a publish reaches, the channel's before those of
+    /// Visits the local groups that a publish reaches, the channel's before those of
     /// patterns, and returns the number of deliveries for each message.
     #[inline]
     pub fn route(
@@ -97,9 +120,9 @@ impl Routes {
         name: &[u8],
         traffic: Traffic,
         mut visit: impl FnMut(Target),
-    ) -> u64 {
+    ) -> Subscribers {
         let table = self.table_mut(kind);
-        let mut deliveries = 0;
+        let mut deliveries = Subscribers::default();
         if !table.is_empty()
             && let Some(key) = table.find(hash, name)
         {
@@ -134,12 +157,17 @@ impl Routes {
     /// Visits each pattern with its number of subscribers.
     pub fn for_each_pattern<'a>(&'a self, mut visit: impl FnMut(&'a [u8], u64)) {
         self.patterns.for_each(|pattern, &packed| {
-            visit(pattern, self.large_audiences.visit(packed, |_| ()))
+            visit(pattern, self.large_audiences.visit(packed, |_| ()).total())
         });
     }
 
     pub fn pattern_count(&self) -> usize {
         self.patterns.len()
+    }
+
+    /// How many names have a subscriber on this node. The other figures cover all nodes.
+    pub fn local_names(&self, kind: Kind) -> usize {
+        self.local_names[kind]
     }
 
     pub fn is_empty(&self) -> bool {

@@ -60,6 +60,16 @@ impl<T> Slots<T> {
         self.pages.iter().flatten().map(|(_, value)| value)
     }
 
+    /// The values from `first` on, with their keys.
+    pub fn iter_from(&self, first: u32) -> impl Iterator<Item = (u32, &T)> {
+        let pages = self.pages.iter().enumerate().skip(page_and_slot(first).0);
+        let all = pages.flat_map(|(page, values)| {
+            let key = move |slot| (page * PAGE_SLOTS + slot) as u32;
+            values.iter().map(move |(slot, value)| (key(slot), value))
+        });
+        all.skip_while(move |&(key, _)| key < first)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pages.iter().all(Slab::is_empty)
     }

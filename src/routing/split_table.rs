@@ -78,6 +78,20 @@ impl<T: Hashed> SplitTable<T> {
         self.parts.iter().flatten()
     }
 
+    /// Gives one part, and the cursor of the next. A scan from 0 meets every entry that stays in
+    /// the table, some of them twice. It counts with the bits reversed, because in that order
+    /// a part that splits or merges covers the same stretch of cursors as before.
+    pub fn scan(&self, cursor: usize) -> (impl Iterator<Item = &T>, Option<usize>) {
+        let (lower_mask, top_bit) = (self.mask >> 1, self.mask.div_ceil(2));
+        let is_split = (cursor & lower_mask | top_bit) < self.parts.len();
+        let mask = if is_split { self.mask } else { lower_mask };
+        let next = (cursor | !mask).reverse_bits().checked_add(1);
+        (
+            self.parts[cursor & mask].iter(),
+            next.map(usize::reverse_bits),
+        )
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len
@@ -136,6 +150,28 @@ mod tests {
     impl Hashed for u64 {
         fn hash(&self) -> u64 {
             *self
+        }
+    }
+
+    #[test]
+    fn a_scan_misses_nothing_while_parts_split_and_merge() {
+        for seed in 0..4 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut table, mut passing) = (SplitTable::default(), Vec::new());
+            let mut unseen: std::collections::HashSet<_> = (0..2000).map(|_| rng.u64(..)).collect();
+            unseen.iter().for_each(|&entry| _ = table.insert(entry));
+            let mut cursor = Some(0);
+            while let Some(at) = cursor {
+                let wanted = rng.usize(..7 * PART_LEN) >> rng.usize(..4);
+                for entry in passing.split_off(wanted.min(passing.len())) {
+                    table.remove(entry, |&held| held == entry);
+                }
+                passing.resize_with(wanted, || *table.insert(rng.u64(..)));
+                let (part, next) = table.scan(at);
+                part.for_each(|entry| _ = unseen.remove(entry));
+                cursor = next;
+            }
+            assert_eq!(unseen.len(), 0, "seed {seed}");
         }
     }
 

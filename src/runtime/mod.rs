@@ -89,7 +89,7 @@ pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<(), StartError> 
     let threads = spawn_workers(&server, shards)?;
     let executor_failure = threads.executor_failure.clone();
     let mut cores = ControlChannel::default();
-    let (mut engines, queues, (endpoint, bridge)) =
+    let (engines, queues, (endpoint, bridge)) =
         build_cores(&server, shards, link.as_ref(), &mut cores)?;
     start_acl_loader(Arc::clone(&server))?;
     let metrics = metrics::Endpoint::start(&server, &cores)?;
@@ -109,8 +109,9 @@ pub fn serve(config: &Config, daemon: Option<Daemon>) -> Result<(), StartError> 
         handshakes,
         sentinel.clone(),
     );
-    engines[0].listen(acceptor)?;
     threads.start(Arc::clone(&server), engines);
+    link.as_ref().inspect(|link| link.await_view());
+    cores.ask_first(|core| core.listen(acceptor))?;
     log_start(&addresses, shards, executor_failure);
     if config.maxclients < wanted_clients {
         tracing::info!(

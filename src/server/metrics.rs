@@ -92,7 +92,7 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         link_dropped_bytes_total: Counter(figures.of_link(|status| status.dropped_bytes)),
         /// Times that this node missed messages and disconnected its subscribers.
         link_gaps_total: Counter(figures.of_link(|status| status.gaps)),
-        /// PUBSUB answers that left out a node.
+        /// PUBSUB queries that could not cover all nodes.
         link_unanswered_queries_total: Counter(figures.of_link(|status| status.unanswered_queries)),
         /// 1 while this node carries the bridge or stands by for it.
         bridge_up: Gauge(figures.of_bridge(|status| (status.state != State::Down).into())),

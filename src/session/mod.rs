@@ -23,7 +23,6 @@ pub(crate) use view::ClientView;
 use crate::catalog::Clearance;
 use crate::output::ListingPermit;
 use crate::resp::Protocol;
-use crate::routing::PeerQuery;
 
 /// What EXEC will need in its batch for one command or argument, beyond the request.
 const PLANNED_BYTES: usize = 256;
@@ -84,9 +83,7 @@ pub(crate) struct Queue {
     pub other_bytes: usize,
     /// What its EXEC needs.
     pub clearance: Clearance,
-    pub peer_queries: Vec<Arc<PeerQuery>>,
-    /// The memory of the peer queries that have been answered.
-    pub peer_query_bytes: usize,
+    pub needs_view: bool,
 }
 
 impl Session {
@@ -194,8 +191,6 @@ impl Transaction {
         let Self::Queuing(queue) = self else {
             return 0;
         };
-        queue.requests.capacity()
-            + queue.peer_query_bytes
-            + (queue.commands + queue.arguments) * PLANNED_BYTES
+        queue.requests.capacity() + (queue.commands + queue.arguments) * PLANNED_BYTES
     }
 }

@@ -375,6 +375,20 @@ def test_the_metrics_show_the_bridge(lab, old):
     assert values["corecast_bridge_received_messages_total"] == 2
 
 
+def test_no_bridge_sends_back_what_another_node_took_from_redis(lab, nats, old):
+    # With a Redis for each, both nodes carry, as the old and the new carrier of a takeover do.
+    other = lab.start(Redis(lab.folder, "redis-8.8"))
+    nodes = lab.nodes(2, nats.address)
+    for node, server in zip(nodes, [old, other], strict=True):
+        set_url(node, server.url, "up")
+    near, far = nodes[1].subscribe(NEWS), other.subscribe(NEWS)
+    payloads = [*numbers(100), *noise(1, 3 * MB)]
+    old.publish(NEWS, payloads)
+    expect(near, payloads)
+    nodes[0].client.publish(NEWS, "from a client")
+    expect(far, [b"from a client"])
+
+
 def test_a_socket_io_fleet_moves_over_and_back(lab, old):
     node = lab.node("")
     program = HERE / "node/socket-io-move.js"

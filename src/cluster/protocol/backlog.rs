@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -65,6 +66,19 @@ impl Backlog {
             self.permits.push_back((self.frames.len() - start, permit));
         }
         self.release();
+    }
+
+    /// Appends whole records, for which nobody waits.
+    pub fn append(&mut self, records: &[u8]) {
+        if !records.is_empty() {
+            self.entries.push_back(self.uncut().end);
+            self.frames.extend_from_slice(records);
+        }
+    }
+
+    /// The offsets in the row of what is in no segment yet.
+    pub fn uncut(&self) -> Range<usize> {
+        self.offset..self.offset + self.frames.len()
     }
 
     pub fn cut(&mut self, origin: NodeId, most_bytes: usize) -> Segment {

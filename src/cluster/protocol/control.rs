@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Member, NodeId, Receipt, Unreadable, decode, encode, room};
-use crate::routing::{Query, QueryResult};
+use super::{Member, NodeId, Receipt, Unreadable, VERSION, decode, encode, room};
+use crate::cluster::receivers::Receiver;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PeerControl {
     Heartbeat(Heartbeat),
     Goodbye,
-    /// The number pairs an answer with its query.
-    Query(u64, Query),
-    Answer(u64, QueryResult),
+    /// PUBSUB SUBSCRIBERS, for a channel. The number pairs an answer with its query.
+    Query(u64, Bytes),
+    /// `None` if there are too many to send.
+    Answer(u64, Option<Vec<Receiver>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,15 +25,45 @@ pub struct Heartbeat {
     /// How far the sender has read in the stream, and the bytes of frames read since its start.
     pub position: u64,
     pub read_bytes: u64,
+    /// Whether the sender's link is up, and has stored all that waited while it was not.
+    pub has_caught_up: bool,
+    /// The memory that the sender's own subscriptions take.
+    pub subscription_bytes: u64,
+    /// A digest of the nodes that the sender takes for live, once it has heard who they are.
+    pub membership: Option<u64>,
+    /// The nodes whose snapshot the sender needs.
+    pub wanted_snapshots: Vec<NodeId>,
 }
 
-/// One NATS message of a control message, which can list a million channels.
+/// One NATS message of a control message, which can list thousands of clients.
 #[derive(Serialize, Deserialize)]
 struct Fragment {
     sender: NodeId,
     offset: usize,
     is_last: bool,
     bytes: Bytes,
+}
+
+#[cfg(test)]
+impl Heartbeat {
+    /// That of a node which has neither sent nor read anything.
+    pub fn first_of(id: NodeId) -> Self {
+        Self {
+            member: Member {
+                id,
+                host: String::new(),
+                port: 1,
+                tls_port: 0,
+            },
+            latest_segment: Receipt::default(),
+            position: 0,
+            read_bytes: 0,
+            has_caught_up: true,
+            subscription_bytes: 0,
+            membership: None,
+            wanted_snapshots: Vec::new(),
+        }
+    }
 }
 
 impl PeerControl {
@@ -58,7 +89,7 @@ pub struct Assembler(HashMap<NodeId, Vec<u8>>);
 
 impl Assembler {
     pub fn accept(&mut self, message: &[u8]) -> Result<Option<(NodeId, PeerControl)>, Unreadable> {
-        let fragment: Fragment = decode(message)?;
+        let fragment: Fragment = decode(message, VERSION)?;
         let mut whole = self.0.remove(&fragment.sender).unwrap_or_default();
         if fragment.offset == 0 {
             whole.clear();
@@ -67,7 +98,7 @@ impl Assembler {
         }
         whole.extend_from_slice(&fragment.bytes);
         if fragment.is_last {
-            return Ok(Some((fragment.sender, decode(&whole)?)));
+            return Ok(Some((fragment.sender, decode(&whole, VERSION)?)));
         }
         self.0.insert(fragment.sender, whole);
         Ok(None)
@@ -87,10 +118,8 @@ mod tests {
     const MAX_PAYLOAD: usize = 400;
     const SENDERS: [NodeId; 2] = [NodeId([1; 20]), NodeId([2; 20])];
 
-    fn answer(number: u8) -> PeerControl {
-        let mut result = QueryResult::default();
-        result.channels.push(vec![number; 500].into());
-        PeerControl::Answer(number.into(), result)
+    fn query(number: u8) -> PeerControl {
+        PeerControl::Query(number.into(), vec![number; 500].into())
     }
 
     fn assemble(fragments: impl Iterator<Item = Bytes>) -> Vec<(NodeId, PeerControl)> {
@@ -102,19 +131,19 @@ mod tests {
     #[test]
     fn the_fragments_of_two_senders_may_alternate() {
         let [first, second] = SENDERS;
-        let fragments = |number, sender| answer(number).fragments(sender, MAX_PAYLOAD);
+        let fragments = |number, sender| query(number).fragments(sender, MAX_PAYLOAD);
         let assembled = assemble(fragments(1, first).interleave(fragments(2, second)));
-        assert_eq!(assembled, [(first, answer(1)), (second, answer(2))]);
+        assert_eq!(assembled, [(first, query(1)), (second, query(2))]);
     }
 
     #[test]
     fn a_lost_fragment_costs_only_its_own_message() {
-        let fragments = |number| answer(number).fragments(SENDERS[0], MAX_PAYLOAD);
+        let fragments = |number| query(number).fragments(SENDERS[0], MAX_PAYLOAD);
         assert!(fragments(1).count() > 2);
         for lost in 0..fragments(1).count() {
             let damaged = fragments(1).take(lost).chain(fragments(1).skip(lost + 1));
             let assembled = assemble(damaged.chain(fragments(2)));
-            assert_eq!(assembled, [(SENDERS[0], answer(2))]);
+            assert_eq!(assembled, [(SENDERS[0], query(2))]);
         }
     }
 
@@ -122,7 +151,7 @@ mod tests {
     fn a_dead_senders_fragments_are_freed() {
         let mut assembler = Assembler::default();
         for sender in SENDERS {
-            let fragment = answer(1).fragments(sender, MAX_PAYLOAD).next().unwrap();
+            let fragment = query(1).fragments(sender, MAX_PAYLOAD).next().unwrap();
             assert_eq!(assembler.accept(&fragment), Ok(None));
         }
         assembler.retain(|sender| sender == SENDERS[1]);

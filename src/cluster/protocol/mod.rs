@@ -1,8 +1,8 @@
 //! What nodes send each other, and what each makes of it. It touches neither NATS nor the cores.
 //!
 //! ```text
-//!  Backlog --> segments --> one JetStream stream --> StreamCursor --> Origins
-//!  control messages ------> plain NATS ------------> Assembler -----> Peers, peer queries
+//!  Recorder --> Backlog --> segments --> one JetStream stream --> StreamCursor --> Origins --> View
+//!  control messages -------------------> plain NATS ------------> Assembler -----> Peers, View
 //! ```
 //!
 //! Every NATS message is a version byte, and then one value in postcard's format.
@@ -12,7 +12,10 @@ mod control;
 mod cursor;
 mod origins;
 mod peers;
+pub mod record;
+mod recorder;
 mod segment;
+mod view;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,10 +25,15 @@ pub use control::{Assembler, Heartbeat, PeerControl};
 pub use cursor::{StoredAt, StreamCursor};
 pub use origins::Origins;
 pub use peers::Peers;
+pub use recorder::{Recorder, add_to_slice};
 pub use segment::{MAX_SEGMENT_BYTES, Receipt, Segment};
+pub use view::View;
 
-/// Goes up with any change to a type that is sent.
-const VERSION: u8 = 1;
+/// Stays as it is for a new kind of record, and for a field at the end of a segment or a heartbeat,
+/// since readers skip those. It goes up with any other change to a type that is sent.
+const VERSION: u8 = 2;
+/// A segment of version 1 differs only in having no records between its frames.
+const OLDEST_SEGMENT_VERSION: u8 = 1;
 /// Covers the fields around a value's bytes.
 const ENVELOPE_BYTES: usize = 256;
 
@@ -51,7 +59,7 @@ pub enum Gap {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
     #[error(
-        "a node sends format version {0}, and this one reads only {VERSION}; \
+        "a node sends format version {0}, and this one sends {VERSION}; \
          run the same release on all nodes, or give them different cluster names"
     )]
     Version(u8),
@@ -63,9 +71,11 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, vec![VERSION]).expect("our types have no unknown lengths")
 }
 
-fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Unreadable> {
+fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8], oldest_version: u8) -> Result<T, Unreadable> {
     match bytes {
-        [VERSION, value @ ..] => postcard::from_bytes(value).map_err(|_| Unreadable::Malformed),
+        [version, value @ ..] if (oldest_version..=VERSION).contains(version) => {
+            postcard::from_bytes(value).map_err(|_| Unreadable::Malformed)
+        }
         [version, ..] => Err(Unreadable::Version(*version)),
         [] => Err(Unreadable::Malformed),
     }

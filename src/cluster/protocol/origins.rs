@@ -20,6 +20,7 @@ struct Origin {
     last_number: u64,
     heard_at: Duration,
     frames: Frames,
+    bridged_bytes: usize,
 }
 
 #[derive(Default)]
@@ -65,6 +66,11 @@ impl Origins {
 
     pub fn put_back(&mut self, origin: NodeId, frame_start: Vec<u8>) {
         self.0.entry(origin).or_default().frames = Frames::Waiting(frame_start);
+    }
+
+    /// How many of the origin's next bytes are frames from a bridged Redis.
+    pub fn bridged_bytes(&mut self, origin: NodeId) -> &mut usize {
+        &mut self.0.entry(origin).or_default().bridged_bytes
     }
 
     /// Checks the receipt in a node's heartbeat. Without this, the loss of its latest segment shows

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Heartbeat, NodeId};
 
 /// A node that has missed its heartbeats for this long counts as dead.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A node that has read nothing for this long is stuck, or cut off from the stream.
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How far this node's segments may be ahead of a peer.
@@ -76,6 +76,11 @@ impl Peers {
         self.nodes.values().map(|peer| &peer.heartbeat)
     }
 
+    pub fn subscription_bytes(&self) -> u64 {
+        let each = self.heartbeats().map(|peer| peer.subscription_bytes);
+        each.fold(0, u64::saturating_add)
+    }
+
     pub fn on_stored(&mut self, position: u64, bytes: usize) {
         // Every peer would seem behind in a stream that has begun anew.
         if self.lead.back().is_some_and(|&(last, _)| position <= last) {
@@ -112,7 +117,6 @@ impl Peers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::protocol::{Member, Receipt};
 
     const MB: usize = 1 << 20;
     const PEER: NodeId = NodeId([1; 20]);
@@ -121,15 +125,9 @@ mod tests {
     /// The heartbeat of a peer that has read this many segments of 1 MiB.
     fn heartbeat(position: u64) -> Heartbeat {
         Heartbeat {
-            member: Member {
-                id: PEER,
-                host: String::new(),
-                port: 1,
-                tls_port: 0,
-            },
-            latest_segment: Receipt::default(),
             position,
             read_bytes: position * MB as u64,
+            ..Heartbeat::first_of(PEER)
         }
     }
 

@@ -1,11 +1,11 @@
-//! A segment is one NATS message: the next piece of the frames that a node has published.
+//! A segment is one NATS message: the next piece of a node's *row* of frames and records.
 //!
 //! A segment may begin and end inside a frame, so no message is too large.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeId, Unreadable, decode, encode, room};
+use super::{NodeId, OLDEST_SEGMENT_VERSION, Unreadable, decode, encode, room};
 
 /// The limit on a segment's frames, before compression.
 pub const MAX_SEGMENT_BYTES: usize = 1 << 20;
@@ -39,7 +39,7 @@ impl Segment {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let packed: Self = decode(bytes)?;
+        let packed: Self = decode(bytes, OLDEST_SEGMENT_VERSION)?;
         let frames = lz4_flex::block::uncompressed_size(&packed.frames)
             .ok()
             .filter(|&(length, _)| length <= MAX_SEGMENT_BYTES)
@@ -93,7 +93,12 @@ mod tests {
             ..segment(b"hi".into())
         };
         let rest = b"\xac\x02\x09\x01\x01\x02\x07\x02\0\0\0\x20hi";
-        assert_eq!(segment.encode(), [&[1][..], &[7; 20], rest].concat());
+        assert_eq!(segment.encode(), [&[2][..], &[7; 20], rest].concat());
+        let of_version_1 = [&[1][..], &[7; 20], rest].concat();
+        let with_another_field = [&segment.encode()[..], b"more"].concat();
+        for encoded in [of_version_1, with_another_field] {
+            assert_eq!(Segment::decode(&encoded).as_ref(), Ok(&segment));
+        }
     }
 
     #[test]
@@ -109,7 +114,7 @@ mod tests {
         for segment in [entry_outside, segment(vec![0; MAX_SEGMENT_BYTES + 1])] {
             assert_eq!(Segment::decode(&segment.encode()), Err(Malformed));
         }
-        encoded[0] = 2;
-        assert_eq!(Segment::decode(&encoded), Err(Version(2)));
+        encoded[0] = 3;
+        assert_eq!(Segment::decode(&encoded), Err(Version(3)));
     }
 }

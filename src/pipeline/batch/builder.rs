@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::query::CoreQuery;
 use super::run::PublishRun;
-use super::{Job, JobId, Part, Plan, Step, prefetch};
+use super::{Job, JobId, Part, Plan, RemoteCount, Step, prefetch};
 use crate::ids::{ClientId, CoreId, Kind};
 use crate::resp::{Protocol, Span, Writer, relabel};
 use crate::routing::{NameHash, NameHasher, NamedGroup, Target};
@@ -124,6 +124,23 @@ impl BatchBuilder {
         self.step(Step::Leave(client, group.kind, group.id));
     }
 
+    /// Keeps the changes so far from the other nodes. Only for those that another batch cancels.
+    pub fn hide_changes(&mut self) {
+        self.plan.changes_to = None;
+    }
+
+    /// Sets the size of a remote group.
+    pub fn set_remote(&mut self, target: Target, name: &[u8], subscribers: u32) {
+        let (hash, index) = (self.hasher.hash(name), self.plan.remote_counts.len());
+        self.plan.remote_counts.push(RemoteCount {
+            target,
+            hash,
+            name: append(&mut self.plan.text, name),
+            subscribers,
+        });
+        self.job_for_name(target.kind, hash, Job::SetRemote(index));
+    }
+
     pub fn count_subscribers(&mut self, client: ClientId, kind: Kind, channel: &[u8]) {
         let hash = self.hasher.hash(channel);
         let channel = append(&mut self.plan.text, channel);
@@ -176,12 +193,16 @@ impl BatchBuilder {
             kind: group.kind,
             group: group.id,
         };
-        let job = job(target, group.hash, name);
-        match group.kind {
-            Kind::Pattern => self.broadcast(job),
-            _ => _ = self.job(self.owner(group.hash), job),
-        }
+        self.plan.changes_to = self.endpoint;
+        self.job_for_name(group.kind, group.hash, job(target, group.hash, name));
         name
+    }
+
+    fn job_for_name(&mut self, kind: Kind, hash: NameHash, job: Job) {
+        match kind {
+            Kind::Pattern => self.broadcast(job),
+            _ => _ = self.job(self.owner(hash), job),
+        }
     }
 
     fn broadcast(&mut self, job: Job) {

@@ -65,8 +65,13 @@ pub struct Plan {
     pub pauses: Vec<Arc<Pause>>,
     /// The cluster endpoint, if there is one and the batch has messages for other nodes.
     pub endpoint: Option<CoreId>,
+    /// The same, if the batch changes this node's numbers of subscribers.
+    pub changes_to: Option<CoreId>,
+    pub remote_counts: Vec<RemoteCount>,
     /// Whether the batch comes from the cluster endpoint.
     pub is_remote: bool,
+    /// Whether its messages come from a bridged Redis, through this node or another.
+    pub is_bridged: bool,
     /// The shards that have jobs. Kept apart from `parts`, so that a shard finds its own
     /// without loading cache lines that the others write.
     pub shards: SmallVec<[CoreId; 8]>,
@@ -78,6 +83,14 @@ impl Plan {
     pub fn has_long_replies(&self) -> bool {
         self.text.len() >= LONG_REPLIES_BYTES || !self.queries.is_empty()
     }
+}
+
+/// Another node's number of subscribers to a name, which is in the batch's text.
+pub struct RemoteCount {
+    pub target: Target,
+    pub hash: NameHash,
+    pub name: Span,
+    pub subscribers: u32,
 }
 
 pub struct Part {
@@ -98,11 +111,14 @@ impl Part {
 pub enum Job {
     /// Finds the subscribers of the run at this index of the steps.
     Route(u32, NameHash),
-    /// This name and the next two are in the batch's text.
+    /// This name and the next two are in the batch's text. A join or a leave yields this node's
+    /// number of subscribers afterwards.
     Join(Target, NameHash, Span),
     Leave(Target, NameHash, Span),
     CountSubscribers(Kind, NameHash, Span),
     CountPatterns,
+    /// An index into the plan's remote counts.
+    SetRemote(usize),
     CoreQuery(usize),
 }
 
@@ -173,7 +189,7 @@ impl Batch {
         if self.origin != CoreId::BRIDGE {
             cores.insert(self.origin);
         }
-        if let Some(endpoint) = self.plan.endpoint {
+        if let Some(endpoint) = self.plan.endpoint.or(self.plan.changes_to) {
             cores.insert(endpoint);
         }
         (0..self.plan.monitor_cores).for_each(|core| cores.insert(CoreId(core)));
@@ -181,6 +197,24 @@ impl Batch {
             cores.insert_all(matches.destinations);
         }
         cores
+    }
+
+    /// This node's number of subscribers after each join and leave, in order for each name.
+    pub fn changes(&self) -> impl Iterator<Item = (Kind, &[u8], u64)> {
+        let parts = self.plan.changes_to.map_or(&[][..], |_| &self.plan.parts);
+        parts.iter().enumerate().flat_map(move |(index, part)| {
+            let jobs = part.jobs.iter().zip(&part.matches().counts);
+            jobs.filter_map(move |(job, &count)| match *job {
+                // Every part has the changes to patterns.
+                Job::Join(Target { kind, .. }, _, name)
+                | Job::Leave(Target { kind, .. }, _, name)
+                    if index == 0 || kind != Kind::Pattern =>
+                {
+                    Some((kind, name.of(&self.plan.text), count))
+                }
+                _ => None,
+            })
+        })
     }
 
     #[inline]

@@ -55,9 +55,9 @@ impl Shard {
             });
             let count = self.routes.route(run.kind, hash, channel, run.traffic, add);
             counters.publishes += run.traffic.messages;
-            counters.deliveries += run.traffic.messages * count;
-            subscribers += count;
-            counts.push(count);
+            counters.deliveries += run.traffic.messages * count.local;
+            subscribers += count.local;
+            counts.push(count.total());
         }
         let sample_at = |index: usize| {
             let Job::Route(step, hash) = part.jobs[index] else {
@@ -90,8 +90,12 @@ impl Shard {
         let (routes, text) = (&mut self.routes, &*batch.plan.text);
         match *job {
             Job::Route(..) => unreachable!("publishes are routed by the caller"),
-            Job::Join(target, hash, name) => routes.join(hash, name.of(text), target),
-            Job::Leave(target, hash, name) => routes.leave(hash, name.of(text), target),
+            Job::Join(target, hash, name) => return routes.join(hash, name.of(text), target),
+            Job::Leave(target, hash, name) => return routes.leave(hash, name.of(text), target),
+            Job::SetRemote(index) => {
+                let it = &batch.plan.remote_counts[index];
+                routes.set_remote(it.hash, it.name.of(text), it.target, it.subscribers);
+            }
             Job::CountSubscribers(kind, hash, channel) => {
                 return routes.subscribers(kind, hash, channel.of(text));
             }

@@ -152,6 +152,16 @@ impl<V> PatternIndex<V> {
         }
     }
 
+    /// Visits some of the patterns, and returns the cursor for the next. A scan from 0 meets every
+    /// pattern that stays in the index.
+    pub fn scan(&self, cursor: usize, mut visit: impl FnMut(&[u8], &V)) -> Option<usize> {
+        let (nodes, next) = self.nodes.scan(cursor);
+        for node in nodes.chain((cursor == 0).then_some(&self.root)) {
+            node.for_each(&mut |glob, value| visit(glob.source(), value));
+        }
+        next
+    }
+
     /// Touches the nodes that these channels' lookups will reach in their first steps. It goes
     /// level by level, so that the cache misses of all channels overlap. `touch` loads what a value
     /// points to.

@@ -44,6 +44,18 @@ impl ControlChannel {
         answers.collect()
     }
 
+    /// Blocks until the first core has run `message`, however long that takes.
+    pub fn ask_first<T: Send + 'static>(
+        &self,
+        message: impl FnOnce(&mut Core) -> T + Send + 'static,
+    ) -> T {
+        let ((control_messages, doorbell), (answer, answered)) =
+            (&self.0[0], crossbeam_channel::bounded(1));
+        _ = control_messages.send(Box::new(move |core| _ = answer.send(message(core))));
+        doorbell.ring();
+        answered.recv().expect("a core runs until the process ends")
+    }
+
     /// Whether every core answers, and with true.
     pub fn all(&self, message: fn(&mut Core) -> bool) -> bool {
         self.ask(message).iter().all(|answer| *answer == Some(true))

@@ -12,9 +12,10 @@ use async_nats::{Client, Subject};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use super::{LinkThread, presence::Presence, queries::PeerQueries, send::SendQueue};
+use super::{snapshots::Snapshots, view::SharedView};
 use crate::catalog::Clearance;
 use crate::cluster::protocol::PeerControl;
-use crate::cluster::{ClusterEndpoint, NodeId, Status};
+use crate::cluster::{ClusterEndpoint, Link, NodeId, Status};
 use crate::log::RateLimiter;
 use crate::pipeline::{CoreView, core_query};
 use crate::runtime::waker::TaskWaker;
@@ -25,7 +26,7 @@ const QUEUED_CONTROL_MESSAGES: usize = 1 << 16;
 /// The same warning is logged at most this often.
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
 
-/// Keeps the next channel listing from being made until this one is written.
+/// Keeps the next list of subscribers from being made until this one is written.
 pub type ListingGuard = Option<OwnedMutexGuard<()>>;
 pub type QueuedControl = (Subject, PeerControl, ListingGuard);
 
@@ -35,6 +36,8 @@ pub struct LinkContext {
     pub send_queue: SendQueue,
     pub presence: Presence,
     pub queries: PeerQueries,
+    pub snapshots: Snapshots,
+    pub view: SharedView,
     endpoint: RefCell<ClusterEndpoint>,
     control_queue: mpsc::Sender<QueuedControl>,
     warnings: RefCell<HashMap<String, RateLimiter>>,
@@ -56,6 +59,8 @@ impl LinkContext {
             send_queue: SendQueue::default(),
             presence: Presence::default(),
             queries: PeerQueries::default(),
+            snapshots: Snapshots::default(),
+            view: SharedView::new(server.run_id),
             endpoint: endpoint.into(),
             control_queue,
             warnings: RefCell::default(),
@@ -69,8 +74,13 @@ impl LinkContext {
         self.server.host.uptime()
     }
 
+    /// The link, as the cores see it.
+    pub fn shared(&self) -> &Link {
+        self.server.link.get().expect("`start` sets it")
+    }
+
     pub fn status(&self) -> MutexGuard<'_, Status> {
-        self.server.link.get().expect("`start` sets it").status()
+        self.shared().status()
     }
 
     pub fn segment_subject(&self) -> String {
@@ -118,8 +128,17 @@ impl LinkContext {
         &self,
         ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
     ) -> Vec<T> {
+        self.query_and_merge(ask, |cores| cores).await
+    }
+
+    /// The same, but `merge` sees the results before the link takes any later batch.
+    pub async fn query_and_merge<T: Send + 'static, U: Send + 'static>(
+        &self,
+        ask: impl Fn(CoreView) -> T + Send + Sync + 'static,
+        merge: impl Fn(Vec<T>) -> U + Send + Sync + 'static,
+    ) -> U {
         let (answer, mut answered) = mpsc::channel(1);
-        let query = core_query(ask, move |cores, _| _ = answer.try_send(cores));
+        let query = core_query(ask, move |cores, _| _ = answer.try_send(merge(cores)));
         let add = |endpoint: &mut ClusterEndpoint| endpoint.query(query, self.now());
         self.submit(Clearance::Queries, add).await;
         answered.recv().await.expect("the endpoint answers")

@@ -21,6 +21,8 @@ impl LinkThread {
         Ok(())
     }
 
+    pub fn await_view(&self) {}
+
     pub fn leave(&self) {}
 
     pub fn is_flushed(&self) -> bool {

@@ -4,10 +4,12 @@
 //! ```text
 //!  connect --- the connection, and when to move to another server
 //!  send ------ endpoint --> backlog --> one segment at a time, until JetStream has stored it
-//!  receive --- stream --> origins --> endpoint; after a gap, disconnects the subscribers
+//!  receive --- stream --> origins --> row --> endpoint; after a gap, disconnects the subscribers
 //!  presence -- heartbeats, the live peers, and the transport of all control messages
 //!  health ---- whether the link is up
-//!  queries --- PUBSUB, asked of the peers and answered for them
+//!  snapshots - this node's counts of subscribers --> backlog
+//!  view ------ the other nodes' counts --> endpoint, and whether they are whole
+//!  queries --- connections that wait for the view, and PUBSUB SUBSCRIBERS
 //! ```
 
 mod connect;
@@ -16,15 +18,21 @@ mod health;
 mod presence;
 mod queries;
 mod receive;
+mod row;
+mod scan;
 mod send;
+mod snapshots;
 mod stream;
+#[cfg(test)]
+mod tests;
+mod view;
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use futures_lite::FutureExt;
 use tokio::runtime::Builder;
 use tokio::sync::mpsc;
@@ -43,12 +51,16 @@ use context::LinkContext;
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// The time that the other nodes get to answer our first heartbeat.
 const GREETING_WAIT: Duration = Duration::from_millis(50);
+/// How long clients are kept waiting for a whole view, if NATS is there.
+const VIEW_TIMEOUT: Duration = Duration::from_secs(5);
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The main thread's handle on the link.
 pub struct LinkThread {
     pub doorbell: Arc<Doorbell>,
     waker: Arc<TaskWaker>,
+    /// Gets a message when the wait for NATS is over, and one when that for the view is.
+    progress: Receiver<()>,
     /// The first request makes the link leave. Each later one is answered as `is_flushed` is.
     requests: Option<mpsc::UnboundedSender<Sender<bool>>>,
 }
@@ -61,6 +73,7 @@ impl LinkThread {
         Ok(Self {
             doorbell,
             waker,
+            progress: crossbeam_channel::never(),
             requests: None,
         })
     }
@@ -78,11 +91,14 @@ impl LinkThread {
         assert!(server.link.set(Link::new(ask)).is_ok(), "there is one link");
         let (request, mut requests) = mpsc::unbounded_channel();
         self.requests = Some(request);
-        let (report_join, joined) = crossbeam_channel::bounded(1);
+        let report;
+        (report, self.progress) = crossbeam_channel::bounded(2);
         let (link, outgoing) = LinkContext::new(server, client, endpoint, self);
         let run = move || {
             LocalSet::new().block_on(&runtime, async {
                 let link = Rc::new(link);
+                spawn_local(snapshots::run(Rc::clone(&link)));
+                spawn_local(view::sweep(Rc::clone(&link)));
                 spawn_local(connect::watch(Rc::clone(&link), events));
                 spawn_local(send::collect(Rc::clone(&link)));
                 spawn_local(send::run(Rc::clone(&link)));
@@ -91,7 +107,12 @@ impl LinkThread {
                 let serve = async {
                     _ = timeout(JOIN_TIMEOUT, link.until(|| link.presence.is_reading())).await;
                     sleep(GREETING_WAIT).await;
-                    _ = report_join.send(());
+                    _ = report.send(());
+                    view::update(&link, |_| ());
+                    let is_over =
+                        || link.shared().is_view_whole(link.now()) || !link.is_connected();
+                    _ = timeout(VIEW_TIMEOUT, link.until(is_over)).await;
+                    _ = report.send(());
                     requests.recv().await;
                 };
                 let (read, beat) = (receive::run(&link), presence::beat(&link));
@@ -104,8 +125,13 @@ impl LinkThread {
             })
         };
         thread::Builder::new().name("link".into()).spawn(run)?;
-        _ = joined.recv();
+        _ = self.progress.recv();
         Ok(())
+    }
+
+    /// Call after `start`, once the cores run: they hold the view.
+    pub fn await_view(&self) {
+        _ = self.progress.recv();
     }
 
     /// Takes nothing more from the other nodes, and tells them so.
@@ -118,7 +144,7 @@ impl LinkThread {
         self.request().recv().unwrap_or(false)
     }
 
-    fn request(&self) -> crossbeam_channel::Receiver<bool> {
+    fn request(&self) -> Receiver<bool> {
         let (answer, answered) = crossbeam_channel::bounded(1);
         _ = self.requests.as_ref().map(|requests| requests.send(answer));
         answered

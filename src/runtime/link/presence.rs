@@ -11,8 +11,8 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::context::{LinkContext, QueuedControl};
-use super::{health, queries};
-use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers};
+use super::{health, queries, snapshots, view};
+use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers, View};
 use crate::cluster::{Member, NodeId};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -63,11 +63,17 @@ impl Presence {
 pub async fn beat(link: &LinkContext) {
     loop {
         _ = timeout(HEARTBEAT_INTERVAL, link.presence.heartbeat_due.notified()).await;
+        // A snapshot is of no use to a node that cannot read it.
+        let wanted = |view: &View| link.presence.is_reading().then(|| view.wanted_snapshots());
         let heartbeat = Heartbeat {
             member: member(link),
             latest_segment: link.send_queue.backlog().latest_receipt(),
             position: link.presence.position.get(),
             read_bytes: link.presence.read_bytes.get(),
+            has_caught_up: snapshots::has_caught_up(link),
+            subscription_bytes: link.server.subscriptions.bytes() as u64,
+            membership: link.view.read(View::membership),
+            wanted_snapshots: link.view.read(wanted).unwrap_or_default(),
         };
         link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
         let silent = link.presence.peers().silent(link.now());
@@ -75,6 +81,8 @@ pub async fn beat(link: &LinkContext) {
             remove_peer(link, peer, "has fallen silent");
         }
         health::update_status(link);
+        view::update(link, |_| ());
+        link.status().peer_subscription_bytes = link.presence.peers().subscription_bytes();
     }
 }
 
@@ -131,6 +139,10 @@ fn handle(link: &Rc<LinkContext>, sender: NodeId, message: PeerControl) {
     match message {
         PeerControl::Heartbeat(heartbeat) => {
             let Member { host, port, .. } = heartbeat.member.clone();
+            if heartbeat.wanted_snapshots.contains(&link.server.run_id) {
+                link.snapshots.request();
+            }
+            view::update(link, |view| view.on_heartbeat(&heartbeat, link.now()));
             let mut peers = link.presence.peers.borrow_mut();
             if peers.on_heartbeat(heartbeat, link.now()) {
                 let host = host.escape_debug();
@@ -140,7 +152,10 @@ fn handle(link: &Rc<LinkContext>, sender: NodeId, message: PeerControl) {
             }
             link.wake();
         }
-        PeerControl::Goodbye => remove_peer(link, sender, "has left"),
+        PeerControl::Goodbye => {
+            view::update(link, |view| view.remove(sender));
+            remove_peer(link, sender, "has left");
+        }
         PeerControl::Query(number, query) => {
             spawn_local(queries::answer(Rc::clone(link), sender, number, query));
         }

@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use super::context::LinkContext;
 use super::stream::{self, ReadError, ReadEvent, ReadResult, StreamReader};
-use crate::catalog::Clearance;
+use super::{row, view};
 use crate::cluster::evict_subscribers;
-use crate::cluster::protocol::{Gap, Origins, Segment, StoredAt, StreamCursor, Unreadable};
+use crate::cluster::protocol::{Gap, Origins, Segment, StoredAt, StreamCursor, View};
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 const AUDIT_INTERVAL: Duration = Duration::from_millis(400);
@@ -32,6 +32,7 @@ pub async fn run(link: &LinkContext) {
     let mut epoch = Epoch::default();
     loop {
         let gap = epoch.until_gap(link).await;
+        view::update(link, View::on_gap);
         link.status().gaps += 1;
         if gap == Gap::NewStream {
             link.send_queue.on_new_stream();
@@ -88,6 +89,9 @@ impl Epoch {
                 ReadEvent::Idle => link.status().unread_segments = 0,
                 ReadEvent::NoAnswer(error) => link.warn(error),
             }
+            if let Some(cursor) = self.cursor.as_ref().filter(|_| is_answering) {
+                view::update(link, |view| view.on_contact(cursor.position(), link.now()));
+            }
             if link.now() - self.audited_at > AUDIT_INTERVAL {
                 self.audit(link)?;
             }
@@ -103,11 +107,16 @@ impl Epoch {
         }
         let segment = Segment::decode(payload)?;
         let (origin, bytes) = (segment.origin, segment.frames.len() as u64);
+        if (origin, segment.number, cursor.position()) == (link.server.run_id, 1, 1) {
+            view::update(link, View::on_being_first);
+        }
         if origin != link.server.run_id
             && let Some(frames) = self.origins.accept(segment, cursor, link.now())?
         {
             link.status().received_bytes += bytes;
-            self.origins.put_back(origin, publish(link, frames).await?);
+            let bridged_bytes = self.origins.bridged_bytes(origin);
+            let rest = row::take(link, origin, frames, bridged_bytes).await?;
+            self.origins.put_back(origin, rest);
         }
         link.presence.on_read(cursor.position(), bytes);
         // Our own segments must not wait for a flood of others'.
@@ -127,21 +136,4 @@ impl Epoch {
         }
         Ok(())
     }
-}
-
-/// Publishes all the whole frames, and returns the rest.
-async fn publish(link: &LinkContext, mut frames: Vec<u8>) -> Result<Vec<u8>, Unreadable> {
-    let mut start = 0;
-    while start < frames.len() {
-        let rest = &mut frames[start..];
-        let batch = link.submit(Clearance::Publishes, |to| to.publish(rest, link.now()));
-        match batch.await.map_err(|_| Unreadable::Malformed)? {
-            0 => break,
-            length => start += length,
-        }
-    }
-    if start > 0 {
-        frames = frames[start..].to_vec();
-    }
-    Ok(frames)
 }

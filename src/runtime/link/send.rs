@@ -3,7 +3,7 @@
 //! One segment is on its way at a time, so a retry can never be overtaken. What is published
 //! meanwhile makes the next one, and so segments grow with the load.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::LinkContext;
+use super::snapshots;
 use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 
@@ -33,6 +34,10 @@ pub struct SendQueue {
 impl SendQueue {
     pub fn backlog(&self) -> Ref<'_, Backlog> {
         self.backlog.borrow()
+    }
+
+    pub fn backlog_mut(&self) -> RefMut<'_, Backlog> {
+        self.backlog.borrow_mut()
     }
 
     pub fn on_new_stream(&self) {
@@ -66,6 +71,10 @@ fn take_outgoing(link: &LinkContext) {
     for batch in link.endpoint().take_outgoing() {
         if link.server.link.get().is_some_and(Link::take_loss) {
             backlog.announce_loss();
+        }
+        snapshots::append_records(link, &batch, &mut backlog);
+        if batch.runs().next().is_none() {
+            continue;
         }
         backlog.push(batch.credit(), batch.runs());
         dropped_bytes += limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cluster.checks import MB, NEWS, check_crossing, expect, noise, numbers, under_load
+from cluster.counts import wait_for_count
 from cluster.programs import wait_until_joined
 from installed import HERE
 from processes import HOST, PATIENCE_SECONDS, free_port, output_of, serving, wait_until
@@ -16,23 +17,17 @@ from wire import Connection
 
 
 def test_each_kind_of_subscriber_gets_its_messages_once_on_every_node(trio):
-    channels = [node.subscribe(NEWS) for node in trio]
     patterns = [node.subscribe("n*", command="psubscribe") for node in trio]
     shards = [node.subscribe(NEWS, command="ssubscribe") for node in trio]
+    channels = [node.subscribe(NEWS) for node in trio]
+    wait_for_count(trio, NEWS, 3)
     for turn, sender in zip(numbers(3), trio, strict=True):
-        assert sender.client.publish(NEWS, turn) == 2
-        assert sender.client.spublish(NEWS, turn + b" sharded") == 1
+        assert sender.client.publish(NEWS, turn) == 6
+        assert sender.client.spublish(NEWS, turn + b" sharded") == 3
         for channel, pattern, shard in zip(channels, patterns, shards, strict=True):
             assert receive(channel, 1) == [("message", NEWS, turn)]
             assert receive(pattern, 1) == [("pmessage", NEWS, turn)]
             assert receive(shard, 1) == [("smessage", NEWS, turn + b" sharded")]
-
-
-def test_publish_counts_only_local_receivers(pair):
-    sender, receiver = pair
-    subscriber = receiver.subscribe(NEWS)
-    assert sender.client.publish(NEWS, "far") == 0
-    expect(subscriber, [b"far"])
 
 
 def test_a_publish_crosses_however_it_was_written(pair):
@@ -58,10 +53,10 @@ def test_a_message_larger_than_max_payload_arrives(lab, max_payload, size):
 
 
 def test_a_node_that_starts_replays_nothing(lab, nats, pair):
-    check_crossing(*pair)
+    check_crossing(*pair, [bytes(1000)])
     late = lab.node(nats.address)
     check_crossing(pair[0], late, [b"new"])
-    assert late.link("received_bytes") == len(b"*3\r\n$7\r\nmessage\r\n$4\r\nnews\r\n$3\r\nnew\r\n")
+    assert late.link("received_bytes") < 1000
 
 
 def test_a_node_that_starts_without_nats_serves_its_clients_and_joins_later(lab, nats, pair):
@@ -110,6 +105,7 @@ def test_a_stop_that_cannot_send_what_is_waiting_says_so(lab, nats):
 def test_cluster_names_keep_clusters_apart(lab, nats, pair):
     others = lab.nodes(2, nats.address, "--cluster-name", "other")
     subscriber = others[1].subscribe(NEWS)
+    wait_for_count(others, NEWS, 1)
     assert pair[0].client.pubsub_channels() == []
     check_crossing(*pair)
     others[0].client.publish(NEWS, "ours")

@@ -77,7 +77,7 @@ def test_a_killed_node_leaves_a_prefix_of_its_messages_and_harms_no_other(nodes)
     with under_load(survivors, 4):
         publisher = Connection(victim.port)
         publisher.send([b"PUBLISH", NEWS, payload] for payload in payloads)
-        wait_until(lambda: victim.link("sent_bytes") > 0, "the victim has sent something")
+        wait_until(lambda: victim.link("sent_bytes") > 1000, "the victim has sent something")
         victim.kill()
         publisher.close()
     wait_until_joined(survivors)

@@ -87,7 +87,7 @@ def test_a_deleted_stream(nats, pair):
 @pytest.mark.parametrize(
     ("segment", "reason"),
     [
-        (b"\x63future", "a node sends format version 99, and this one reads only 1"),
+        (b"\x63future", "a node sends format version 99, and this one sends 2"),
         (b"\x01noise", "something on the cluster's subjects is not in corecast's format"),
     ],
     ids=["version", "malformed"],

@@ -1,8 +1,7 @@
-"""PUBSUB, CLUSTER and INFO on a node that has peers."""
+"""CLUSTER and INFO on a node that has peers."""
 
 from contextlib import closing
 
-import pytest
 import redis
 
 from cluster.checks import NEWS, check_crossing, expect, numbers
@@ -15,66 +14,15 @@ SLOTS = 16_384
 CLUSTER_MODE = ["--cluster-enabled", "yes"]
 
 
-@pytest.mark.parametrize(("command", "prefix"), [("subscribe", ""), ("ssubscribe", "shard")])
-def test_pubsub_covers_all_nodes(trio, command, prefix):
-    for number, node in enumerate(trio):
-        node.subscribe("all", f"only.{number}", command=command)
-    for node in trio:
-        numsub = getattr(node.client, f"pubsub_{prefix}numsub")
-        channels = getattr(node.client, f"pubsub_{prefix}channels")
-        assert numsub("all", "only.0", "none") == [(b"all", 3), (b"only.0", 1), (b"none", 0)]
-        assert numsub() == []
-        assert sorted(channels()) == [b"all", b"only.0", b"only.1", b"only.2"]
-        assert channels("*.2") == [b"only.2"]
-
-
-@pytest.mark.parametrize("transaction", [True, False], ids=["multi", "pipeline"])
-def test_pubsub_keeps_its_place_among_other_commands(pair, transaction):
-    pair[0].subscribe(NEWS)
-    pair[1].subscribe(NEWS, "far")
-    requests = pair[0].client.pipeline(transaction=transaction)
-    requests.pubsub_numsub(NEWS).publish(NEWS, "between").pubsub_channels("f*").pubsub_numsub(NEWS)
-    assert requests.execute() == [[(NEWS, 2)], 1, [b"far"], [(NEWS, 2)]]
-
-
-def test_a_script_reaches_and_asks_all_nodes(pair):
-    far = pair[1].subscribe(NEWS)
-    script = """return {redis.call('pubsub', 'numsub', ARGV[1]), redis.call('pubsub', 'channels'),
-        redis.call('publish', ARGV[1], 'scripted')}"""
-    assert pair[0].client.eval(script, 0, NEWS) == [[NEWS, 1], [NEWS], 0]
-    expect(far, [b"scripted"])
-
-
-def test_a_question_and_an_answer_may_be_larger_than_max_payload(lab):
-    asker, other = lab.nodes(2, lab.nats("max_payload: 4096").address)
-    names = numbers(5000)
-    other.subscribe(*names)
-    assert sorted(asker.client.pubsub_channels()) == sorted(names)
-    assert asker.client.pubsub_numsub(*names) == [(name, 1) for name in names]
-
-
-def test_pubsub_leaves_out_a_dead_node(trio):
-    *survivors, victim = trio
-    for node in trio:
-        node.subscribe(NEWS)
-    asker = survivors[0]
-    with victim.frozen():
-        assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 2)]
-        assert asker.link("unanswered_queries") == 1
-        wait_until_joined(survivors)
-        assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 2)]
-        assert asker.link("unanswered_queries") == 1
-    wait_until_joined(trio)
-    assert asker.client.pubsub_numsub(NEWS) == [(NEWS, 3)]
-
-
 def test_info_shows_the_peers_and_the_traffic(pair):
-    sender, receiver = pair
-    check_crossing(*pair)
+    # The first node has read all that the second has ever sent.
+    receiver, sender = pair
+    check_crossing(sender, receiver)
     assert sender.link("peer_0") == {"id": receiver.id(), "host": HOST, "port": receiver.port}
-    assert receiver.link("received_bytes") > 0
-    sender.wait_for(sent_bytes=receiver.link("received_bytes"), unsent_bytes=0, received_bytes=0)
-    receiver.wait_for(unread_parcels=0, sent_bytes=0, gaps=0, cluster_name="default")
+    assert receiver.link("received_bytes") > len(b"first" + b"second")
+    wait_until(lambda: sender.link("sent_bytes") == receiver.link("received_bytes"), "they agree")
+    sender.wait_for(unsent_bytes=0)
+    receiver.wait_for(unread_parcels=0, gaps=0, cluster_name="default")
 
 
 def plain(frame):

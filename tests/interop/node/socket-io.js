@@ -2,7 +2,7 @@
 // A port after the adapter's name puts the second server on another node.
 
 const assert = require("node:assert/strict");
-const { once } = require("node:events");
+const { EventEmitter, once } = require("node:events");
 const http = require("node:http");
 const { createAdapter, createShardedAdapter } = require("@socket.io/redis-adapter");
 const { createClient } = require("redis");
@@ -12,9 +12,10 @@ const { Inbox, NUMBERS, fail, main } = require("./program");
 
 const ADAPTERS = { plain: createAdapter, sharded: createShardedAdapter };
 
+const connect = (socket) => createClient({ socket }).on("error", fail).connect();
+
 async function startSite(address, adapter, room) {
-  const connect = () => createClient({ socket: address }).on("error", fail).connect();
-  const [publisher, subscriber] = await Promise.all([connect(), connect()]);
+  const [publisher, subscriber] = await Promise.all([address, address].map(connect));
   const web = http.createServer().listen(0, address.host);
   await once(web, "listening");
   const server = new Server(web, { adapter: ADAPTERS[adapter](publisher, subscriber) });
@@ -37,7 +38,8 @@ async function startSite(address, adapter, room) {
 
 main(async (address, adapter, westPort = address.port) => {
   const east = await startSite(address, adapter, "east");
-  const west = await startSite({ ...address, port: Number(westPort) }, adapter, "west");
+  const westAddress = { ...address, port: Number(westPort) };
+  const west = await startSite(westAddress, adapter, "west");
 
   NUMBERS.forEach((number) => east.server.emit("news", number));
   for (const site of [east, west]) {
@@ -56,7 +58,22 @@ main(async (address, adapter, westPort = address.port) => {
   const answers = await west.server.timeout(20_000).emitWithAck("question");
   assert.deepEqual(answers.sort(), ["east", "west"]);
 
+  // Whoever hears of a server's coming or going counts it rightly from that moment.
+  const [herald, listener] = await Promise.all([westAddress, address].map(connect));
+  const news = new EventEmitter();
+  await listener.subscribe("fleet", () => news.emit("change"));
+  async function expectOnNews(sites) {
+    const fetched = once(news, "change").then(() => east.server.fetchSockets());
+    const [sockets] = await Promise.all([fetched, herald.publish("fleet", "")]);
+    assert.deepEqual(ids(sockets), ids(sites));
+  }
   await west.close();
-  assert.deepEqual(ids(await east.server.fetchSockets()), [east.id]);
+  await expectOnNews([east]);
+  for (let round = 0; round < 5; round++) {
+    const newcomer = await startSite(westAddress, adapter, "new");
+    await expectOnNews([east, newcomer]);
+    await newcomer.close();
+    await expectOnNews([east]);
+  }
   await east.close();
 });
