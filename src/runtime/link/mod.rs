@@ -98,6 +98,7 @@ impl LinkThread {
             LocalSet::new().block_on(&runtime, async {
                 let link = Rc::new(link);
                 spawn_local(snapshots::run(Rc::clone(&link)));
+                spawn_local(view::follow_state(Rc::clone(&link)));
                 spawn_local(view::sweep(Rc::clone(&link)));
                 spawn_local(connect::watch(Rc::clone(&link), events));
                 spawn_local(send::collect(Rc::clone(&link)));
@@ -108,7 +109,6 @@ impl LinkThread {
                     _ = timeout(JOIN_TIMEOUT, link.until(|| link.presence.is_reading())).await;
                     sleep(GREETING_WAIT).await;
                     _ = report.send(());
-                    view::update(&link, |_| ());
                     let is_over =
                         || link.shared().is_view_whole(link.now()) || !link.is_connected();
                     _ = timeout(VIEW_TIMEOUT, link.until(is_over)).await;

@@ -81,8 +81,8 @@ pub async fn beat(link: &LinkContext) {
             remove_peer(link, peer, "has fallen silent");
         }
         health::update_status(link);
-        view::update(link, |_| ());
         link.status().peer_subscription_bytes = link.presence.peers().subscription_bytes();
+        link.wake();
     }
 }
 

@@ -90,7 +90,7 @@ impl Epoch {
                 ReadEvent::NoAnswer(error) => link.warn(error),
             }
             if let Some(cursor) = self.cursor.as_ref().filter(|_| is_answering) {
-                view::update(link, |view| view.on_contact(cursor.position(), link.now()));
+                view::on_contact(link, cursor);
             }
             if link.now() - self.audited_at > AUDIT_INTERVAL {
                 self.audit(link)?;
@@ -107,9 +107,6 @@ impl Epoch {
         }
         let segment = Segment::decode(payload)?;
         let (origin, bytes) = (segment.origin, segment.frames.len() as u64);
-        if (origin, segment.number, cursor.position()) == (link.server.run_id, 1, 1) {
-            view::update(link, View::on_being_first);
-        }
         if origin != link.server.run_id
             && let Some(frames) = self.origins.accept(segment, cursor, link.now())?
         {

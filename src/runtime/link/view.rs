@@ -1,6 +1,6 @@
 //! Keeps the other nodes' counts in the shards, and tells the cores whether they are whole.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,38 +9,28 @@ use super::context::LinkContext;
 use super::scan::Scan;
 use crate::catalog::Clearance;
 use crate::cluster::NodeId;
-use crate::cluster::protocol::{View, record::Record};
+use crate::cluster::protocol::{StreamCursor, View, record::Record};
 use crate::pipeline::BatchBuilder;
 
-pub struct SharedView {
-    view: RefCell<View>,
-    was_up: Cell<bool>,
-}
+pub struct SharedView(RefCell<View>);
 
 impl SharedView {
     pub fn new(own: NodeId) -> Self {
-        let (view, was_up) = (View::new(own).into(), false.into());
-        Self { view, was_up }
+        Self(View::new(own).into())
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&View) -> T) -> T {
-        read(&self.view.borrow())
+        read(&self.0.borrow())
     }
 }
 
 /// Changes the view, and tells the cores. With `cluster-enabled` no view is kept, and they lack nothing.
 pub fn update(link: &LinkContext, change: impl FnOnce(&mut View)) {
-    let (shared, now) = (link.shared(), link.now());
+    let (shared, now, is_up) = (link.shared(), link.now(), link.status().is_up);
     if link.server.config().cluster_enabled {
         return shared.set_view_whole_until(Some(Duration::MAX), now);
     }
-    let (mut view, is_up) = (link.view.view.borrow_mut(), link.status().is_up);
-    match (link.view.was_up.replace(is_up), is_up) {
-        (true, false) => view.end_contact(),
-        // The peers wait to hear this.
-        (false, true) => link.presence.request_heartbeat(),
-        _ => {}
-    }
+    let mut view = link.view.0.borrow_mut();
     change(&mut view);
     let was_whole = shared.is_view_whole(now);
     shared.set_view_whole_until(view.whole_until().filter(|_| is_up), now);
@@ -49,11 +39,34 @@ pub fn update(link: &LinkContext, change: impl FnOnce(&mut View)) {
     }
 }
 
+/// Call whenever the stream has answered, once all that it has brought is dealt with.
+pub fn on_contact(link: &LinkContext, cursor: &StreamCursor) {
+    update(link, |view| {
+        if cursor.is_since_joining(1) {
+            view.on_whole_stream();
+        }
+        view.on_contact(cursor.position(), link.now());
+    });
+}
+
+/// A view is whole only while the link is up.
+pub async fn follow_state(link: Rc<LinkContext>) {
+    update(&link, |_| ());
+    loop {
+        link.until(|| link.status().is_up).await;
+        update(&link, |_| ());
+        // After an outage, the peers wait to hear this.
+        link.presence.request_heartbeat();
+        link.until(|| !link.status().is_up).await;
+        update(&link, View::end_contact);
+    }
+}
+
 /// Plans what a record says. The cores are told at the next update, when the batch has its ticket.
 pub fn take_record(link: &LinkContext, origin: NodeId, record: Record, batch: &mut BatchBuilder) {
     if !link.server.config().cluster_enabled {
         let set = |target, name: &_, subscribers| batch.set_remote(target, name, subscribers);
-        let mut view = link.view.view.borrow_mut();
+        let mut view = link.view.0.borrow_mut();
         view.on_record(origin, record, link.now(), set);
     }
 }

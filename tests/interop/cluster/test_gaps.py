@@ -135,10 +135,14 @@ def test_nats_loses_only_what_was_read_and_no_subscriber_suffers(nats, trio):
     expect(subscriber, [b"in its place", b"next"])
 
 
-def test_nats_loses_all_that_was_read(nats, trio):
-    first, second, receiver = trio
-    with gap_at(receiver, "NATS has gone back", [b"forgotten"]), ExitStack() as asleep:
+def test_nats_loses_all_that_was_read(lab, nats, pair):
+    first, second = pair
+    with ExitStack() as asleep:
         with forgetting(nats):
+            store(first, [b"before the receiver joined"])
+            receiver = lab.node(nats.address)
+            receiver.wait_for(state="up")
+            asleep.enter_context(gap_at(receiver, "NATS has gone back", [b"forgotten"]))
             check_crossing(first, receiver, [b"forgotten"])
             asleep.enter_context(receiver.frozen())
         store(second, [b"in its place"])

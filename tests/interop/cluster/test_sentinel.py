@@ -5,6 +5,7 @@ import redis
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
+from cluster.counts import wait_for_count
 from cluster.programs import wait_until_joined
 from installed import HERE
 from processes import PATIENCE_SECONDS, output_of
@@ -35,6 +36,8 @@ def test_redis_py_fails_over(nodes, protocol):
         assert receive(subscriber, 1) == messages(b"news", [b"before"])
         first.kill()
         assert receive(subscriber, 1) == [("subscribe", b"news", 1)]
+        # The killed node's subscriber is counted until that node has been silent for long enough.
+        wait_for_count([second], "news", 1)
         assert client.publish("news", "after") == 1
         assert receive(subscriber, 1) == messages(b"news", [b"after"])
         assert client.info("server")["run_id"] == second.id()

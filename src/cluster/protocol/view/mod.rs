@@ -37,7 +37,7 @@ pub struct View {
     contact: Option<Contact>,
     /// Whether we have ever known who else is alive.
     has_met_all: bool,
-    is_first: bool,
+    has_read_all: bool,
 }
 
 struct Contact {
@@ -114,7 +114,7 @@ impl View {
             sweeps_done: 0,
             contact: None,
             has_met_all: false,
-            is_first: false,
+            has_read_all: false,
         }
     }
 
@@ -130,10 +130,10 @@ impl View {
         is_whole.then_some(contact.latest_at + CONTACT_TIMEOUT)
     }
 
-    /// Our first segment is the stream's first. Every node stores one as it starts, so there
-    /// is no earlier node to wait for.
-    pub fn on_being_first(&mut self) {
-        self.is_first = true;
+    /// We have read the stream from its start. Every node stores a segment as it starts, so we
+    /// need not wait for earlier ones. That holds only once: a later stream may be a new one.
+    pub fn on_whole_stream(&mut self) {
+        self.has_read_all = !self.has_met_all;
     }
 
     /// The stream has answered, and all of it up to `position` has been given to this view.
@@ -288,7 +288,7 @@ impl View {
         let is_open = |it: &Contact| it.has_settled() && !it.knows_members;
         if let Some(mut contact) = self.contact.take_if(|it| is_open(it)) {
             let digest = Some(self.digest());
-            contact.knows_members = std::mem::take(&mut self.is_first)
+            contact.knows_members = std::mem::take(&mut self.has_read_all)
                 || contact.has_waited()
                 || self.nodes.values().any(|node| node.membership == digest);
             self.has_met_all |= contact.knows_members;
