@@ -75,6 +75,7 @@ pub async fn beat(link: &LinkContext) {
             membership: link.view.read(View::membership),
             wanted_snapshots: link.view.read(wanted).unwrap_or_default(),
         };
+        link.status().announced = Some(heartbeat.member.clone());
         link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
         let silent = link.presence.peers().silent(link.now());
         for peer in silent {
