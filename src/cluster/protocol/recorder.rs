@@ -26,6 +26,7 @@ pub fn add_to_slice(slice: &mut CountWriter, kind: Kind, name: &[u8], groups: &[
 
 #[derive(Default)]
 pub struct Recorder {
+    has_begun: bool,
     has_lapsed: bool,
     is_snapshot_wanted: bool,
     changes: Uncut,
@@ -65,9 +66,12 @@ impl Uncut {
 
 impl Recorder {
     /// Begins the row with an empty snapshot, so that whoever reads all of it needs no other.
+    /// Only the first call has an effect.
     pub fn begin_row(&mut self, backlog: &mut Backlog) {
-        self.begin_snapshot(backlog);
-        self.end_snapshot(backlog);
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.begin_snapshot(backlog);
+            self.end_snapshot(backlog);
+        }
     }
 
     /// Takes the changes of one batch.

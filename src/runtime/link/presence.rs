@@ -63,8 +63,6 @@ impl Presence {
 pub async fn beat(link: &LinkContext) {
     loop {
         _ = timeout(HEARTBEAT_INTERVAL, link.presence.heartbeat_due.notified()).await;
-        // A snapshot is of no use to a node that cannot read it.
-        let wanted = |view: &View| link.presence.is_reading().then(|| view.wanted_snapshots());
         let heartbeat = Heartbeat {
             member: member(link),
             latest_segment: link.send_queue.backlog().latest_receipt(),
@@ -73,7 +71,7 @@ pub async fn beat(link: &LinkContext) {
             has_caught_up: snapshots::has_caught_up(link),
             subscription_bytes: link.server.subscriptions.bytes() as u64,
             membership: link.view.read(View::membership),
-            wanted_snapshots: link.view.read(wanted).unwrap_or_default(),
+            wanted_snapshots: link.view.read(View::wanted_snapshots),
         };
         link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
         let silent = link.presence.peers().silent(link.now());

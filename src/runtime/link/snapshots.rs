@@ -38,6 +38,7 @@ impl Snapshots {
 
 /// Appends the records that precede a batch's frames. Call for each batch, in ticket order.
 pub fn append_records(link: &LinkContext, batch: &Outgoing, backlog: &mut Backlog) {
+    link.snapshots.recorder.borrow_mut().begin_row(backlog);
     let mut changes = batch.changes().peekable();
     if changes.peek().is_some() {
         link.snapshots.append_slice(backlog);
@@ -60,6 +61,8 @@ fn buffer_bytes(link: &LinkContext) -> usize {
 
 pub async fn run(link: Rc<LinkContext>) {
     let (recorder, queue) = (&link.snapshots.recorder, &link.send_queue);
+    // Before that there may be no stream, or one that keeps nothing without a consumer.
+    link.until(|| link.presence.is_reading()).await;
     recorder.borrow_mut().begin_row(&mut queue.backlog_mut());
     link.wake();
     loop {

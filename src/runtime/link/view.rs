@@ -31,7 +31,11 @@ pub fn update(link: &LinkContext, change: impl FnOnce(&mut View)) {
         return shared.set_view_whole_until(Some(Duration::MAX), now);
     }
     let mut view = link.view.0.borrow_mut();
+    let wanted_before = view.wanted_snapshots().len();
     change(&mut view);
+    if view.wanted_snapshots().len() > wanted_before {
+        link.presence.request_heartbeat();
+    }
     let was_whole = shared.is_view_whole(now);
     shared.set_view_whole_until(view.whole_until().filter(|_| is_up), now);
     if view.needs_sweep() || shared.is_view_whole(now) && !was_whole {

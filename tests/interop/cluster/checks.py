@@ -48,7 +48,8 @@ def under_load(nodes, seconds, pace=("--rate", 1000)):
         return running(*command, stdout=subprocess.PIPE)
 
     def is_flowing():
-        return all(node.link("sent_bytes") > before for node, before in sent_before.items())
+        """Subscriptions alone take fewer bytes."""
+        return all(node.link("sent_bytes") > before + 1000 for node, before in sent_before.items())
 
     with ExitStack() as stack:
         runs = [stack.enter_context(start(node)) for node in nodes]

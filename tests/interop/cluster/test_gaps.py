@@ -79,6 +79,8 @@ def test_a_deleted_stream(nats, pair):
     sender, receiver = pair
     check_crossing(*pair)
     with gap_at(receiver, "the stream in NATS has been made anew"):
+        # A segment that is on its way to the old stream would be a second gap in the new one.
+        wait_until(lambda: sender.client.pubsub_shardnumsub(NEWS)[0][1], "the changes are stored")
         nats.insist(f"$JS.API.STREAM.DELETE.{STREAM}")
     sender.wait_for(gaps=1, state="up")
     check_crossing(*pair)

@@ -252,8 +252,11 @@ impl View {
         self.nodes.keys().copied().collect()
     }
 
+    /// None until contact has settled. We could not read one before, and after a change of stream
+    /// a peer that has yet to notice would send a segment that seems to follow a lost one.
     pub fn wanted_snapshots(&self) -> Vec<NodeId> {
-        let nodes = self.nodes.iter();
+        let has_settled = self.contact.as_ref().is_some_and(Contact::has_settled);
+        let nodes = self.nodes.iter().filter(|_| has_settled);
         let missing = nodes.filter(|(_, node)| node.counts == Counts::Missing);
         missing.map(|(&id, _)| id).collect()
     }
