@@ -96,7 +96,7 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         link_refused_publishes_total: Counter(figures.of_link(|status| status.refused_publishes)),
         /// Times that this node missed messages and disconnected its subscribers.
         link_gaps_total: Counter(figures.of_link(|status| status.gaps)),
-        /// PUBSUB answers that left out a node.
+        /// PUBSUB queries that could not cover all nodes.
         link_unanswered_queries_total: Counter(figures.of_link(|status| status.unanswered_queries)),
         /// 1 while this node carries the bridge or stands by for it.
         bridge_up: Gauge(figures.of_bridge(|status| (status.state != State::Down).into())),

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -88,6 +89,19 @@ impl Backlog {
     /// Whether NATS has every batch, or the news of its loss.
     pub fn is_flushed(&self) -> bool {
         self.ends.is_empty() && !self.has_lost && !self.is_sending_loss
+    }
+
+    /// Appends whole records, for which nobody waits.
+    pub fn append(&mut self, records: &[u8]) {
+        if !records.is_empty() {
+            self.entries.push_back(self.uncut().end);
+            self.frames.extend_from_slice(records);
+        }
+    }
+
+    /// The offsets in the row of what is in no segment yet.
+    pub fn uncut(&self) -> Range<usize> {
+        self.offset..self.offset + self.frames.len()
     }
 
     pub fn cut(&mut self, origin: NodeId, most_bytes: usize) -> Segment {

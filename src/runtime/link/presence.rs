@@ -11,8 +11,8 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::context::{LinkContext, QueuedControl};
-use super::{health, queries};
-use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers};
+use super::{health, queries, snapshots, view};
+use crate::cluster::protocol::{Assembler, Heartbeat, PeerControl, Peers, View};
 use crate::cluster::{Member, NodeId};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
@@ -68,6 +68,10 @@ pub async fn beat(link: &LinkContext) {
             latest_segment: link.send_queue.backlog().latest_receipt(),
             position: link.presence.position.get(),
             read_bytes: link.presence.read_bytes.get(),
+            has_caught_up: snapshots::has_caught_up(link),
+            subscription_bytes: link.server.subscriptions.bytes() as u64,
+            membership: link.view.read(View::membership),
+            wanted_snapshots: link.view.read(View::wanted_snapshots),
         };
         link.status().announced = Some(heartbeat.member.clone());
         link.send_control(None, PeerControl::Heartbeat(heartbeat), None);
@@ -76,6 +80,8 @@ pub async fn beat(link: &LinkContext) {
             remove_peer(link, peer, "has fallen silent");
         }
         health::update_status(link);
+        link.status().peer_subscription_bytes = link.presence.peers().subscription_bytes();
+        link.wake();
     }
 }
 
@@ -132,6 +138,10 @@ fn handle(link: &Rc<LinkContext>, sender: NodeId, message: PeerControl) {
     match message {
         PeerControl::Heartbeat(heartbeat) => {
             let Member { host, port, .. } = heartbeat.member.clone();
+            if heartbeat.wanted_snapshots.contains(&link.server.run_id) {
+                link.snapshots.request();
+            }
+            view::update(link, |view| view.on_heartbeat(&heartbeat, link.now()));
             let mut peers = link.presence.peers.borrow_mut();
             if peers.on_heartbeat(heartbeat, link.now()) {
                 let host = host.escape_debug();
@@ -141,7 +151,10 @@ fn handle(link: &Rc<LinkContext>, sender: NodeId, message: PeerControl) {
             }
             link.wake();
         }
-        PeerControl::Goodbye => remove_peer(link, sender, "has left"),
+        PeerControl::Goodbye => {
+            view::update(link, |view| view.remove(sender));
+            remove_peer(link, sender, "has left");
+        }
         PeerControl::Query(number, query) => {
             spawn_local(queries::answer(Rc::clone(link), sender, number, query));
         }

@@ -4,7 +4,7 @@
 //! meanwhile makes the next one, and so segments grow with the load, and publishers who wait for
 //! their replies share a round trip. The watermark tells the cores which replies may go out.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
 use super::context::LinkContext;
-use super::setup;
+use super::{setup, snapshots};
 use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 use crate::pipeline::CreditPermit;
@@ -41,6 +41,10 @@ pub struct SendQueue {
 impl SendQueue {
     pub fn backlog(&self) -> Ref<'_, Backlog> {
         self.backlog.borrow()
+    }
+
+    pub fn backlog_mut(&self) -> RefMut<'_, Backlog> {
+        self.backlog.borrow_mut()
     }
 
     pub fn on_new_stream(&self) {
@@ -83,6 +87,10 @@ fn take_outgoing(link: &LinkContext) {
     for batch in link.endpoint().take_outgoing() {
         if link.server.link.get().is_some_and(Link::take_loss) {
             backlog.announce_loss();
+        }
+        snapshots::append_records(link, &batch, &mut backlog);
+        if batch.runs().next().is_none() {
+            continue;
         }
         backlog.push(batch.credit(), batch.runs());
         backlog.end_batch(batch.ticket());
