@@ -26,6 +26,8 @@ const STORE_TIMEOUT: Duration = Duration::from_secs(1);
 const RECHECK: Duration = Duration::from_millis(100);
 const MAX_ACK_WAIT: Duration = Duration::from_secs(4);
 const LEAST_SEGMENT_BYTES: usize = 16 << 10;
+/// How long the next segment waits for the publishers whom a large one has let go on.
+const GATHER_TIME: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct SendQueue {
@@ -181,7 +183,18 @@ pub async fn run(link: Rc<LinkContext>) {
         }
         link.wake();
         most_bytes = next_size(most_bytes, bytes, link.now() - started);
+        if bytes >= LEAST_SEGMENT_BYTES && link.server.config().holds_replies() {
+            gather(&link, bytes, size).await;
+        }
     }
+}
+
+/// Pipelining publishers send about as much again as has just been answered. If what waits went
+/// without that, the two parts would take turns for ever, and each would cost a round trip.
+async fn gather(link: &LinkContext, answered_bytes: usize, most_bytes: usize) {
+    let waiting_bytes = || link.send_queue.backlog().bytes();
+    let wanted_bytes = most_bytes.min(waiting_bytes() + answered_bytes / 8 * 7);
+    _ = timeout(GATHER_TIME, link.until(|| waiting_bytes() >= wanted_bytes)).await;
 }
 
 /// On a narrow link a large segment would take so long that the link passed for down.
