@@ -78,6 +78,7 @@
 //! | [doorbell](sync::Doorbell) | Wakes a core, if that has *armed* it before sleeping |
 //! | [pause](sync::Pause) | A connection's wait for other threads |
 //! | held | Output that waits until the link's [watermark](sync::Watermark) says that NATS has stored a publish |
+//! | [queue group](routing::PatternOption), share | The subscribers to `GLOB[]group=NAME` on all cores, and the part of a run that goes to those on one |
 //! | push | Output that answers no request, as in RESP3 |
 //! | [cohort](pipeline::Delivery) | Subscribers who get the same bytes from one *stretch* of a batch |
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! what to compare   headline, sweep, shards, nodes, ceiling,  trials and contenders
-//!                   bridge
+//!                   bridge, groups
 //! presenting        table, chart
 //! measuring         runner, results                           rounds, in alternation
 //! the loads         workloads, operations, programs, bare     and corecast-loadgen
@@ -18,6 +18,7 @@ mod client;
 mod column;
 mod contender;
 mod deployment;
+mod groups;
 mod headline;
 mod machine;
 mod nodes;
@@ -84,6 +85,8 @@ enum Command {
     Nodes,
     /// Time messages over the bridge, beside the same Redis with a plain subscriber
     Bridge,
+    /// Time a queue group of 8 beside one of NATS
+    Groups,
     /// Time the headline's rows beside a bare sender of the same bytes
     Ceiling(ceiling::Options),
 }
@@ -120,6 +123,7 @@ fn compare(options: &Options) -> Result<()> {
         Some(Command::Shards(options)) => shards::compare(options, builds, &runner),
         Some(Command::Nodes) => nodes::compare(builds, &runner),
         Some(Command::Bridge) => bridge::compare(builds, &runner),
+        Some(Command::Groups) => groups::compare(builds, &runner),
         Some(Command::Ceiling(options)) => ceiling::compare(options, builds, &runner),
     }?;
     print!("{}", files[0].1);

@@ -176,6 +176,10 @@ pub struct Workload {
     #[arg(long, requires = "patterns")]
     pub overlap: bool,
 
+    /// Make the subscribers to each channel or pattern a queue group, of which one gets each message
+    #[arg(long, conflicts_with_all = ["mix", "overlap", "sharded"])]
+    pub group: bool,
+
     /// Use SPUBLISH and SSUBSCRIBE
     #[arg(long, conflicts_with = "patterns")]
     pub sharded: bool,

@@ -27,6 +27,8 @@ pub struct Topology {
     pub audiences: usize,
     pub kind: TopicKind,
     pub mix: Option<Mix>,
+    /// Whether each audience is a queue group.
+    pub has_groups: bool,
     topics: usize,
     has_overlap: bool,
     prefix: String,
@@ -105,6 +107,7 @@ impl Topology {
                 None => TopicKind::Channel,
             },
             mix: mixed_fanout.map(|fanout| Mix::draw(workload, topics, fanout)),
+            has_groups: workload.group,
             has_overlap: workload.overlap,
             prefix: workload.prefix.clone(),
         })
@@ -122,8 +125,10 @@ impl Topology {
         }
     }
 
+    /// How many of an audience's subscribers receive each message.
     pub fn audience_size(&self, audience: usize) -> usize {
         match &self.mix {
+            _ if self.has_groups => 1,
             Some(mix) => mix.fanout,
             None => (self.subscribers - audience).div_ceil(self.audiences),
         }
@@ -184,6 +189,7 @@ impl Topology {
             name: format!("{}.{id}{wildcard}", self.prefix),
             id,
             kind: self.kind,
+            group: self.has_groups.then_some("load"),
         }
     }
 

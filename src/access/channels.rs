@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use crate::ids::Kind;
 use crate::resp::Span;
-use crate::routing::{Glob, same_name};
+use crate::routing::{Glob, OptionPattern, same_name};
 
 /// What a user has before any channel rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,8 +30,17 @@ pub enum Channels {
 }
 
 impl Channels {
-    /// As in Redis, a pattern is allowed only by a rule with the very same text.
+    /// As in Redis, a pattern is allowed only by a rule with the very same text. Of one with an
+    /// option only the glob counts, and as a channel if it has no wildcard.
     pub fn allow(&self, kind: Kind, name: &[u8]) -> bool {
+        let option = (kind == Kind::Pattern).then(|| OptionPattern::parse(name));
+        let (kind, name) = match option {
+            Some(Ok(Some(it))) if it.is_literal() => (Kind::Channel, it.glob),
+            Some(Ok(Some(it))) => (kind, it.glob),
+            // PSUBSCRIBE refuses it, with an error that says more.
+            Some(Err(_)) => return true,
+            _ => (kind, name),
+        };
         match (self, kind) {
             (Self::All, _) => true,
             (Self::Only(rules), Kind::Pattern) => {

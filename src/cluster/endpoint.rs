@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::shares::{self, MessageRange, WaitingShares};
 use crate::catalog::Clearance;
 use crate::ids::{ClientId, CoreId, Kind};
 use crate::output::Block;
@@ -30,6 +31,8 @@ pub struct ClusterEndpoint {
     words: Vec<Span>,
     /// The link's endpoint, if there is one and this is the bridge's.
     link: Option<CoreId>,
+    /// Those of the node whose frames are being taken. The caller lends them.
+    pub shares: WaitingShares,
 }
 
 /// A batch with publishes or subscription changes of this node.
@@ -61,19 +64,19 @@ impl ClusterEndpoint {
             sequencer,
             words: Vec::new(),
             link: None,
+            shares: WaitingShares::default(),
         }
     }
 
     /// `wiring` is that of any core.
     pub fn for_bridge(wiring: &Wiring, doorbell: Arc<Doorbell>) -> Self {
-        let shards = wiring
-            .endpoint
-            .map_or(wiring.sequencer.cores(), CoreId::index);
+        let shards = wiring.shards();
         Self {
             sequencer: wiring.sequencer.for_bridge(doorbell),
             batch: BatchBuilder::new(CoreId::BRIDGE, shards, wiring.hasher.clone(), None),
             words: Vec::new(),
             link: wiring.endpoint,
+            shares: WaitingShares::default(),
         }
     }
 
@@ -200,6 +203,7 @@ impl ClusterEndpoint {
     fn submit(&mut self, input: Vec<u8>, now: Duration, clearance: Clearance, is_bridged: bool) {
         let mut plan = self.batch.take(now);
         (plan.endpoint, plan.is_bridged) = (self.link, is_bridged);
+        self.shares.add_to_plan(&mut plan, self.batch.hasher());
         self.sequencer
             .submit(Block::new(input, None), plan, clearance);
     }
@@ -226,6 +230,11 @@ impl Outgoing {
     /// This node's number of subscribers after each subscription change.
     pub fn changes(&self) -> impl Iterator<Item = (Kind, &[u8], u64)> {
         self.0.changes()
+    }
+
+    /// See [`shares::for_each_node`].
+    pub fn for_each_share(&self, visit: impl FnMut(CoreId, &[u8], Vec<MessageRange>)) {
+        shares::for_each_node(&self.0, visit);
     }
 
     /// Runs of whole RESP2 `message` and `smessage` frames.

@@ -7,6 +7,7 @@ mod endpoint;
 #[cfg(feature = "nats")]
 pub mod protocol;
 pub mod receivers;
+pub mod shares;
 pub mod slots;
 
 use std::fmt;
@@ -17,9 +18,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-#[cfg(feature = "nats")]
-pub use endpoint::NotAMessage;
-pub use endpoint::{ClusterEndpoint, Outgoing};
+pub use endpoint::{ClusterEndpoint, NotAMessage, Outgoing};
 
 use crate::counters::Eviction;
 use crate::pipeline::{CloseRequest, CoreView};

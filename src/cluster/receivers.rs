@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::NodeId;
 use crate::ids::Kind;
 use crate::pipeline::CoreView;
-use crate::routing::Glob;
+use crate::routing::{Glob, OptionPattern, PatternOption};
 
 /// What a row takes in a listing, besides the text in it.
 const ROW_BYTES: usize = 256;
@@ -38,6 +38,12 @@ pub struct PeerQuery {
     pub answers: OnceLock<Vec<(NodeId, Vec<Receiver>)>>,
 }
 
+/// A queue group's members may each get a message. With any other option, the pattern matches nothing.
+fn receiving_glob(pattern: &[u8]) -> &[u8] {
+    let queue_group = OptionPattern::of(pattern).filter(|it| it.option == PatternOption::Group);
+    queue_group.map_or(pattern, |it| it.glob)
+}
+
 /// Finds those of one core. It stops when `has_room` refuses the bytes of one.
 pub fn find(
     core: CoreView,
@@ -51,7 +57,7 @@ pub fn find(
     }
     core.routes.for_each_pattern(|pattern, _| {
         let group = core.groups.find(Kind::Pattern, pattern);
-        let group = group.filter(|_| Glob::new(pattern).matches(channel));
+        let group = group.filter(|_| Glob::new(receiving_glob(pattern)).matches(channel));
         groups.extend(group.map(|group| (Kind::Pattern, group, pattern)));
     });
     let receivers = core.clients.iter().flat_map(|(_, client)| {

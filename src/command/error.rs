@@ -2,7 +2,7 @@
 
 use crate::config::SetError;
 use crate::resp::ProtocolError;
-use crate::routing::Refusal;
+use crate::routing::{BadOption, QUEUE_GROUPS_PER_GLOB, Refusal};
 use crate::script::Failure;
 
 /// Redis quotes no more of a client's input than this.
@@ -46,6 +46,7 @@ pub enum Error {
     TooManyArguments(&'static str, usize),
     ArgumentsTooLong(&'static str),
     Refused(Refusal),
+    BadOption(BadOption),
     ListingTooLarge,
     ViewNotWhole,
     PeerUnanswered,
@@ -221,6 +222,10 @@ impl Error {
             Self::ArgumentsTooLong(name) => format!("the arguments of '{name}' are longer than 16 MiB").into(),
             Self::Refused(Refusal::Memory) => "not subscribed: maxmemory-subscriptions is used up".into(),
             Self::Refused(Refusal::CostlyPatterns) => "not subscribed: too many patterns have the same literal text, and differ only in their wildcards".into(),
+            Self::Refused(Refusal::QueueGroups) => format!("not subscribed: a glob can have at most {QUEUE_GROUPS_PER_GLOB} groups").into(),
+            Self::BadOption(BadOption::NoGroupName) => "not subscribed: the option 'group' needs a name, as in jobs.*[]group=workers".into(),
+            Self::BadOption(BadOption::Several) => "not subscribed: a pattern takes one option, which cannot contain []".into(),
+            Self::BadOption(BadOption::Reserved(word)) => format!("not subscribed: the option '{word}' is reserved, and not supported by this version").into(),
             Self::ListingTooLarge => "the listing is too large for maxmemory-clients".into(),
             Self::ViewNotWhole => "this node does not know all of the other nodes' subscriptions now; try again".into(),
             Self::PeerUnanswered => "another node has not answered in time, or has too many subscribers to list".into(),

@@ -3,6 +3,7 @@
 use super::many_arguments::{MAX_LIST, MAX_REQUEST_BYTES, NAME_COST, SLICE_NAMES};
 use super::{ALLOWANCE, Arguments, Context, Error, MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 use crate::ids::Kind;
+use crate::routing::OptionPattern;
 
 const MAX_SUBSCRIPTIONS: usize = 1 << 24;
 
@@ -24,6 +25,11 @@ pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), E
         return Err(Error::ChannelTooLong);
     } else if cx.session.subscriptions.len() + names.len() > MAX_SUBSCRIPTIONS {
         return Err(Error::TooManySubscriptions);
+    }
+    if kind == Kind::Pattern {
+        for name in names {
+            OptionPattern::parse(name).map_err(Error::BadOption)?;
+        }
     }
     let (id, joined) = (cx.session.identity.id, cx.session.subscriptions.of(kind));
     let is_member = |group| joined.contains(&group);

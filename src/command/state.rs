@@ -8,7 +8,7 @@ use crate::access::Users;
 use crate::catalog::Renames;
 use crate::config::Config;
 use crate::counters::Counters;
-use crate::ids::{ClientId, CoreId, GroupId, Kind};
+use crate::ids::{ClientId, GroupId, Kind};
 use crate::log::RateLimiter;
 use crate::output::Budget;
 use crate::pipeline::{BatchBuilder, Step, Wiring};
@@ -44,7 +44,7 @@ pub struct CommandState {
 impl CommandState {
     pub fn new(wiring: &Wiring, server: Arc<Server>) -> Self {
         let (sequencer, hasher) = (&wiring.sequencer, || wiring.hasher.clone());
-        let shards = wiring.endpoint.map_or(sequencer.cores(), CoreId::index);
+        let shards = wiring.shards();
         Self {
             batch: BatchBuilder::new(sequencer.core, shards, hasher(), wiring.endpoint),
             groups: GroupTable::new(hasher(), Arc::clone(&server.subscriptions), shards),

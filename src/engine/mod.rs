@@ -72,11 +72,13 @@ pub struct Engine<S> {
 
 impl<S: Socket> Engine<S> {
     pub fn new(wiring: Wiring, server: Arc<Server>) -> Self {
+        let (core, shards) = (wiring.sequencer.core, wiring.shards());
+        let queue_states = server.subscriptions.queue_states.clone();
         let mut engine = Self {
             connections: Connections::new(wiring.budget.clone()),
             commands: CommandState::new(&wiring, server),
-            shard: Shard::new(wiring.sequencer.core),
-            delivery: Delivery::new(wiring.sequencer.core),
+            shard: Shard::new(core, shards, queue_states.clone()),
+            delivery: Delivery::new(core, shards, queue_states),
             sequencer: wiring.sequencer,
             outboxes: Outboxes::new(wiring.budget.clone()),
             cork: Cork::default(),
@@ -242,7 +244,12 @@ impl<S: Socket> Engine<S> {
             counters.output_bytes += bytes as u64;
             Ok(bytes)
         };
+        let followed =
+            (self.delivery.follows_backlogs()).then(|| self.outboxes.next_to_flush(lane));
         let has_flushed = self.outboxes.flush_next(lane, send, || server.now());
+        if let Some(Some(client)) = followed {
+            self.delivery.on_flushed(client, &self.outboxes);
+        }
         if has_flushed {
             self.settle();
         }

@@ -8,7 +8,7 @@ use crate::counters::{CoreReport, Counters};
 use crate::ids::{ClientId, Kind};
 use crate::output::Outboxes;
 use crate::pipeline::Clients;
-use crate::routing::Routes;
+use crate::routing::{PatternOption, Routes};
 use crate::session::ClientView;
 
 /// The last field is the present time.
@@ -37,6 +37,7 @@ impl<S: Socket> Clients for ConnectionView<'_, S> {
             channels: routes.local_names(Kind::Channel) as u64,
             shard_channels: routes.local_names(Kind::ShardChannel) as u64,
             patterns: routes.local_names(Kind::Pattern) as u64,
+            queue_groups: routes.options.local_patterns(PatternOption::Group) as u64,
             backlog_bytes: backlog_bytes as u64,
             largest_backlog_bytes: largest_backlog_bytes as u64,
             ..connections.report()

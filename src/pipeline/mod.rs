@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use batch::Limits;
 pub(crate) use batch::{
     Batch, BatchBuilder, Clients, CloseRequest, CoreQuery, CoreView, CreditLevel, CreditPermit,
-    PublishRun, Step, core_query,
+    GivenShare, Plan, PublishRun, Step, core_query,
 };
 pub(crate) use deliver::Delivery;
 pub(crate) use matching::Shard;
@@ -43,6 +43,11 @@ pub struct Wiring {
 }
 
 impl Wiring {
+    /// The number of cores, without the cluster endpoint.
+    pub(crate) fn shards(&self) -> usize {
+        self.endpoint.map_or(self.sequencer.cores(), CoreId::index)
+    }
+
     /// Joins as many cores as there are doorbells.
     pub fn mesh(doorbells: &[Arc<Doorbell>], hasher: &NameHasher, limits: Limits) -> Vec<Self> {
         let parts = SequencerHandle::mesh(doorbells, limits).zip(Budget::for_each_core(doorbells));

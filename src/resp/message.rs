@@ -4,10 +4,11 @@
 //! `smessage`. With that one word overwritten, a request *is* its RESP2 message,
 //! and a pipeline of them can go from the read buffer to the sockets untouched.
 
-use super::{Protocol, Writer};
+use super::{Protocol, Span, Writer, parse_bulk};
 use crate::ids::Kind;
 
 pub const MESSAGE_HEAD: &[u8] = b"*3\r\n$7\r\nmessage\r\n";
+const ARRAY_HEADER: &[u8] = b"*3\r\n";
 const PMESSAGE_HEAD: &[u8] = b"*4\r\n$8\r\npmessage\r\n";
 const SMESSAGE_HEAD: &[u8] = b"*3\r\n$8\r\nsmessage\r\n";
 
@@ -29,6 +30,32 @@ pub fn kind_of(frame: &[u8]) -> Option<Kind> {
     heads
         .into_iter()
         .find_map(|(head, kind)| frame.starts_with(head).then_some(kind))
+}
+
+/// The first frames of a run of messages to one channel, as spans of `run`.
+#[inline]
+pub fn message_frames(run: &[u8], messages: usize) -> impl Iterator<Item = Span> {
+    let skip = move |at| match parse_bulk(run, at, usize::MAX) {
+        Ok(Some(contents)) => contents.end + 2,
+        _ => unreachable!("the frames have been parsed before"),
+    };
+    let payload_offset = skip(skip(ARRAY_HEADER.len()));
+    let mut start = 0;
+    (0..messages).map(move |_| {
+        let end = skip(start + payload_offset);
+        Span::new(std::mem::replace(&mut start, end), end)
+    })
+}
+
+/// Takes the first `messages` off a run that has `all` of them.
+#[inline]
+pub fn split_messages(input: &[u8], run: &mut Span, all: usize, messages: usize) -> Span {
+    let bytes = match messages == all {
+        true => run.len(),
+        false => (message_frames(run.of(input), messages).last()).map_or(0, |frame| frame.end),
+    };
+    run.start += bytes;
+    Span::new(run.start - bytes, run.start)
 }
 
 pub fn write_pmessage_head(out: &mut Vec<u8>, pattern: &[u8]) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::pattern::PatternQuota;
+use super::{OptionPattern, QueueStates};
 use crate::ids::Kind;
 
 /// What the tables take at their emptiest: for a member of a group, for a group without its name,
@@ -11,6 +12,8 @@ use crate::ids::Kind;
 const MEMBER_BYTES: usize = 64;
 const GROUP_BYTES: usize = 192;
 const POOLED_BYTES: usize = 128;
+/// A subscriber with an option has some state of its own in the delivery stage.
+const OPTION_MEMBER_BYTES: usize = 320;
 
 /// A pattern adds at most one node to a shard's replica. This covers the node, the probe that leads
 /// to it, and its branch. Most nodes are leaves and share their probe, so they take far less.
@@ -20,6 +23,7 @@ pub(super) const REPLICA_BYTES: usize = 256;
 pub enum Refusal {
     Memory,
     CostlyPatterns,
+    QueueGroups,
 }
 
 /// What all cores' subscriptions take.
@@ -28,6 +32,7 @@ pub struct SubscriptionUsage {
     /// Relaxed is enough, since nothing else is ordered by this.
     bytes: AtomicUsize,
     patterns: PatternQuota,
+    pub queue_states: QueueStates,
 }
 
 impl SubscriptionUsage {
@@ -36,7 +41,7 @@ impl SubscriptionUsage {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bytes() == 0 && self.patterns.is_empty()
+        self.bytes() == 0 && self.patterns.is_empty() && self.queue_states.is_empty()
     }
 }
 
@@ -88,12 +93,12 @@ impl Admission {
                 .ok_or(Refusal::Memory)?;
         }
         let quota = &self.usage.patterns;
-        let is_refused = |name| quota.acquire(name, connection).is_err();
+        let refusal = |(index, name)| Some((index, quota.acquire(name, connection).err()?));
         if kind == Kind::Pattern
-            && let Some(acquired) = names.clone().position(is_refused)
+            && let Some((acquired, refusal)) = names.clone().enumerate().find_map(refusal)
         {
             names.take(acquired).for_each(|name| quota.release(name));
-            return Err(Refusal::CostlyPatterns);
+            return Err(refusal);
         }
         Ok(())
     }
@@ -140,17 +145,21 @@ impl Admission {
     }
 
     /// A name is kept by its subscribers' core and by its shard. A pattern is kept twice by the
-    /// former, and once for all shards.
+    /// former, and once for all shards. With an option, each shard has a copy too.
     fn bytes(&self, kind: Kind, name: &[u8], addition: Addition) -> usize {
-        let replica_bytes = if kind == Kind::Pattern {
-            POOLED_BYTES + name.len() + self.shards * REPLICA_BYTES
-        } else {
-            0
+        let pattern_bytes = POOLED_BYTES + name.len() + self.shards * REPLICA_BYTES;
+        let (member_bytes, replica_bytes) = match kind {
+            Kind::Pattern if OptionPattern::of(name).is_some() => {
+                let tables_bytes = (self.shards + 2) * (GROUP_BYTES + name.len());
+                (OPTION_MEMBER_BYTES, pattern_bytes + tables_bytes)
+            }
+            Kind::Pattern => (MEMBER_BYTES, pattern_bytes),
+            _ => (MEMBER_BYTES, 0),
         };
         match addition {
             Addition::Nothing => 0,
-            Addition::Member => MEMBER_BYTES,
-            Addition::Group => MEMBER_BYTES + GROUP_BYTES + 2 * name.len() + replica_bytes,
+            Addition::Member => member_bytes,
+            Addition::Group => member_bytes + GROUP_BYTES + 2 * name.len() + replica_bytes,
         }
     }
 }

@@ -2,14 +2,17 @@
 //!
 //! These are plain tables that belong to one thread. They know subscribers only
 //! as groups: a group is one core's subscribers to one channel or pattern. Only the
-//! [`SubscriptionUsage`] by which new subscriptions are admitted, and the bytes of long patterns, are shared.
+//! [`SubscriptionUsage`] by which new subscriptions are admitted, the bytes of long patterns and
+//! each queue group's [`QueueState`] are shared.
 
 mod admission;
 mod audience;
 mod groups;
 mod name;
 mod name_table;
+mod option_routes;
 mod pattern;
+mod queue_state;
 mod recent;
 mod routes;
 mod scan;
@@ -21,7 +24,11 @@ pub use audience::{Subscribers, Target, Traffic};
 pub(crate) use groups::{GroupTable, NamedGroup};
 pub use name::same_name;
 pub use name_table::{NameHash, NameHasher, NameTable};
-pub use pattern::{Glob, PatternIndex};
+pub use option_routes::OptionRoutes;
+pub use pattern::{
+    BadOption, Glob, OptionPattern, PatternIndex, PatternOption, QUEUE_GROUPS_PER_GLOB,
+};
+pub use queue_state::{QueueState, QueueStates};
 pub use recent::{RecentTraffic, Sample};
 pub use routes::{CACHED_NAMES, Routes};
 pub use scan::ScanCursor;

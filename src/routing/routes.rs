@@ -3,7 +3,10 @@
 use std::hint::black_box;
 
 use super::audience::{Audience, Change, LargeAudiences, PackedAudience};
-use super::{NameHash, NameTable, PatternIndex, RecentTraffic, Subscribers, Target, Traffic};
+use super::{
+    NameHash, NameTable, OptionPattern, OptionRoutes, PatternIndex, RecentTraffic, Subscribers,
+    Target, Traffic,
+};
 use crate::ids::{Kind, PerKind};
 
 /// Up to this many channels or patterns stay in the cache by themselves.
@@ -15,6 +18,7 @@ pub struct Routes {
     shard_channels: NameTable<Channel>,
     pub(super) patterns: PatternIndex<PackedAudience>,
     pub(super) large_audiences: LargeAudiences,
+    pub options: OptionRoutes,
     /// How many names have a subscriber on this node.
     local_names: PerKind<usize>,
     pub recent: RecentTraffic,
@@ -62,6 +66,9 @@ impl Routes {
     #[inline]
     fn grow(&mut self, kind: Kind, hash: NameHash, name: &[u8], change: Change) -> u64 {
         if kind == Kind::Pattern {
+            if let Some(pattern) = OptionPattern::of(name) {
+                return self.options.apply(hash, name, pattern, change);
+            }
             let packed = self.patterns.get_or_insert_with(name, Default::default);
             return self.large_audiences.apply(packed, change);
         }
@@ -74,6 +81,9 @@ impl Routes {
     #[inline]
     fn shrink(&mut self, kind: Kind, hash: NameHash, name: &[u8], change: Change) -> Option<u64> {
         if kind == Kind::Pattern {
+            if let Some(pattern) = OptionPattern::of(name) {
+                return Some(self.options.apply(hash, name, pattern, change));
+            }
             let mut local = None;
             self.patterns.remove_if(name, |packed| {
                 local = Some(self.large_audiences.apply(packed, change));
@@ -159,10 +169,13 @@ impl Routes {
         self.patterns.for_each(|pattern, &packed| {
             visit(pattern, self.large_audiences.visit(packed, |_| ()).total())
         });
+        for (pattern, route) in self.options.table.iter() {
+            visit(pattern, route.audience.visit(|_| ()).total());
+        }
     }
 
     pub fn pattern_count(&self) -> usize {
-        self.patterns.len()
+        self.patterns.len() + self.options.table.len()
     }
 
     /// How many names have a subscriber on this node. The other figures cover all nodes.
@@ -173,7 +186,7 @@ impl Routes {
     pub fn is_empty(&self) -> bool {
         self.channels.is_empty()
             && self.shard_channels.is_empty()
-            && self.patterns.is_empty()
+            && self.pattern_count() == 0
             && self.large_audiences.is_empty()
     }
 

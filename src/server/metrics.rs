@@ -59,6 +59,8 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         channels: Gauge(figures.per_shard(|core| core.channels + core.shard_channels)),
         /// Distinct patterns that have a subscriber.
         patterns: Gauge(figures.broker_wide(|core| core.patterns)),
+        /// Queue groups that have a member on this node.
+        groups: Gauge(figures.broker_wide(|core| core.queue_groups)),
         /// Output that waits for clients to read it.
         backlog_bytes: Gauge(figures.per_shard(|core| core.backlog_bytes)),
         /// The backlog of the client furthest behind.

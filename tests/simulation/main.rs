@@ -12,6 +12,7 @@ mod arrival;
 #[path = "../common/mod.rs"]
 mod common;
 mod evictions;
+mod groups;
 mod heap;
 mod holding;
 #[path = "../common/info.rs"]
@@ -21,6 +22,7 @@ mod listings;
 mod logins;
 mod memory;
 mod model;
+mod option_model;
 mod overload;
 mod pauses;
 mod random;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 
 use crate::common::{array, bulk};
+use crate::option_model::OptionModel;
 use crate::rig::Client;
 use crate::transcript::Transcript;
 
@@ -134,12 +135,17 @@ impl Connection {
 
 pub struct Model {
     pub connections: Vec<Connection>,
+    pub options: OptionModel,
 }
 
 impl Model {
     pub fn new(clients: usize) -> Self {
         let connections = (0..clients).map(|_| Connection::default()).collect();
-        Self { connections }
+        let options = OptionModel::default();
+        Self {
+            connections,
+            options,
+        }
     }
 
     pub fn disconnect(&mut self, client: Client) {
@@ -286,7 +292,25 @@ impl Model {
             deliveries += pmessages.len();
             output.in_any_order(pmessages, Vec::new());
         }
+        for name in self.names(Family::Pattern) {
+            let glob = name.split_once("[]group=").map(|(glob, _)| glob);
+            if family == Family::Channel && glob.is_some_and(|glob| matches(glob, channel)) {
+                let members = self.subscribers(name);
+                self.options.publish(name, channel, payload, members);
+                deliveries += 1;
+            }
+        }
         deliveries
+    }
+
+    fn subscribers(&self, pattern: Name) -> Vec<Client> {
+        let has = |&it: &Client| {
+            self.connections[it]
+                .session
+                .names(Family::Pattern)
+                .contains(pattern)
+        };
+        (0..self.connections.len()).filter(has).collect()
     }
 
     fn names(&self, family: Family) -> BTreeSet<Name> {

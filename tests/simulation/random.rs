@@ -10,11 +10,12 @@ use fastrand::Rng;
 use crate::arrival::{self, Execution};
 use crate::holding::linked;
 use crate::model::Model;
+use crate::option_model::Received;
 use crate::real_time::{self, Interval};
 use crate::rig::{Client, Rig};
 use crate::seeds::{for_each_seed, pick};
 use crate::wire::Peer;
-use crate::workload::{Script, Workload};
+use crate::workload::{OPTION_PATTERNS, Script, Workload};
 
 #[test]
 fn every_connection_receives_what_one_thread_would_send() {
@@ -29,6 +30,12 @@ fn so_does_one_that_is_moved_between_cores() {
 #[test]
 fn so_does_one_whose_replies_wait_for_nats() {
     run(300, Scenario::Holding);
+}
+
+#[test]
+fn so_does_one_that_subscribes_with_options() {
+    run(400, Scenario::Options);
+    run(30, Scenario::CrowdedOptions);
 }
 
 #[test]
@@ -68,6 +75,15 @@ enum Scenario {
     Moving,
     /// Connections move too.
     Holding,
+    /// Connections move here as well.
+    Options,
+    CrowdedOptions,
+}
+
+impl Scenario {
+    fn has_options(self) -> bool {
+        matches!(self, Self::Options | Self::CrowdedOptions)
+    }
 }
 
 fn run(seeds: u64, scenario: Scenario) {
@@ -78,9 +94,9 @@ fn run(seeds: u64, scenario: Scenario) {
         rig.server.watermark.settle(u64::MAX);
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();
-        check(&rig, &scripts);
+        check(&rig, &scripts, scenario);
         rig.shut_down();
-        check(&rig, &scripts);
+        check(&rig, &scripts, scenario);
     });
 }
 
@@ -139,7 +155,11 @@ impl Sender {
 
 /// Returns the clients' scripts. Late clients take over the slots of those that have left.
 fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
-    let workload = Workload::new(rng, scenario == Scenario::Crowded);
+    let is_crowded = matches!(scenario, Scenario::Crowded | Scenario::CrowdedOptions);
+    let mut workload = Workload::new(rng, is_crowded);
+    if scenario.has_options() {
+        workload.patterns = OPTION_PATTERNS;
+    }
     let clients = if workload.is_crowded {
         60..=120
     } else {
@@ -164,7 +184,11 @@ fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
             senders.swap_remove(turn);
         }
         (0..rng.usize(..steps_per_write)).for_each(|_| rig.step());
-        if matches!(scenario, Scenario::Moving | Scenario::Holding) && rng.bool() {
+        if matches!(
+            scenario,
+            Scenario::Moving | Scenario::Holding | Scenario::Options
+        ) && rng.bool()
+        {
             rig.move_a_connection();
         }
         if scenario == Scenario::Holding && rng.u8(..4) == 0 {
@@ -175,17 +199,25 @@ fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
     scripts
 }
 
-fn check(rig: &Rig, scripts: &[Script]) {
+fn check(rig: &Rig, scripts: &[Script], scenario: Scenario) {
     let Replay {
         model,
         intervals,
         history,
     } = replay(rig, scripts);
     arrival::check(rig, scripts, &history).unwrap();
+    let mut received = Vec::new();
     for (client, expected) in model.connections.iter().enumerate() {
         let wire = rig.wire(client);
-        let verdict = real_time::check(&wire.output, &intervals)
-            .and_then(|()| expected.output.check(&wire.output, wire.is_cut()));
+        let verdict = if scenario.has_options() {
+            // The intervals go by offsets in the model's bytes, which lack these frames.
+            let (for_options, rest) = Received::take(&wire.output, OPTION_PATTERNS, wire.is_cut());
+            received.push(for_options);
+            expected.output.check(&rest, wire.is_cut())
+        } else {
+            real_time::check(&wire.output, &intervals)
+                .and_then(|()| expected.output.check(&wire.output, wire.is_cut()))
+        };
         if let Err(difference) = verdict {
             panic!("client {client} {difference}");
         }
@@ -195,6 +227,7 @@ fn check(rig: &Rig, scripts: &[Script]) {
             "whether client {client} is closed"
         );
     }
+    model.options.check(&received);
 }
 
 struct Replay {

@@ -44,9 +44,17 @@ impl Stage {
     }
 
     pub fn subscriber(&mut self, channels: &str) -> Client {
+        self.subscribed_by(&format!("SUBSCRIBE {channels}"))
+    }
+
+    pub fn pattern_subscriber(&mut self, patterns: &str) -> Client {
+        self.subscribed_by(&format!("PSUBSCRIBE {patterns}"))
+    }
+
+    fn subscribed_by(&mut self, command: &str) -> Client {
         let client = self.client();
-        let acks = self.ask(client, format!("SUBSCRIBE {channels}\r\n"));
-        assert!(acks.contains("subscribe"), "{acks}");
+        let acks = self.ask(client, format!("{command}\r\n"));
+        assert!(acks.contains("subscribe\r\n"), "{acks}");
         client
     }
 

@@ -13,6 +13,16 @@ use crate::seeds::pick;
 const LONG_NAME: Name = "news:a-name-that-is-too-long-to-be-kept-inline-in-a-table";
 const CHANNELS: &[Name] = &["a", "ab", "news:1", "b", "", LONG_NAME, "news:2", "a\r\n\0"];
 const PATTERNS: &[Name] = &["a*", "*", "news:?", "*b", "a", "*s:*", "", "nothing*"];
+pub const OPTION_PATTERNS: &[Name] = &[
+    "a*[]group=g",
+    "*[]group=g",
+    "a*",
+    "*[]group=h",
+    "news:?[]group=g",
+    "a[]group=g",
+    "*",
+    "[]group=g",
+];
 const FAMILIES: &[Family] = &[
     Family::Channel,
     Family::Channel,
@@ -47,6 +57,7 @@ pub struct Script {
 /// What the connections of one run have in common.
 pub struct Workload {
     names: usize,
+    pub patterns: &'static [Name],
     /// How many of the thresholds payloads may reach.
     thresholds: usize,
     /// Most connections only listen, so that many are subscribed alike.
@@ -57,6 +68,7 @@ impl Workload {
     pub fn new(rng: &mut Rng, is_crowded: bool) -> Self {
         Self {
             is_crowded,
+            patterns: PATTERNS,
             names: rng.usize(1..=CHANNELS.len()),
             thresholds: pick(rng, &[0, 0, 0, 1, 2, 3, 4, THRESHOLDS.len()]),
         }
@@ -201,7 +213,7 @@ impl Author<'_> {
 
     fn names(&mut self, family: Family, count: Range<usize>) -> Vec<Name> {
         let names = match family {
-            Family::Pattern => &PATTERNS[..self.workload.names],
+            Family::Pattern => &self.workload.patterns[..self.workload.names],
             _ => &CHANNELS[..self.workload.names],
         };
         let count = self.rng.usize(count);

@@ -4,8 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use super::member::Tally;
 use crate::report::Faults;
 use crate::stamp::Stamp;
+use crate::topology::Topology;
 
 /// Marks an entry of `next` whose stream the subscriber should not receive.
 const FOREIGN: u64 = u64::MAX;
@@ -14,6 +16,8 @@ pub struct Checker {
     first_stream: u32,
     /// For each stream from the first, one past the highest position received.
     next: Box<[u64]>,
+    /// The member of a queue group has these instead.
+    tallies: Box<[Tally]>,
     /// The positions that were skipped and have not turned up: (slot in `next`, start) to end.
     gaps: BTreeMap<(usize, u64), u64>,
     /// The number of distinct messages that arrived and were meant for this subscriber.
@@ -23,6 +27,15 @@ pub struct Checker {
 }
 
 impl Checker {
+    pub fn of(topology: &Topology, subscriber: usize) -> Self {
+        let mut checker = Self::new(&topology.streams_of_subscriber(subscriber));
+        if topology.has_groups {
+            let streams = std::mem::take(&mut checker.next).len();
+            checker.tallies = vec![Tally::default(); streams].into();
+        }
+        checker
+    }
+
     /// Takes the subscriber's streams in ascending order.
     pub fn new(streams: &[u32]) -> Self {
         let first_stream = streams.first().copied().unwrap_or(0);
@@ -34,6 +47,7 @@ impl Checker {
         Self {
             first_stream,
             next: next.into(),
+            tallies: Box::default(),
             gaps: BTreeMap::new(),
             received: 0,
             faults: Faults::default(),
@@ -49,6 +63,11 @@ impl Checker {
                 *next += 1;
                 self.received += 1;
                 true
+            }
+            None if slot < self.tallies.len() => {
+                let is_new = self.tallies[slot].add(stamp.sequence, &mut self.faults);
+                self.received += u64::from(is_new);
+                is_new
             }
             _ => self.check_out_of_sequence(slot, stamp.sequence),
         }
@@ -80,6 +99,10 @@ impl Checker {
     /// How many of the `sent` messages of a stream come after the last that arrived.
     pub fn missing_tail(&self, stream: u32, sent: u64) -> u64 {
         sent.saturating_sub(self.next[(stream - self.first_stream) as usize])
+    }
+
+    pub fn tally(&self, stream: u32) -> Tally {
+        self.tallies[(stream - self.first_stream) as usize]
     }
 
     #[cold]

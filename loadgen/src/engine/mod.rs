@@ -15,6 +15,7 @@ mod channels;
 mod checker;
 mod clock;
 mod connection;
+mod member;
 mod plan;
 mod publisher;
 mod receivers;
@@ -124,7 +125,7 @@ fn connect<'a>(target: &Target, plan: &'a Plan) -> Result<Vec<Worker<'a>>> {
         let (_, receivers) = &mut assignments[plan.worker_of_subscriber(id)];
         receivers.push(Receiver {
             id,
-            subscriber: Subscriber::new(Checker::new(&topology.streams_of_subscriber(id))),
+            subscriber: Subscriber::new(Checker::of(topology, id)),
             connection: Some(dialer.open(topology.subscriptions(id))?),
         });
     }

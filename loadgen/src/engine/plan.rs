@@ -36,6 +36,10 @@ impl Plan {
             protocol != Protocol::Nats || !(workload.sharded || workload.multi || workload.overlap),
             "--sharded, --multi and --overlap are for RESP servers only"
         );
+        ensure!(
+            !workload.group || workload.payload_bytes >= STAMP_BYTES,
+            "--group needs a --payload of at least {STAMP_BYTES} bytes"
+        );
         let topology = Topology::new(workload)?;
         let connections = workload.publishers + workload.subscribers;
         Ok(Self {

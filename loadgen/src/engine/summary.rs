@@ -2,6 +2,7 @@
 
 use hdrhistogram::Histogram;
 
+use super::member::Tally;
 use super::plan::Plan;
 use super::receivers::Receiver;
 use super::recorder::{Recorder, new_histogram};
@@ -74,10 +75,31 @@ fn faults(plan: &Plan, workers: &[Worker]) -> Faults {
     };
     for receiver in workers.iter().flat_map(|worker| &worker.receivers.all) {
         faults += receiver.subscriber.checker.faults();
-        if receiver.connection.is_some() {
-            faults += final_faults(plan, receiver, &senders);
-        } else {
+        if receiver.connection.is_none() {
             faults.disconnects += 1;
+        } else if !plan.topology.has_groups {
+            faults += final_faults(plan, receiver, &senders);
+        }
+    }
+    if plan.topology.has_groups {
+        faults += group_faults(plan, workers, &senders);
+    }
+    faults
+}
+
+/// Like [`final_faults`], for what the members of each queue group have received together.
+fn group_faults(plan: &Plan, workers: &[Worker], senders: &[&Sender]) -> Faults {
+    let (topology, mut faults) = (&plan.topology, Faults::default());
+    for Sender { publisher, .. } in senders.iter().filter(|s| s.connection.is_some()) {
+        let mut tallies = vec![Tally::default(); topology.audiences];
+        for receiver in workers.iter().flat_map(|worker| &worker.receivers.all) {
+            for audience in topology.audiences_of_subscriber(receiver.id) {
+                let stream = topology.stream(audience, publisher.id);
+                tallies[audience] += receiver.subscriber.checker.tally(stream);
+            }
+        }
+        for (tally, &sent) in tallies.iter().zip(publisher.sent.iter()) {
+            faults += tally.faults(sent);
         }
     }
     faults

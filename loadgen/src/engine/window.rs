@@ -3,6 +3,7 @@
 //! A message leaves the window once the slowest subscriber of its audience has passed it. So no
 //! subscriber's backlog outgrows the window, however far ahead the others are. In a mix, a
 //! subscriber's count covers several audiences, so the window bounds the mean backlog instead.
+//! A message to a queue group leaves it when any member has it.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
@@ -15,7 +16,8 @@ const STALL_TIMEOUT_NS: u64 = 500_000_000;
 pub struct Window {
     limit: u64,
     audiences: usize,
-    mixed_fanout: Option<u64>,
+    /// The deliveries for each message, if the subscribers' counts are added up.
+    summed_fanout: Option<u64>,
     /// For each subscriber, the messages that it has received or seen a gap in place of.
     passed: Box<[AtomicU64]>,
     state: Mutex<State>,
@@ -38,7 +40,8 @@ impl Window {
         Self {
             limit: limit as u64,
             audiences: topology.audiences,
-            mixed_fanout: topology.mix.as_ref().map(|mix| mix.fanout as u64),
+            summed_fanout: (topology.has_groups || topology.mix.is_some())
+                .then(|| topology.audience_size(0) as u64),
             passed: (0..topology.subscribers)
                 .map(|_| AtomicU64::new(0))
                 .collect(),
@@ -99,7 +102,7 @@ impl Window {
             let members = self.passed[audience..].iter().step_by(self.audiences);
             members.map(|passed| passed.load(Relaxed)).min()
         };
-        let completed = match self.mixed_fanout {
+        let completed = match self.summed_fanout {
             Some(fanout) => self.passed.iter().map(|p| p.load(Relaxed)).sum::<u64>() / fanout,
             None => (0..self.audiences).filter_map(slowest).sum(),
         };

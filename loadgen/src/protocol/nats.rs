@@ -1,4 +1,4 @@
-//! Encodes and parses the NATS client protocol, without headers or queue groups.
+//! Encodes and parses the NATS client protocol, without headers.
 
 use serde_json::json;
 
@@ -22,7 +22,10 @@ pub fn handshake(user: Option<&str>, password: Option<&str>) -> Request {
 }
 
 pub fn subscribe(subscriptions: &[Subscription]) -> Request {
-    let line = |Subscription { name, id, .. }: &Subscription| format!("SUB {name} {id}\r\n");
+    let line = |it: &Subscription| match it.group {
+        Some(group) => format!("SUB {} {group} {}\r\n", it.name, it.id),
+        None => format!("SUB {} {}\r\n", it.name, it.id),
+    };
     confirmed(subscriptions.iter().map(line).collect())
 }
 

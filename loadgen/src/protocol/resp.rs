@@ -19,14 +19,24 @@ pub fn handshake(opening: &[&str], user: Option<&str>, password: Option<&str>) -
 
 pub fn subscribe(subscriptions: &[Subscription]) -> Request {
     let commands = subscriptions.iter().map(|subscription| {
-        let verb = match subscription.kind {
+        let (kind, name) = kind_and_name(subscription);
+        let verb = match kind {
             TopicKind::Channel => "SUBSCRIBE",
             TopicKind::ShardChannel => "SSUBSCRIBE",
             TopicKind::Pattern => "PSUBSCRIBE",
         };
-        command(&[verb, &subscription.name])
+        command(&[verb, &name])
     });
     request(&Vec::from_iter(commands))
+}
+
+/// In corecast, a queue group is a pattern with an option.
+fn kind_and_name(subscription: &Subscription) -> (TopicKind, String) {
+    let name = &subscription.name;
+    match subscription.group {
+        Some(group) => (TopicKind::Pattern, format!("{name}[]group={group}")),
+        None => (subscription.kind, name.clone()),
+    }
 }
 
 pub fn publish_head(kind: TopicKind, name_bytes: usize, payload_bytes: usize) -> [String; 2] {
@@ -46,10 +56,11 @@ pub fn delivery_head(
     channel: &str,
     payload_bytes: usize,
 ) -> String {
-    let words: &[&str] = match subscription.kind {
+    let (kind, name) = kind_and_name(subscription);
+    let words: &[&str] = match kind {
         TopicKind::Channel => &["message", channel],
         TopicKind::ShardChannel => &["smessage", channel],
-        TopicKind::Pattern => &["pmessage", &subscription.name, channel],
+        TopicKind::Pattern => &["pmessage", &name, channel],
     };
     let elements = words.len() + 1;
     format!("{marker}{elements}\r\n{}${payload_bytes}\r\n", bulks(words))

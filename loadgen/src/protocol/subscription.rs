@@ -13,4 +13,6 @@ pub struct Subscription {
     /// Unique among a connection's subscriptions.
     pub id: String,
     pub kind: TopicKind,
+    /// The name of its queue group.
+    pub group: Option<&'static str>,
 }

@@ -26,7 +26,7 @@ pub use backlog::Backlog;
 pub use control::{Assembler, Heartbeat, PeerControl};
 pub use cursor::{StoredAt, StreamCursor};
 pub use identity::{StreamIdentity, StreamTimes};
-pub use origins::Origins;
+pub use origins::{Marks, Origins};
 pub use peers::Peers;
 pub use probes::Probes;
 pub use recorder::{Recorder, add_to_slice};

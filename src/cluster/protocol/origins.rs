@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{Gap, NodeId, Receipt, Segment, StreamCursor};
+use crate::cluster::shares::WaitingShares;
 
 /// A node that stops inside a frame for this long has most likely died.
 const PARTIAL_FRAME_TIMEOUT: Duration = Duration::from_secs(600);
@@ -20,7 +21,15 @@ struct Origin {
     last_number: u64,
     heard_at: Duration,
     frames: Frames,
-    bridged_bytes: usize,
+    marks: Marks,
+}
+
+/// What an origin's records have said of the frames that are still to come.
+#[derive(Default)]
+pub struct Marks {
+    /// How many of the next bytes are frames from a bridged Redis.
+    pub bridged_bytes: usize,
+    pub shares: WaitingShares,
 }
 
 #[derive(Default)]
@@ -68,9 +77,8 @@ impl Origins {
         self.0.entry(origin).or_default().frames = Frames::Waiting(frame_start);
     }
 
-    /// How many of the origin's next bytes are frames from a bridged Redis.
-    pub fn bridged_bytes(&mut self, origin: NodeId) -> &mut usize {
-        &mut self.0.entry(origin).or_default().bridged_bytes
+    pub fn marks(&mut self, origin: NodeId) -> &mut Marks {
+        &mut self.0.entry(origin).or_default().marks
     }
 
     /// Checks the receipt in a node's heartbeat. Without this, the loss of its latest segment shows

@@ -5,7 +5,8 @@
 
 use serde::Serialize;
 
-use super::Unreadable;
+use super::{NodeId, Unreadable};
+use crate::cluster::shares::MessageRange;
 use crate::ids::Kind;
 use crate::routing::{MAX_CHANNEL_BYTES, MAX_PATTERN_BYTES};
 
@@ -21,6 +22,9 @@ const SLICE: u8 = 0x82;
 const END: u8 = 0x83;
 const LAPSE: u8 = 0x84;
 const BRIDGED: u8 = 0x85;
+const SHARES: u8 = 0x86;
+/// Keeps a record of shares well below the limit.
+const RANGES_PER_RECORD: usize = 4096;
 
 /// A name, and the number of its subscribers on the row's node.
 pub type Count<'a> = (Kind, &'a [u8], u64);
@@ -36,6 +40,8 @@ pub enum Record<'a> {
     Lapse,
     /// The frames in the next so many bytes came from a bridged Redis, and must not go back to it.
     Bridged(usize),
+    /// Of the messages that follow, these go to this node's members of the queue group with this pattern.
+    Shares(NodeId, &'a [u8], Vec<MessageRange>),
     Unknown,
 }
 
@@ -61,6 +67,7 @@ pub fn parse(row: &[u8]) -> Result<Option<(Record<'_>, usize)>, Unreadable> {
         END => Record::End,
         LAPSE => Record::Lapse,
         BRIDGED => Record::Bridged(postcard::from_bytes(body).map_err(|_| Unreadable::Malformed)?),
+        SHARES => parse_shares(body).ok_or(Unreadable::Malformed)?,
         _ => Record::Unknown,
     };
     Ok(Some((record, HEAD_BYTES + length)))
@@ -82,6 +89,22 @@ fn parse_counts(mut body: &[u8]) -> Result<Vec<Count<'_>>, Unreadable> {
         body = rest;
     }
     Ok(counts)
+}
+
+fn parse_shares(body: &[u8]) -> Option<Record<'_>> {
+    let (node, pattern, ranges): (_, &[u8], Vec<MessageRange>) = postcard::from_bytes(body).ok()?;
+    let is_sound = pattern.len() <= MAX_PATTERN_BYTES && ranges.iter().all(|range| range.1 > 0);
+    is_sound.then_some(Record::Shares(node, pattern, ranges))
+}
+
+pub fn shares(node: NodeId, pattern: &[u8], ranges: &[MessageRange]) -> Vec<u8> {
+    let mut records = Vec::new();
+    for ranges in ranges.chunks(RANGES_PER_RECORD) {
+        let start = records.len();
+        records.extend(empty(SHARES));
+        extend_last(&mut records, start, &(node, pattern, ranges));
+    }
+    records
 }
 
 pub const BEGIN_RECORD: [u8; HEAD_BYTES] = empty(BEGIN);
@@ -171,6 +194,24 @@ mod tests {
         assert!((0..encoded.len()).all(|length| parse(&encoded[..length]) == Ok(None)));
         assert_eq!(bridged(300), b"\x85\x02\0\0\0\xac\x02");
         assert_eq!(parse(&bridged(300)), Ok(Some((Record::Bridged(300), 7))));
+    }
+
+    #[test]
+    fn so_is_that_of_shares() {
+        let (node, ranges) = (NodeId([7; 20]), [(0, 2), (300, 1)]);
+        let encoded = [
+            &b"\x86\x1c\0\0\0"[..],
+            &[7; 20],
+            b"\x01a\x02\0\x02\xac\x02\x01",
+        ]
+        .concat();
+        assert_eq!(shares(node, b"a", &ranges), encoded);
+        let record = Record::Shares(node, b"a", ranges.into());
+        assert_eq!(parse(&encoded), Ok(Some((record, encoded.len()))));
+        assert_eq!(
+            parse(&shares(node, b"a", &[(1, 0)])),
+            Err(Unreadable::Malformed)
+        );
     }
 
     #[test]

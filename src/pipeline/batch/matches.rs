@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Batch;
+use super::{Batch, OptionPushes};
 use crate::ids::{CoreId, CoreSet};
 use crate::routing::Target;
 
@@ -26,6 +26,7 @@ pub struct Matches {
     pub subscribers: u64,
     /// The cores in `pushes`.
     pub destinations: CoreSet,
+    pub options: Option<Box<OptionPushes>>,
 }
 
 impl Matches {
@@ -51,6 +52,7 @@ impl Matches {
             starts,
             subscribers,
             destinations,
+            options: None,
         }
     }
 

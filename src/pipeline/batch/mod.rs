@@ -6,6 +6,7 @@
 mod builder;
 mod credit;
 mod matches;
+mod option_pushes;
 pub mod prefetch;
 mod query;
 mod run;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 pub use builder::BatchBuilder;
 pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
 pub use matches::{Match, Matches};
+pub use option_pushes::{Content, GivenShare, NodeShares, OptionPush, OptionPushes, Share};
 pub use query::{Clients, CloseRequest, CoreQuery, CoreView, core_query};
 pub use run::PublishRun;
 pub use spent::{SpentParts, WayBack};
@@ -79,6 +81,8 @@ pub struct Plan {
     /// The same, if the batch changes this node's numbers of subscribers.
     pub changes_to: Option<CoreId>,
     pub remote_counts: Vec<RemoteCount>,
+    /// In the order of their steps.
+    pub given_shares: Vec<GivenShare>,
     /// Whether the batch comes from the cluster endpoint.
     pub is_remote: bool,
     /// Whether its messages come from a bridged Redis, through this node or another.
@@ -211,6 +215,9 @@ impl Batch {
         (0..self.plan.monitor_cores).for_each(|core| cores.insert(CoreId(core)));
         for matches in self.matches() {
             cores.insert_all(matches.destinations);
+            if let Some(options) = &matches.options {
+                cores.insert_all(options.destinations);
+            }
         }
         cores
     }

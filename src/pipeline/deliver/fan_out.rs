@@ -53,6 +53,12 @@ impl FanOut {
         self.room_bytes = (budget_bytes / BUDGET_PARTS).clamp(1, MAX_UNFLUSHED_BYTES);
     }
 
+    /// Counts pushes that were made elsewhere.
+    pub fn count(&mut self, deliveries: u64, bytes: usize) {
+        self.made.deliveries += deliveries;
+        self.made.bytes += bytes;
+    }
+
     /// Loads the groups that a batch reaches, so that their cache misses overlap.
     pub fn warm(&self, pushes: &[Match]) {
         if self.groups.len() > CACHED_NAMES {

@@ -5,14 +5,12 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crate::output::{Block, Chunk, Outbox};
-use crate::resp::{MESSAGE_HEAD, Protocol, Span, parse_bulk};
+use crate::resp::{MESSAGE_HEAD, Protocol, Span, message_frames};
 
 /// Below this, a copy is cheaper than a reference count and a slot in a vectored write.
 pub const SHARE_BYTES: usize = 1 << 10;
 /// From this size on, frames that differ only in their head share their body.
 pub const SHARE_BODY_BYTES: usize = 8 << 10;
-
-const ARRAY_HEADER: &[u8] = b"*3\r\n";
 
 /// The bytes of a run: adjacent RESP2 messages to one channel.
 pub struct Messages<'a> {
@@ -53,17 +51,7 @@ impl<'a> Messages<'a> {
     /// The frames, as spans of [`bytes`](Self::bytes).
     #[inline]
     fn frames(&self) -> impl Iterator<Item = Span> + use<'a> {
-        let bytes = self.bytes();
-        let skip = move |at| match parse_bulk(bytes, at, usize::MAX) {
-            Ok(Some(contents)) => contents.end + 2,
-            _ => unreachable!("the frames have been parsed before"),
-        };
-        let payload_offset = skip(skip(ARRAY_HEADER.len()));
-        let mut start = 0;
-        (0..self.messages).map(move |_| {
-            let end = skip(start + payload_offset);
-            Span::new(std::mem::replace(&mut start, end), end)
-        })
+        message_frames(self.bytes(), self.messages)
     }
 
     fn share(&self, part: Span, outbox: &mut Outbox) {

@@ -6,6 +6,8 @@ mod cohorts;
 mod fan_out;
 mod framing;
 mod members;
+mod options;
+mod queue_groups;
 mod replies;
 
 use std::collections::VecDeque;
@@ -13,13 +15,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::batch::{Batch, Step, prefetch};
-use crate::ids::{ClientId, CoreId};
+use crate::ids::{ClientId, CoreId, Kind};
 use crate::output::{Chunk, Lane, Outboxes};
-use crate::pipeline::batch::{CreditPermit, Match, PublishRun};
+use crate::pipeline::batch::{CreditPermit, Match, OptionPush, PublishRun};
+use crate::routing::QueueStates;
 use crate::sync::Pause;
 use fan_out::FanOut;
 use fan_out::PushTotals;
 use framing::SHARE_BODY_BYTES;
+use queue_groups::QueueGroups;
 use replies::Replies;
 
 /// A shorter stretch cannot repay its cohorts.
@@ -30,6 +34,7 @@ const MOST_STRETCH_STEPS: usize = 8192;
 pub struct Delivery {
     core: CoreId,
     fan_out: FanOut,
+    queue_groups: QueueGroups,
     /// Each monitor, and where its part of the current batch's lines starts.
     monitors: Vec<(ClientId, usize)>,
     /// A batch that is applied in part. No later one may come between its slices.
@@ -60,6 +65,8 @@ struct Cursor {
     /// This core's pushes, unless one shard has found them all.
     merged: Vec<Match>,
     next_push: usize,
+    /// Those that have yet to be made.
+    option_pushes: VecDeque<OptionPush>,
 }
 
 impl Cursor {
@@ -70,12 +77,24 @@ impl Cursor {
         };
         Self {
             is_wide: cohorts::is_wide(&batch),
+            option_pushes: batch.merge_option_pushes(core).into(),
             batch,
             next_step: 0,
             next_unanswered: 0,
             merged,
             next_push: 0,
         }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.next_step >= self.batch.plan.steps.len() && self.option_pushes.is_empty()
+    }
+
+    /// How many steps come before the next push for an option, or before the batch's end.
+    fn step_limit(&self) -> usize {
+        let steps = self.batch.plan.steps.len();
+        let next = self.option_pushes.front();
+        next.map_or(steps, |push| steps.min(push.step as usize + 1))
     }
 
     /// Those that `core` has yet to make, in the order of their steps.
@@ -90,10 +109,11 @@ impl Cursor {
 }
 
 impl Delivery {
-    pub fn new(core: CoreId) -> Self {
+    pub fn new(core: CoreId, cores: usize, queue_states: QueueStates) -> Self {
         Self {
             core,
             fan_out: FanOut::new(),
+            queue_groups: QueueGroups::new(core, cores, queue_states),
             monitors: Vec::new(),
             unfinished: None,
             reply_lane: Lane::Replies,
@@ -141,12 +161,17 @@ impl Delivery {
         } else {
             Lane::Replies
         };
-        let (before, steps) = (self.fan_out.made, cursor.batch.plan.steps.len());
-        while cursor.next_step < steps && self.fan_out.has_room() {
+        let before = self.fan_out.made;
+        while !cursor.is_finished() && self.fan_out.has_room() {
+            let limit = cursor.step_limit();
+            if cursor.next_step >= limit {
+                self.push_for_option(&mut cursor, outboxes);
+                continue;
+            }
             let end = if cursor.is_wide {
                 self.begin_stretch(&cursor, outboxes)
             } else {
-                steps
+                limit
             };
             if cursor.batch.origin == self.core {
                 self.apply_own_steps(&mut cursor, end, outboxes);
@@ -156,7 +181,7 @@ impl Delivery {
             self.fan_out.end_stretch(outboxes);
         }
         let totals = self.fan_out.made;
-        let has_shown = cursor.next_step >= steps && self.show(&cursor.batch, outboxes);
+        let has_shown = cursor.is_finished() && self.show(&cursor.batch, outboxes);
         if has_long_replies || has_shown || totals.deliveries > before.deliveries {
             self.unflushed.push_back(AppliedBatch {
                 _credit: Arc::clone(&cursor.batch.credit),
@@ -166,7 +191,7 @@ impl Delivery {
                 totals,
             });
         }
-        self.unfinished = (cursor.next_step < steps).then_some(cursor);
+        self.unfinished = (!cursor.is_finished()).then_some(cursor);
         true
     }
 
@@ -215,7 +240,7 @@ impl Delivery {
         let pushes = cursor.pushes(self.core);
         let before = |end| &pushes[..pushes.partition_point(|push| (push.step as usize) < end)];
         let is_short = |run: &PublishRun| run.frames.len() < SHARE_BODY_BYTES;
-        let limit = batch.plan.steps.len().min(start + MOST_STRETCH_STEPS);
+        let limit = cursor.step_limit().min(start + MOST_STRETCH_STEPS);
         let end = if batch.origin == self.core {
             let is_bystander = |client| !outboxes.is_subscribed(client);
             let fits = |step: &&Step| match **step {
@@ -277,13 +302,18 @@ impl Delivery {
     fn change_connection(&mut self, batch: &Batch, step: &Step, outboxes: &mut Outboxes) {
         match *step {
             Step::Join(client, kind, group, name) => {
-                self.fan_out
-                    .groups
-                    .join(client, kind, group, name.of(&batch.plan.text));
+                let name = name.of(&batch.plan.text);
+                self.fan_out.groups.join(client, kind, group, name);
+                if kind == Kind::Pattern {
+                    self.join_option(client, group, name, outboxes);
+                }
                 outboxes.count_subscription(client, 1);
             }
             Step::Leave(client, kind, group) => {
                 self.fan_out.groups.leave(client, kind, group);
+                if kind == Kind::Pattern {
+                    self.leave_option(client, group);
+                }
                 outboxes.count_subscription(client, -1);
             }
             Step::SetProtocol(client, protocol) => outboxes.set_protocol(client, protocol),

@@ -2,11 +2,14 @@
 //!
 //! It changes only the shard's routes, and adds its [`Matches`] to the batch.
 
-use super::batch::{Batch, CoreQuery, Job, Match, Matches, prefetch};
+mod shares;
+
+use super::batch::{Batch, CoreQuery, Job, Match, Matches, OptionPushes, prefetch};
 use crate::counters::Counters;
 use crate::ids::CoreId;
 use crate::resp::Span;
-use crate::routing::{Routes, Sample};
+use crate::routing::{QueueStates, Routes, Sample};
+use shares::Splitter;
 
 /// Has a query look at the whole core, of which the shard knows only these two parts.
 pub type AskCore<'a> = &'a mut dyn FnMut(&dyn CoreQuery, &Routes, &mut Counters);
@@ -14,12 +17,19 @@ pub type AskCore<'a> = &'a mut dyn FnMut(&dyn CoreQuery, &Routes, &mut Counters)
 pub struct Shard {
     id: CoreId,
     routes: Routes,
+    splitter: Splitter,
+    /// Those of the batch that is being matched.
+    option_pushes: Option<Box<OptionPushes>>,
 }
 
 impl Shard {
-    pub fn new(id: CoreId) -> Self {
-        let routes = Routes::default();
-        Self { id, routes }
+    pub fn new(id: CoreId, shards: usize, queue_states: QueueStates) -> Self {
+        Self {
+            id,
+            routes: Routes::default(),
+            splitter: Splitter::new(queue_states, shards),
+            option_pushes: None,
+        }
     }
 
     pub fn routes(&self) -> &Routes {
@@ -57,8 +67,13 @@ impl Shard {
             counters.publishes += run.traffic.messages;
             counters.deliveries += run.traffic.messages * count.local;
             subscribers += count.local;
-            counts.push(count.total());
+            let mut receivers = count.total();
+            if self.routes.options.has_queue_groups() {
+                receivers += self.splitter.add_run(&self.routes.options, batch, step);
+            }
+            counts.push(receivers);
         }
+        self.split_shares(batch, counters);
         let sample_at = |index: usize| {
             let Job::Route(step, hash) = part.jobs[index] else {
                 return None;
@@ -74,8 +89,21 @@ impl Shard {
         };
         let recent = &mut self.routes.recent;
         recent.sample(batch.plan.made_at, part.jobs.len(), sample_at);
-        let stored = part.matches.set(Matches::new(counts, pushes, subscribers));
+        let mut matches = Matches::new(counts, pushes, subscribers);
+        if let Some(mut options) = self.option_pushes.take() {
+            options.sort();
+            matches.options = Some(options);
+        }
+        let stored = part.matches.set(matches);
         stored.expect("a shard sees a batch once");
+    }
+
+    #[inline]
+    fn split_shares(&mut self, batch: &Batch, counters: &mut Counters) {
+        if self.splitter.has_pending() {
+            let out = self.option_pushes.get_or_insert_default();
+            counters.deliveries += self.splitter.split(&mut self.routes.options, batch, out);
+        }
     }
 
     /// Kept out of the loop over publishes, which then fits its registers.
@@ -87,6 +115,7 @@ impl Shard {
         counters: &mut Counters,
         ask: AskCore,
     ) -> u64 {
+        self.split_shares(batch, counters);
         let (routes, text) = (&mut self.routes, &*batch.plan.text);
         match *job {
             Job::Route(..) => unreachable!("publishes are routed by the caller"),

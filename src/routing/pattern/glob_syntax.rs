@@ -81,6 +81,19 @@ pub(super) fn subpatterns(pattern: &[u8]) -> impl Iterator<Item = Subpattern<'_>
     })
 }
 
+/// Where each `[]` starts that is a class, and not escaped or the end of another class.
+pub(super) fn empty_classes(pattern: &[u8]) -> impl Iterator<Item = usize> {
+    let mut rest = pattern;
+    let starts = iter::from_fn(move || {
+        let start = pattern.len() - rest.len();
+        if take_atom(&mut rest).is_none() {
+            rest = rest.strip_prefix(b"*")?;
+        }
+        Some(start)
+    });
+    starts.filter(|&start| pattern[start..].starts_with(b"[]"))
+}
+
 /// Takes one atom off the front of `source`, unless a star or the end comes first.
 #[inline]
 fn take_atom(source: &mut &[u8]) -> Option<Atom> {

@@ -8,6 +8,7 @@ mod glob_syntax;
 mod index;
 mod key;
 mod node;
+mod options;
 mod probes;
 mod quota;
 mod shared_glob;
@@ -15,4 +16,6 @@ mod visited;
 
 pub use glob::Glob;
 pub use index::PatternIndex;
+pub use options::{BadOption, OptionPattern, PatternOption};
 pub(super) use quota::PatternQuota;
+pub use quota::QUEUE_GROUPS_PER_GLOB;

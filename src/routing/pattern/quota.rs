@@ -12,6 +12,8 @@ use ahash::RandomState;
 
 use super::glob_syntax::{Placement, subpatterns};
 use super::key::{Anchor, keys};
+use super::{OptionPattern, PatternOption};
+use crate::routing::Refusal;
 
 /// These three are weights. A pattern weighs 1, and 1 more for each `WEIGHT_BYTES` outside its keys.
 const FREE_PER_FAMILY: u32 = 4;
@@ -21,8 +23,8 @@ const WEIGHT_BYTES: usize = 64;
 /// Added for a costly pattern with `?` or a class between two stars, which is slow to search for.
 const SEARCH_WEIGHT: u32 = 7;
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct TooCostly;
+/// A message costs a step for each queue group that it reaches.
+pub const QUEUE_GROUPS_PER_GLOB: usize = 128;
 
 /// Shared by all cores, and never used on a publish's way.
 #[derive(Default)]
@@ -37,6 +39,8 @@ struct Tables {
     /// By the pattern's hash.
     patterns: BTreeMap<u64, Admitted>,
     weights: BTreeMap<Account, u32>,
+    /// The members of each queue group, by the hashes of its glob and of its pattern.
+    queue_groups: BTreeMap<(u64, u64), u32>,
 }
 
 struct Admitted {
@@ -55,12 +59,53 @@ enum Account {
 
 impl PatternQuota {
     /// Counts one subscription. A pattern that is already admitted costs nothing more.
-    pub fn acquire(&self, pattern: &[u8], connection: u64) -> Result<(), TooCostly> {
+    pub fn acquire(&self, pattern: &[u8], connection: u64) -> Result<(), Refusal> {
+        let (glob, queue_group) = self.split(pattern);
+        self.acquire_glob(glob, connection)?;
+        if let Some(key @ (glob_hash, _)) = queue_group {
+            let mut tables = self.lock();
+            let groups = &mut tables.queue_groups;
+            let alike = groups.range((glob_hash, 0)..=(glob_hash, u64::MAX));
+            if !groups.contains_key(&key) && alike.count() >= QUEUE_GROUPS_PER_GLOB {
+                drop(tables);
+                self.release_glob(glob);
+                return Err(Refusal::QueueGroups);
+            }
+            *groups.entry(key).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    /// Undoes one [`acquire`](Self::acquire).
+    pub fn release(&self, pattern: &[u8]) {
+        let (glob, queue_group) = self.split(pattern);
+        self.release_glob(glob);
+        if let Some(key) = queue_group {
+            let groups = &mut self.lock().queue_groups;
+            match groups.remove(&key).expect("a release follows its acquire") - 1 {
+                0 => {}
+                left => _ = groups.insert(key, left),
+            }
+        }
+    }
+
+    /// The part of a pattern that is matched, and its key if it names a queue group.
+    fn split<'a>(&self, pattern: &'a [u8]) -> (&'a [u8], Option<(u64, u64)>) {
+        let Some(OptionPattern { glob, option }) = OptionPattern::of(pattern) else {
+            return (pattern, None);
+        };
+        let key = (self.seed.hash_one(glob), self.seed.hash_one(pattern));
+        (glob, (option == PatternOption::Group).then_some(key))
+    }
+
+    fn acquire_glob(&self, pattern: &[u8], connection: u64) -> Result<(), Refusal> {
         if is_plain(pattern) {
             return Ok(());
         }
         let (family, weight) = self.classify(pattern);
-        let Tables { patterns, weights } = &mut *self.lock();
+        let Tables {
+            patterns, weights, ..
+        } = &mut *self.lock();
         match patterns.entry(self.seed.hash_one(pattern)) {
             Entry::Occupied(mut known) => known.get_mut().subscriptions += 1,
             Entry::Vacant(new) => {
@@ -75,7 +120,10 @@ impl PatternQuota {
                     (family, weight),
                     (Account::Connection(connection), costly_weight),
                 ];
-                let (account, weight) = choices.into_iter().find(fits).ok_or(TooCostly)?;
+                let (account, weight) = choices
+                    .into_iter()
+                    .find(fits)
+                    .ok_or(Refusal::CostlyPatterns)?;
                 for charged in account.and_above() {
                     *weights.entry(charged).or_default() += weight;
                 }
@@ -89,12 +137,13 @@ impl PatternQuota {
         Ok(())
     }
 
-    /// Undoes one [`acquire`](Self::acquire).
-    pub fn release(&self, pattern: &[u8]) {
+    fn release_glob(&self, pattern: &[u8]) {
         if is_plain(pattern) {
             return;
         }
-        let Tables { patterns, weights } = &mut *self.lock();
+        let Tables {
+            patterns, weights, ..
+        } = &mut *self.lock();
         let Entry::Occupied(mut known) = patterns.entry(self.seed.hash_one(pattern)) else {
             unreachable!("a release follows its acquire");
         };
@@ -113,7 +162,8 @@ impl PatternQuota {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lock().weights.is_empty()
+        let tables = self.lock();
+        tables.weights.is_empty() && tables.queue_groups.is_empty()
     }
 
     fn classify(&self, pattern: &[u8]) -> (Account, u32) {

@@ -110,8 +110,8 @@ impl Epoch {
             && let Some(frames) = self.origins.accept(segment, cursor, link.now())?
         {
             link.status().received_bytes += bytes;
-            let bridged_bytes = self.origins.bridged_bytes(origin);
-            let rest = row::take(link, origin, frames, bridged_bytes).await?;
+            let marks = self.origins.marks(origin);
+            let rest = row::take(link, origin, frames, marks).await?;
             self.origins.put_back(origin, rest);
         }
         link.presence.on_read(cursor.position(), bytes);

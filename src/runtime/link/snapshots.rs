@@ -45,6 +45,11 @@ pub fn append_records(link: &LinkContext, batch: &Outgoing, backlog: &mut Backlo
         let mut recorder = link.snapshots.recorder.borrow_mut();
         recorder.record(changes, backlog, buffer_bytes(link));
     }
+    batch.for_each_share(|core, pattern, ranges| {
+        if let Some(node) = link.view.read(|view| view.node_at(core)) {
+            backlog.append(&record::shares(node, pattern, &ranges));
+        }
+    });
     if batch.is_bridged() {
         backlog.append(&record::bridged(batch.runs().map(<[u8]>::len).sum()));
     }

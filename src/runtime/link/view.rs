@@ -10,7 +10,9 @@ use super::scan::Scan;
 use crate::catalog::Clearance;
 use crate::cluster::NodeId;
 use crate::cluster::protocol::{StreamCursor, View, record::Record};
+use crate::ids::Kind;
 use crate::pipeline::BatchBuilder;
+use crate::routing::{OptionPattern, PatternOption, Target};
 
 pub struct SharedView(RefCell<View>);
 
@@ -24,12 +26,10 @@ impl SharedView {
     }
 }
 
-/// Changes the view, and tells the cores. With `cluster-enabled` no view is kept, and they lack nothing.
+/// Changes the view, and tells the cores. With `cluster-enabled` it has only queue groups, and no
+/// query waits for those.
 pub fn update(link: &LinkContext, change: impl FnOnce(&mut View)) {
     let (shared, now, is_up) = (link.shared(), link.now(), link.status().is_up);
-    if link.server.config().cluster_enabled {
-        return shared.set_view_whole_until(Some(Duration::MAX), now);
-    }
     let mut view = link.view.0.borrow_mut();
     let wanted_before = view.wanted_snapshots().len();
     change(&mut view);
@@ -37,7 +37,11 @@ pub fn update(link: &LinkContext, change: impl FnOnce(&mut View)) {
         link.presence.request_heartbeat();
     }
     let was_whole = shared.is_view_whole(now);
-    shared.set_view_whole_until(view.whole_until().filter(|_| is_up), now);
+    let whole_until = match link.server.config().cluster_enabled {
+        true => Some(Duration::MAX),
+        false => view.whole_until().filter(|_| is_up),
+    };
+    shared.set_view_whole_until(whole_until, now);
     if view.needs_sweep() || shared.is_view_whole(now) && !was_whole {
         link.wake();
     }
@@ -68,11 +72,15 @@ pub async fn follow_state(link: Rc<LinkContext>) {
 
 /// Plans what a record says. The cores are told at the next update, when the batch has its ticket.
 pub fn take_record(link: &LinkContext, origin: NodeId, record: Record, batch: &mut BatchBuilder) {
-    if !link.server.config().cluster_enabled {
-        let set = |target, name: &_, subscribers| batch.set_remote(target, name, subscribers);
-        let mut view = link.view.0.borrow_mut();
-        view.on_record(origin, record, link.now(), set);
-    }
+    let keeps_all = !link.server.config().cluster_enabled;
+    let set = |target: Target, name: &_, subscribers| {
+        let is_queue_group = || OptionPattern::option_of(name) == Some(PatternOption::Group);
+        if keeps_all || target.kind == Kind::Pattern && is_queue_group() {
+            batch.set_remote(target, name, subscribers);
+        }
+    };
+    let mut view = link.view.0.borrow_mut();
+    view.on_record(origin, record, link.now(), set);
 }
 
 /// Removes the groups of nodes that are gone, and those that a snapshot has not renewed.

@@ -22,6 +22,13 @@ fn take_record(row: &[u8]) -> Option<usize> {
     let (found, length) = record::parse(row).ok()??;
     assert_eq!(record::parse(&row[..length - 1]), Ok(None));
     assert_eq!(record::parse(&row[..length]).unwrap().unwrap().0, found);
+    if let Record::Shares(node, pattern, ranges) = &found
+        && let Some(first) = ranges.get(..1)
+    {
+        let written = record::shares(*node, pattern, first);
+        let expected = (Record::Shares(*node, pattern, first.into()), written.len());
+        assert_eq!(record::parse(&written), Ok(Some(expected)));
+    }
     if let Record::Changes(counts) | Record::Slice(counts) = found {
         for count in counts {
             let mut writer = CountWriter::for_changes();

@@ -220,7 +220,7 @@ impl View {
                     set(Target { core, kind, group }, name, subscribers as u32);
                 }
             }
-            (Record::End | Record::Bridged(_) | Record::Unknown, _) => {}
+            (Record::End | Record::Bridged(_) | Record::Shares(..) | Record::Unknown, _) => {}
         }
     }
 
@@ -250,6 +250,12 @@ impl View {
 
     pub fn nodes(&self) -> Vec<NodeId> {
         self.nodes.keys().copied().collect()
+    }
+
+    /// The node for which a remote group's `core` stands, unless it is gone.
+    pub fn node_at(&self, core: CoreId) -> Option<NodeId> {
+        let mut nodes = self.nodes.iter();
+        nodes.find_map(|(&id, node)| (node.core == core).then_some(id))
     }
 
     /// None until contact has settled. We could not read one before, and after a change of stream
