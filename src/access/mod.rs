@@ -16,6 +16,7 @@ pub use channels::{ChannelRules, Channels, DefaultChannels};
 pub use error::{BadRule, BadUser};
 pub use password::Password;
 pub use user::User;
+pub(crate) use user::WATCH_COMMAND;
 pub use users::{DEFAULT_USER, Users};
 
 pub(crate) use foreign::KEY_COMMANDS;

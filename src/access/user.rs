@@ -8,7 +8,9 @@ use indexmap::IndexSet;
 use super::commands::Commands;
 use super::password::PasswordHash;
 use super::{Channels, Password};
-use crate::catalog::Command;
+use crate::catalog::{COMMANDS, Command, CommandId};
+
+pub(crate) static WATCH_COMMAND: &Command = &COMMANDS[CommandId::PubsubChannels as usize];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
@@ -46,6 +48,11 @@ impl User {
     #[inline]
     pub(crate) fn may_run(&self, command: &Command) -> bool {
         self.commands.allow(command)
+    }
+
+    /// A watch shows what PUBSUB CHANNELS does, so it needs the right to that too.
+    pub(crate) fn may_watch(&self) -> bool {
+        self.may_run(WATCH_COMMAND)
     }
 
     #[inline]

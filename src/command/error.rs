@@ -224,6 +224,7 @@ impl Error {
             Self::Refused(Refusal::CostlyPatterns) => "not subscribed: too many patterns have the same literal text, and differ only in their wildcards".into(),
             Self::Refused(Refusal::QueueGroups) => format!("not subscribed: a glob can have at most {QUEUE_GROUPS_PER_GLOB} groups").into(),
             Self::BadOption(BadOption::NoGroupName) => "not subscribed: the option 'group' needs a name, as in jobs.*[]group=workers".into(),
+            Self::BadOption(BadOption::TextAfterWatch) => "not subscribed: the option 'watch' takes no value, and ends its pattern".into(),
             Self::BadOption(BadOption::Several) => "not subscribed: a pattern takes one option, which cannot contain []".into(),
             Self::BadOption(BadOption::Reserved(word)) => format!("not subscribed: the option '{word}' is reserved, and not supported by this version").into(),
             Self::ListingTooLarge => "the listing is too large for maxmemory-clients".into(),

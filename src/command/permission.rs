@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{ALLOWANCE, Arguments, Context, Error, denials};
-use crate::access::{Channels, DEFAULT_USER};
+use crate::access::{Channels, DEFAULT_USER, WATCH_COMMAND};
 use crate::catalog::{Command, Traits};
+use crate::ids::Kind;
+use crate::routing::OptionPattern;
 use crate::session::Login;
 
 /// What an attempt to log in costs, and so does any request before it has succeeded.
@@ -65,7 +67,16 @@ pub fn check(
         return Err(Error::NotLoggedIn);
     };
     let was_queued = cx.session.transaction.is_executing();
-    if !user.may_run(command) {
+    let denied_command = if !user.may_run(command) {
+        Some(command)
+    } else if command.is(Traits::JOINS) && command.kind() == Kind::Pattern && !user.may_watch() {
+        { arguments }
+            .any(OptionPattern::is_watch)
+            .then_some(WATCH_COMMAND)
+    } else {
+        None
+    };
+    if let Some(command) = denied_command {
         denials::command(cx, command);
         return Err(match was_queued {
             true => Error::DeniedSinceQueued("execute the command or subcommand"),

@@ -38,6 +38,10 @@ pub fn subscribe(cx: &mut Context, names: Arguments, kind: Kind) -> Result<(), E
     for name in names {
         let subscriptions = &mut cx.session.subscriptions;
         cx.core.join(cx.client, subscriptions, kind, name);
+        if kind == Kind::Pattern && OptionPattern::is_watch(name) {
+            let group = cx.core.groups.find(kind, name).expect("it has a member");
+            cx.core.batch.begin_listing(cx.client, group, name);
+        }
         ack(cx, join_verb(kind), Some(name), kind);
     }
     Ok(())

@@ -65,6 +65,7 @@ pub struct CoreReport {
     pub shard_channels: u64,
     pub patterns: u64,
     pub queue_groups: u64,
+    pub watches: u64,
     /// The whole broker's figure.
     pub budget_used_bytes: u64,
 }

@@ -9,7 +9,7 @@ use crate::catalog::{COMMANDS, CommandId};
 use crate::command::CommandState;
 use crate::ids::Kind;
 use crate::output::Outboxes;
-use crate::routing::GroupTable;
+use crate::routing::{GroupTable, OptionPattern};
 use crate::session::{Login, Session};
 
 /// Moves every connection to the new version of its user, or disconnects it.
@@ -58,6 +58,11 @@ fn renew(session: &mut Session, users: &Users, groups: &GroupTable) -> bool {
     };
     let monitor = &COMMANDS[CommandId::Monitor as usize];
     if session.options.monitor.is_some() && !renewed.may_run(monitor) {
+        return false;
+    }
+    let mut patterns = session.subscriptions.of(Kind::Pattern).iter();
+    let is_watch = |&group: &_| OptionPattern::is_watch(groups.name(Kind::Pattern, group));
+    if !renewed.may_watch() && patterns.any(is_watch) {
         return false;
     }
     let channels = renewed.channels();

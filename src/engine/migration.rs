@@ -42,6 +42,7 @@ impl<S: Socket> Engine<S> {
         let room = &mut new.commands.groups.admission;
         let can_move = connection.can_move()
             && old.outboxes.backlog_bytes(client) == 0
+            && !old.delivery.is_listing(client)
             && own.len() <= MOST_SUBSCRIPTIONS
             && room.reserve_groups(names, MOST_SUBSCRIPTION_BYTES)
             // Otherwise a reload of the users could pass the connection by on both cores.

@@ -217,6 +217,7 @@ impl<S: Socket> Engine<S> {
         // What is published after a reload must not reach those who have lost their rights.
         self.follow_config();
         let has_applied = self.delivery.apply(next_batch, &mut self.outboxes);
+        self.delivery.continue_listings(&mut self.commands.batch);
         self.settle();
         has_applied
     }
@@ -249,6 +250,7 @@ impl<S: Socket> Engine<S> {
         let has_flushed = self.outboxes.flush_next(lane, send, || server.now());
         if let Some(Some(client)) = followed {
             self.delivery.on_flushed(client, &self.outboxes);
+            self.delivery.continue_listings(&mut self.commands.batch);
         }
         if has_flushed {
             self.settle();

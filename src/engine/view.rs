@@ -38,6 +38,7 @@ impl<S: Socket> Clients for ConnectionView<'_, S> {
             shard_channels: routes.local_names(Kind::ShardChannel) as u64,
             patterns: routes.local_names(Kind::Pattern) as u64,
             queue_groups: routes.options.local_patterns(PatternOption::Group) as u64,
+            watches: routes.options.local_patterns(PatternOption::Watch) as u64,
             backlog_bytes: backlog_bytes as u64,
             largest_backlog_bytes: largest_backlog_bytes as u64,
             ..connections.report()

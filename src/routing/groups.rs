@@ -92,6 +92,10 @@ impl GroupTable {
         }
     }
 
+    pub fn hasher(&self) -> &NameHasher {
+        &self.hasher
+    }
+
     pub fn find(&self, kind: Kind, name: &[u8]) -> Option<GroupId> {
         let hash = self.hasher.hash(name);
         self.names[kind].find(hash, name).map(GroupId)

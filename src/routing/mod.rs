@@ -7,6 +7,7 @@
 
 mod admission;
 mod audience;
+mod channel_list;
 mod groups;
 mod name;
 mod name_table;
@@ -21,6 +22,7 @@ mod split_table;
 
 pub use admission::{Refusal, SubscriptionUsage};
 pub use audience::{Subscribers, Target, Traffic};
+pub use channel_list::ChannelList;
 pub(crate) use groups::{GroupTable, NamedGroup};
 pub use name::same_name;
 pub use name_table::{NameHash, NameHasher, NameTable};

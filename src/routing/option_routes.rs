@@ -12,6 +12,7 @@ pub struct OptionRoutes {
     /// By the whole pattern. The indexes hold keys of this table.
     pub(super) table: NameTable<OptionRoute>,
     queue_groups: PatternIndex<SmallVec<[u32; 2]>>,
+    watches: PatternIndex<SmallVec<[u32; 2]>>,
     /// Indexed by [`PatternOption`]: how many patterns have a subscriber on this node.
     local_patterns: [usize; 2],
 }
@@ -47,6 +48,7 @@ impl OptionRoutes {
         *patterns = *patterns + usize::from(local > 0) - usize::from(local_before > 0);
         let index = match pattern.option {
             PatternOption::Group => &mut self.queue_groups,
+            PatternOption::Watch => &mut self.watches,
         };
         if is_empty {
             self.table.remove(hash, key);
@@ -71,6 +73,15 @@ impl OptionRoutes {
     pub fn for_each_queue_group(&self, channel: &[u8], mut visit: impl FnMut(u32)) {
         let visit_all = |keys: &SmallVec<_>| keys.iter().copied().for_each(&mut visit);
         self.queue_groups.for_each_match(channel, visit_all);
+    }
+
+    pub fn has_watches(&self) -> bool {
+        !self.watches.is_empty()
+    }
+
+    /// Visits the key of each watch whose glob matches a channel. A glob has only one.
+    pub fn for_each_watch(&self, channel: &[u8], mut visit: impl FnMut(u32)) {
+        self.watches.for_each_match(channel, |keys| visit(keys[0]));
     }
 
     pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<u32> {

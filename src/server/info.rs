@@ -186,6 +186,7 @@ fn stats(info: &mut Info) {
     info.sum("pubsub_channels", |core| core.channels);
     info.max("pubsub_patterns", |core| core.patterns);
     info.max("pubsub_groups", |core| core.queue_groups);
+    info.max("pubsub_watches", |core| core.watches);
     info.sum("pubsubshard_channels", |core| core.shard_channels);
     info.count("total_error_replies", |c| c.error_replies);
     info.count("client_query_buffer_limit_disconnections", |c| {

@@ -61,6 +61,8 @@ fn metrics(figures: &Figures) -> Vec<(&'static str, &'static str, Metric)> {
         patterns: Gauge(figures.broker_wide(|core| core.patterns)),
         /// Queue groups that have a member on this node.
         groups: Gauge(figures.broker_wide(|core| core.queue_groups)),
+        /// Distinct globs that have a watcher on this node.
+        watches: Gauge(figures.broker_wide(|core| core.watches)),
         /// Output that waits for clients to read it.
         backlog_bytes: Gauge(figures.per_shard(|core| core.backlog_bytes)),
         /// The backlog of the client furthest behind.

@@ -12,12 +12,13 @@ from redis.retry import Retry
 
 from installed import HERE
 from processes import HOST, PATIENCE_SECONDS, output_of, running
-from subscribers import receive
+from subscribers import receive, subscribed
 from test_node_and_ruby import check, each_protocol
 from test_redis_tools import redis_cli_lines
 
 GROUP = "jobs.*[]group=workers"
-OPTIONS = ["group"]
+WATCH = "rooms.*[]watch"
+OPTIONS = ["group", "watch"]
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -73,6 +74,30 @@ def test_redis_cli_is_a_member(port, client, protocol):
         assert next(lines) == f'"psubscribe","{GROUP}",1'
         assert client.publish("jobs.a", "x") == 1
         assert next(lines) == f'"pmessage","{GROUP}","jobs.a","x"'
+
+
+@each_protocol
+def test_redis_py_gets_a_new_listing_after_a_reconnect(port, client, protocol):
+    listing = [("pmessage", WATCH.encode(), b"reset"), ("pmessage", b"rooms.1", b"1")]
+    with reconnecting(port, protocol) as own, own.pubsub() as watcher, subscribed(client, b"rooms.1"):
+        watcher.psubscribe(WATCH)
+        for _ in range(2):
+            await_ack(watcher)
+            assert receive(watcher, 2) == listing
+            with subscribed(client, b"rooms.2"):
+                assert receive(watcher, 1) == [("pmessage", b"rooms.2", b"1")]
+            assert receive(watcher, 1) == [("pmessage", b"rooms.2", b"0")]
+            kill_subscribers(client)
+
+
+@each_protocol
+def test_redis_cli_watches(port, client, protocol):
+    with redis_cli_lines(port, f"-{protocol}", "--csv", "psubscribe", WATCH) as lines:
+        assert next(lines) == f'"psubscribe","{WATCH}",1'
+        assert next(lines) == f'"pmessage","{WATCH}","{WATCH}","reset"'
+        with subscribed(client, b"rooms.1"):
+            assert next(lines) == f'"pmessage","{WATCH}","rooms.1","1"'
+        assert next(lines) == f'"pmessage","{WATCH}","rooms.1","0"'
 
 
 @pytest.mark.parametrize("protocol", ["resp2", "resp3", "nats"])

@@ -105,6 +105,7 @@ fn a_bad_option_refuses_its_whole_command() {
         for (pattern, reason) in [
             ("a[]group=", "'group' needs a name"),
             ("a[]group=b[]group=c", "takes one option"),
+            ("a[]watch=1", "'watch' takes no value"),
             ("a[]last", "'last' is reserved"),
             ("a[]resume=b", "'resume' is reserved"),
         ] {

@@ -35,5 +35,6 @@ mod seeds;
 mod stage;
 mod transcript;
 mod turns;
+mod watches;
 mod wire;
 mod workload;

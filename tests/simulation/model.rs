@@ -151,6 +151,7 @@ impl Model {
     pub fn disconnect(&mut self, client: Client) {
         self.connections[client].session = Session::default();
         self.connections[client].closed = true;
+        self.review_watches();
     }
 
     pub fn handle(&mut self, client: Client, command: &Command) {
@@ -183,6 +184,24 @@ impl Model {
     }
 
     fn run(&mut self, client: Client, command: &Command) {
+        self.answer(client, command);
+        if let Command::Subscribe(Family::Pattern, names) = command {
+            for name in names.iter().filter(|name| name.ends_with("[]watch")) {
+                self.options.begin_watch(client, name);
+            }
+        }
+        if command.role() == Role::Change {
+            self.review_watches();
+        }
+    }
+
+    fn review_watches(&mut self) {
+        let channels = self.names(Family::Channel);
+        let patterns = |client: Client| self.connections[client].session.names(Family::Pattern);
+        (self.options).review(&channels, |client, name| patterns(client).contains(name));
+    }
+
+    fn answer(&mut self, client: Client, command: &Command) {
         let me = &mut self.connections[client];
         let (session, output) = (&mut me.session, &mut me.output);
         let reply: Vec<u8> = match *command {
@@ -377,7 +396,7 @@ fn integer(value: usize) -> Vec<u8> {
 }
 
 /// Only `*` and `?`: the whole glob language has tests of its own.
-fn matches(glob: &str, name: &str) -> bool {
+pub fn matches(glob: &str, name: &str) -> bool {
     fn rest_matches(glob: &[u8], name: &[u8]) -> bool {
         match (glob, name) {
             ([b'*', glob @ ..], _) => (0..=name.len()).any(|at| rest_matches(glob, &name[at..])),

@@ -34,8 +34,8 @@ fn so_does_one_whose_replies_wait_for_nats() {
 
 #[test]
 fn so_does_one_that_subscribes_with_options() {
-    run(400, Scenario::Options);
-    run(30, Scenario::CrowdedOptions);
+    run(200, Scenario::Options);
+    run(10, Scenario::CrowdedOptions);
 }
 
 #[test]

@@ -15,12 +15,12 @@ const CHANNELS: &[Name] = &["a", "ab", "news:1", "b", "", LONG_NAME, "news:2", "
 const PATTERNS: &[Name] = &["a*", "*", "news:?", "*b", "a", "*s:*", "", "nothing*"];
 pub const OPTION_PATTERNS: &[Name] = &[
     "a*[]group=g",
+    "*[]watch",
     "*[]group=g",
     "a*",
+    "ab[]watch",
     "*[]group=h",
-    "news:?[]group=g",
-    "a[]group=g",
-    "*",
+    "news:?[]watch",
     "[]group=g",
 ];
 const FAMILIES: &[Family] = &[

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::query::CoreQuery;
 use super::run::PublishRun;
 use super::{Job, JobId, Part, Plan, RemoteCount, Step, prefetch};
-use crate::ids::{ClientId, CoreId, Kind};
+use crate::ids::{ClientId, CoreId, GroupId, Kind};
 use crate::resp::{Protocol, Span, Writer, relabel};
 use crate::routing::{NameHash, NameHasher, NamedGroup, Target};
 use crate::sync::Pause;
@@ -126,8 +126,13 @@ impl BatchBuilder {
     }
 
     pub fn leave(&mut self, client: ClientId, group: NamedGroup) {
-        self.change(&group, Job::Leave);
-        self.step(Step::Leave(client, group.kind, group.id));
+        let name = self.change(&group, Job::Leave);
+        self.step(Step::Leave(client, group.kind, group.id, name));
+    }
+
+    pub fn begin_listing(&mut self, client: ClientId, group: GroupId, pattern: &[u8]) {
+        let pattern = append(&mut self.plan.text, pattern);
+        self.step(Step::BeginListing(client, group, pattern));
     }
 
     /// Keeps the changes so far from the other nodes. Only for those that another batch cancels.

@@ -21,7 +21,9 @@ use smallvec::SmallVec;
 pub use builder::BatchBuilder;
 pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
 pub use matches::{Match, Matches};
-pub use option_pushes::{Content, GivenShare, NodeShares, OptionPush, OptionPushes, Share};
+pub use option_pushes::{
+    Content, GivenShare, NodeShares, OptionPush, OptionPushes, Presence, Share,
+};
 pub use query::{Clients, CloseRequest, CoreQuery, CoreView, core_query};
 pub use run::PublishRun;
 pub use spent::{SpentParts, WayBack};
@@ -161,7 +163,11 @@ pub enum Step {
     CoreQuery(ClientId, Protocol, usize),
     /// The span is the name, in the batch's text.
     Join(ClientId, Kind, GroupId, Span),
-    Leave(ClientId, Kind, GroupId),
+    Leave(ClientId, Kind, GroupId, Span),
+    /// Begins a watcher's listing, or begins it anew. The span is its pattern.
+    BeginListing(ClientId, GroupId, Span),
+    /// Follows the query for a slice of such a listing.
+    WriteListingSlice,
     SetProtocol(ClientId, Protocol),
     /// These two take effect at this offset in the batch's monitor lines.
     StartMonitor(ClientId, usize),

@@ -18,6 +18,18 @@ pub struct OptionPush {
 #[derive(Clone, Copy, Debug)]
 pub enum Content {
     Share(Share),
+    Presence(Presence),
+}
+
+/// A channel has gained its first subscriber, or lost its last.
+#[derive(Clone, Copy, Debug)]
+pub struct Presence {
+    /// In the batch's text, where names are in the order of their changes.
+    pub channel: Span,
+    pub has_subscriber: bool,
+    /// The channel's owner, and its key there.
+    pub shard: CoreId,
+    pub key: u32,
 }
 
 /// A *share* is adjacent messages of a run, which go to one core's or one node's members of a queue group.
@@ -90,7 +102,8 @@ impl Batch {
         }
         if merged.len() > 1 {
             merged.sort_by_key(|push| match push.content {
-                Content::Share(share) => (push.step, share.frames.start),
+                Content::Share(share) => (push.step, share.frames.start, 0),
+                Content::Presence(it) => (push.step, it.channel.start, it.channel.end),
             });
         }
         merged

@@ -9,6 +9,7 @@ mod members;
 mod options;
 mod queue_groups;
 mod replies;
+mod watchers;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use fan_out::PushTotals;
 use framing::SHARE_BODY_BYTES;
 use queue_groups::QueueGroups;
 use replies::Replies;
+use watchers::Watchers;
 
 /// A shorter stretch cannot repay its cohorts.
 const LEAST_STRETCH_STEPS: usize = 4;
@@ -35,6 +37,7 @@ pub struct Delivery {
     core: CoreId,
     fan_out: FanOut,
     queue_groups: QueueGroups,
+    watchers: Watchers,
     /// Each monitor, and where its part of the current batch's lines starts.
     monitors: Vec<(ClientId, usize)>,
     /// A batch that is applied in part. No later one may come between its slices.
@@ -114,6 +117,7 @@ impl Delivery {
             core,
             fan_out: FanOut::new(),
             queue_groups: QueueGroups::new(core, cores, queue_states),
+            watchers: Watchers::new(cores),
             monitors: Vec::new(),
             unfinished: None,
             reply_lane: Lane::Replies,
@@ -309,12 +313,19 @@ impl Delivery {
                 }
                 outboxes.count_subscription(client, 1);
             }
-            Step::Leave(client, kind, group) => {
+            Step::Leave(client, kind, group, _) => {
                 self.fan_out.groups.leave(client, kind, group);
                 if kind == Kind::Pattern {
                     self.leave_option(client, group);
                 }
                 outboxes.count_subscription(client, -1);
+            }
+            Step::BeginListing(client, group, pattern) => {
+                self.begin_listing(client, group, pattern.of(&batch.plan.text), outboxes);
+            }
+            Step::WriteListingSlice => {
+                let (frames, bytes) = self.watchers.write_slice(outboxes);
+                self.fan_out.count(frames, bytes);
             }
             Step::SetProtocol(client, protocol) => outboxes.set_protocol(client, protocol),
             Step::StartMonitor(client, start) => self.monitors.push((client, start)),

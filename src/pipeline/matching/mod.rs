@@ -2,13 +2,15 @@
 //!
 //! It changes only the shard's routes, and adds its [`Matches`] to the batch.
 
+mod presence;
 mod shares;
 
-use super::batch::{Batch, CoreQuery, Job, Match, Matches, OptionPushes, prefetch};
+use super::batch::{Batch, CoreQuery, Job, Match, Matches, OptionPushes, Presence, prefetch};
 use crate::counters::Counters;
-use crate::ids::CoreId;
+use crate::ids::{CoreId, Kind};
 use crate::resp::Span;
 use crate::routing::{QueueStates, Routes, Sample};
+use presence::Announcer;
 use shares::Splitter;
 
 /// Has a query look at the whole core, of which the shard knows only these two parts.
@@ -18,6 +20,7 @@ pub struct Shard {
     id: CoreId,
     routes: Routes,
     splitter: Splitter,
+    announcer: Announcer,
     /// Those of the batch that is being matched.
     option_pushes: Option<Box<OptionPushes>>,
 }
@@ -28,6 +31,7 @@ impl Shard {
             id,
             routes: Routes::default(),
             splitter: Splitter::new(queue_states, shards),
+            announcer: Announcer::default(),
             option_pushes: None,
         }
     }
@@ -116,6 +120,30 @@ impl Shard {
         ask: AskCore,
     ) -> u64 {
         self.split_shares(batch, counters);
+        let watched =
+            (self.routes.options.has_watches()).then(|| presence::changed_channel(job, batch));
+        let Some((hash, channel)) = watched.flatten() else {
+            return self.run_job(job, batch, counters, ask);
+        };
+        let find = |routes: &Routes| {
+            (routes.table(Kind::Channel)).find(hash, channel.of(&batch.plan.text))
+        };
+        let before = find(&self.routes);
+        let count = self.run_job(job, batch, counters, ask);
+        if let Some(key) = before.xor(find(&self.routes)) {
+            let presence = Presence {
+                channel,
+                has_subscriber: before.is_none(),
+                shard: self.id,
+                key,
+            };
+            let (routes, out) = (&self.routes.options, &mut self.option_pushes);
+            self.announcer.announce(presence, routes, batch, out);
+        }
+        count
+    }
+
+    fn run_job(&mut self, job: &Job, batch: &Batch, counters: &mut Counters, ask: AskCore) -> u64 {
         let (routes, text) = (&mut self.routes, &*batch.plan.text);
         match *job {
             Job::Route(..) => unreachable!("publishes are routed by the caller"),

@@ -10,12 +10,15 @@ const SEPARATOR: &[u8] = b"[]";
 pub enum PatternOption {
     /// The subscribers to the pattern are a *queue group*: each message goes to one of them.
     Group,
+    /// They are told which of the matching channels have a subscriber.
+    Watch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BadOption {
     NoGroupName,
     Several,
+    TextAfterWatch,
     Reserved(&'static str),
 }
 
@@ -38,7 +41,8 @@ impl<'a> OptionPattern<'a> {
             let option = match (word, rest) {
                 (b"group", [b'=', _, ..]) => Ok(PatternOption::Group),
                 (b"group", _) => Err(BadOption::NoGroupName),
-                (b"watch", _) => Err(BadOption::Reserved("watch")),
+                (b"watch", []) => Ok(PatternOption::Watch),
+                (b"watch", _) => Err(BadOption::TextAfterWatch),
                 (b"last", _) => Err(BadOption::Reserved("last")),
                 (b"resume", _) => Err(BadOption::Reserved("resume")),
                 _ => continue,
@@ -57,8 +61,12 @@ impl<'a> OptionPattern<'a> {
         Self::parse(pattern).ok().flatten()
     }
 
-    pub fn option_of(pattern: &[u8]) -> Option<PatternOption> {
-        OptionPattern::of(pattern).map(|it| it.option)
+    pub fn is_group(pattern: &[u8]) -> bool {
+        OptionPattern::of(pattern).is_some_and(|it| it.option == PatternOption::Group)
+    }
+
+    pub fn is_watch(pattern: &[u8]) -> bool {
+        OptionPattern::of(pattern).is_some_and(|it| it.option == PatternOption::Watch)
     }
 
     /// Whether the glob is simply the name of a channel.
@@ -97,6 +105,7 @@ mod tests {
             assert_eq!(parse(pattern), Err(BadOption::NoGroupName), "{pattern}");
         }
         assert_eq!(parse("a[]group=b[]watch"), Err(BadOption::Several));
+        assert_eq!(parse("a[]watch=1"), Err(BadOption::TextAfterWatch));
         assert_eq!(parse("a[]resume=b"), Err(BadOption::Reserved("resume")));
     }
 }

@@ -12,7 +12,7 @@ use crate::cluster::NodeId;
 use crate::cluster::protocol::{StreamCursor, View, record::Record};
 use crate::ids::Kind;
 use crate::pipeline::BatchBuilder;
-use crate::routing::{OptionPattern, PatternOption, Target};
+use crate::routing::{OptionPattern, Target};
 
 pub struct SharedView(RefCell<View>);
 
@@ -74,8 +74,7 @@ pub async fn follow_state(link: Rc<LinkContext>) {
 pub fn take_record(link: &LinkContext, origin: NodeId, record: Record, batch: &mut BatchBuilder) {
     let keeps_all = !link.server.config().cluster_enabled;
     let set = |target: Target, name: &_, subscribers| {
-        let is_queue_group = || OptionPattern::option_of(name) == Some(PatternOption::Group);
-        if keeps_all || target.kind == Kind::Pattern && is_queue_group() {
+        if keeps_all || target.kind == Kind::Pattern && OptionPattern::is_group(name) {
             batch.set_remote(target, name, subscribers);
         }
     };

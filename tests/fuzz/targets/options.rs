@@ -16,7 +16,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(pattern.starts_with(&[found.glob, b"[]"].concat()));
         assert_eq!(OptionPattern::parse(found.glob), Ok(None));
         if found.is_literal() {
-            assert_eq!(Glob::new(found.glob).matches(channel), channel == found.glob);
+            assert_eq!(
+                Glob::new(found.glob).matches(channel),
+                channel == found.glob
+            );
         }
     }
 });

@@ -3,7 +3,7 @@
 import pytest
 import redis
 
-from cluster.counts import NOT_WHOLE
+from cluster.counts import NOT_WHOLE, wait_for_count
 from cluster.programs import Redis, wait_until_joined
 from processes import wait_until
 from subscribers import receive
@@ -84,3 +84,26 @@ def test_a_message_that_the_bridge_brings_in_goes_to_one_member(lab, pair):
     check_shares(old, members)
     check_shares(old, members, channels=5)
     assert old.client.pubsub_numpat() == 1
+
+
+def test_a_watch_describes_the_union_of_all_nodes(trio):
+    here, there, victim = trio
+    first = there.subscribe("rooms.1")
+    wait_for_count([here], "rooms.1", 1)
+    watcher = here.subscribe("rooms.*[]watch", command="psubscribe")
+
+    def expect(channel, payload):
+        assert receive(watcher, 1) == [("pmessage", channel, payload)]
+
+    expect(b"rooms.*[]watch", b"reset")
+    expect(b"rooms.1", b"1")
+    second = here.subscribe("rooms.1")
+    first.close()
+    wait_for_count([here], "rooms.1", 1)
+    victim.subscribe("rooms.2")
+    expect(b"rooms.2", b"1")
+    assert [node.client.publish("rooms.3", "") for node in trio] == [0] * 3
+    second.close()
+    expect(b"rooms.1", b"0")
+    victim.kill()
+    expect(b"rooms.2", b"0")

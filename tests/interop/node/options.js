@@ -3,9 +3,10 @@
 const assert = require("node:assert/strict");
 const { Redis } = require("ioredis");
 const { createClient } = require("redis");
-const { NUMBERS, fail, main, waitUntil } = require("./program");
+const { Inbox, NUMBERS, fail, main, waitUntil } = require("./program");
 
 const GROUP = "jobs.*[]group=workers";
+const WATCH = "rooms.*[]watch";
 
 // The connections are killed on purpose, so their errors are no fault.
 const SUBSCRIBERS = {
@@ -49,7 +50,27 @@ async function checkGroup(operator, subscribe) {
   }
 }
 
-const CHECKS = { group: checkGroup };
+async function checkWatch(operator, subscribe) {
+  const member = operator.duplicate().on("error", fail);
+  await member.subscribe("rooms.1");
+  const inbox = new Inbox();
+  await subscribe(WATCH, inbox.add);
+  for (let round = 0; round < 2; round++) {
+    await inbox.expect([
+      [WATCH, "reset"],
+      ["rooms.1", "1"],
+    ]);
+    await member.subscribe("rooms.2");
+    await member.unsubscribe("rooms.2");
+    await inbox.expect([
+      ["rooms.2", "1"],
+      ["rooms.2", "0"],
+    ]);
+    await killSubscribers(operator);
+  }
+}
+
+const CHECKS = { group: checkGroup, watch: checkWatch };
 
 main(async (address, library, protocol, option) => {
   const operator = new Redis({ ...address, protocol: 2 }).on("error", fail);
