@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::NotAMessage;
 use crate::ids::CoreId;
 use crate::pipeline::{Batch, GivenShare, Plan};
-use crate::routing::NameHasher;
+use crate::routing::{NameHasher, OptionPattern};
 
 /// Far more than one batch makes, whose frames follow its records at once.
 const MOST_WAITING_SHARES: usize = 1 << 22;
@@ -54,7 +54,9 @@ struct Waiting {
 
 impl WaitingShares {
     pub fn add(&mut self, pattern: &[u8], ranges: &[MessageRange]) -> Result<(), NotAMessage> {
-        if self.shares.len() + ranges.len() > MOST_WAITING_SHARES {
+        if self.shares.len() + ranges.len() > MOST_WAITING_SHARES
+            || !OptionPattern::is_group(pattern)
+        {
             return Err(NotAMessage);
         }
         let pattern = Arc::<[u8]>::from(pattern);
@@ -131,5 +133,14 @@ mod tests {
         assert_eq!(take(&mut waiting, &[7]), []);
         waiting.add(b"a[]group=b", &[(1, 1)]).unwrap();
         assert_eq!(take(&mut waiting, &[3]), [(0, 1, 1)]);
+    }
+
+    #[test]
+    fn only_a_queue_group_can_have_shares() {
+        assert!(
+            WaitingShares::default()
+                .add(b"a[]watch", &[(0, 1)])
+                .is_err()
+        );
     }
 }

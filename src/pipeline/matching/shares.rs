@@ -57,7 +57,9 @@ impl Splitter {
             frames: run.frames,
         };
         let mut add = |key, share| self.pending.push(Pending { key, step, share });
-        if batch.plan.is_remote {
+        if run.kind != Kind::Channel {
+            return 0;
+        } else if batch.plan.is_remote {
             // The publisher's node has chosen, so what it has not given to this one is another's.
             let given = &batch.plan.given_shares;
             let given = &given[given.partition_point(|it| it.step < step)..];
@@ -68,7 +70,7 @@ impl Splitter {
                     add(key, take_front(&mut rest, given.messages, batch));
                 }
             }
-        } else if run.kind == Kind::Channel {
+        } else {
             routes.for_each_queue_group(run.channel.of(&batch.input), |key| add(key, whole));
         }
         (self.pending.len() - before) as u64
