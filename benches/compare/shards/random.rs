@@ -1,6 +1,6 @@
 //! Draws loads from a seed, to show whether the targets hold for shapes that nobody tuned for.
 //!
-//! Every load runs for one round. One short round is noisy, so the worst misses run again in full.
+//! Every load runs for one round. One short round is noisy, so every miss runs again in full.
 
 use anyhow::Result;
 use corecast_loadgen::report::text::counted;
@@ -11,7 +11,7 @@ use crate::results::{Section, TrialResult, median};
 use crate::runner::Runner;
 use crate::table;
 
-/// For each ratio, the most loads that are measured again, and the number that its table shows.
+/// For each ratio, the number of loads that its table shows.
 const WORST_LOADS: usize = 10;
 /// Bounds the time that a load takes to subscribe.
 const MAX_SUBSCRIPTIONS: usize = 20_000;
@@ -46,30 +46,27 @@ pub fn measure<'a>(
     sections.collect()
 }
 
-/// Measures the worst misses again, replaces their figures, and sums up all the loads.
+/// Measures the misses again, replaces their figures, and sums up all the loads.
 fn confirm_misses<'a>(
     runner: &Runner,
     title: String,
     mut results: Vec<TrialResult<'a>>,
 ) -> Result<Section<'a>> {
     let first_misses = rank(&mut results);
-    let repeated = first_misses.min(WORST_LOADS);
-    let (worst, others) = results.split_at_mut(repeated);
-    for result in worst.iter_mut() {
+    let (missed, others) = results.split_at_mut(first_misses);
+    for result in missed {
         let pair = Vec::from_iter(result.entries.iter().map(|entry| entry.contender.clone()));
         *result = runner.measure(result.trial.clone(), &pair)?;
     }
     for result in others {
         result.trial.name += " (one round)";
     }
-    let confirmed = rank(worst);
     let misses = rank(&mut results);
     let median = median(results.iter().filter_map(TrialResult::ratio));
     let note = format!(
         "- Median ratio over {}: {}.\n\
-         - Misses after one round: {first_misses}. Measured again in full: {repeated}, with \
-         {confirmed} still missing.\n\
-         - Misses in the end: {misses}. A load without a ratio counts as a miss.\n\n\
+         - Misses after one round: {first_misses}. Measured again in full, {misses} still miss. \
+         A load without a ratio counts as a miss.\n\n\
          These loads are the worst in relation to their targets, as options of `corecast-loadgen`.",
         counted(results.len(), "load"),
         table::ratio(median),
