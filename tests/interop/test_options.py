@@ -79,7 +79,11 @@ def test_redis_cli_is_a_member(port, client, protocol):
 @each_protocol
 def test_redis_py_gets_a_new_listing_after_a_reconnect(port, client, protocol):
     listing = [("pmessage", WATCH.encode(), b"reset"), ("pmessage", b"rooms.1", b"1")]
-    with reconnecting(port, protocol) as own, own.pubsub() as watcher, subscribed(client, b"rooms.1"):
+    with (
+        reconnecting(port, protocol) as own,
+        own.pubsub() as watcher,
+        subscribed(client, b"rooms.1"),
+    ):
         watcher.psubscribe(WATCH)
         for _ in range(2):
             await_ack(watcher)

@@ -71,7 +71,8 @@ def knows(node, members):
     try:
         return node.client.execute_command("PUBSUB", "PATTERNS") == [GROUP.encode(), members]
     except redis.ResponseError as error:
-        assert NOT_WHOLE in str(error)
+        if NOT_WHOLE not in str(error):
+            raise
         return False
 
 
