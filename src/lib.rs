@@ -108,4 +108,4 @@ pub mod sync;
 
 /// For the fuzz target.
 #[cfg(feature = "nats")]
-pub use cluster::protocol::record;
+pub use cluster::protocol::{credentials, record};

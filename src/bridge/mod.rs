@@ -24,6 +24,8 @@ pub enum Failure {
     Closed,
     #[error("the server does not answer")]
     Silent,
+    #[error("messages for the server have filled nats-buffer while NATS stores nothing")]
+    BufferFull,
     #[error("the server answers: {0}")]
     Refused(String),
     #[error("the server is not supported: {0}")]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::catalog::Clearance;
-use crate::ids::{ClientId, CoreId, Kind};
+use crate::ids::{ClientId, CoreId, Kind, Ticket};
 use crate::output::Block;
 use crate::pipeline::{
     Batch, BatchBuilder, CoreQuery, CreditLevel, CreditPermit, PublishRun, SequencerHandle, Stamp,
@@ -206,12 +206,8 @@ impl ClusterEndpoint {
 }
 
 impl Outgoing {
-    pub fn ticket(&self) -> u64 {
-        self.0.ticket.0
-    }
-
-    pub fn is_from_bridge(&self) -> bool {
-        self.0.origin == CoreId::BRIDGE
+    pub fn ticket(&self) -> Ticket {
+        self.0.ticket
     }
 
     /// Keeping this slows the batch's core's publishers, and nobody else.
@@ -219,6 +215,7 @@ impl Outgoing {
         Arc::clone(&self.0.credit)
     }
 
+    /// Whether its messages came from a bridged Redis.
     pub fn is_bridged(&self) -> bool {
         self.0.plan.is_bridged
     }
@@ -226,6 +223,11 @@ impl Outgoing {
     /// This node's number of subscribers after each subscription change.
     pub fn changes(&self) -> impl Iterator<Item = (Kind, &[u8], u64)> {
         self.0.changes()
+    }
+
+    pub fn publishes(&self) -> u64 {
+        let runs = self.0.plan.steps.iter().filter_map(Step::as_run);
+        runs.map(|run| run.traffic.messages).sum()
     }
 
     /// Runs of whole RESP2 `message` and `smessage` frames.

@@ -70,6 +70,8 @@ pub struct Status {
     /// How many segments followed the latest one read from the stream.
     pub unread_segments: u64,
     pub sent_bytes: u64,
+    /// The uptime at which NATS last stored a segment.
+    pub stored_at: Duration,
     pub received_bytes: u64,
     pub dropped_bytes: u64,
     /// The cores count these two: the errors UNCONFIRMED and NOLINK.

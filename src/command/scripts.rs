@@ -155,13 +155,13 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
             cx.session.script = Some(script);
             return;
         }
-        Ok(Outcome::Return(reply)) => match script.first_ticket.filter(|_| cx.is_answered()) {
-            Some(ticket) => cx.core.batch.script_reply(cx.client, &reply, ticket),
-            None => cx.reply(|out| out.encoded(&reply)),
-        },
+        Ok(Outcome::Return(reply)) => answer(cx, &script, &reply),
         Err(failure) => {
+            let (error, mut reply) = (Error::from(failure), Vec::new());
             cx.core.counters.command(command.index()).failed += 1;
-            cx.reply_error(&failure.into());
+            cx.count_error(&error);
+            resp::Writer::new(&mut reply, cx.session.protocol).error(&error.to_bytes());
+            answer(cx, &script, &reply);
         }
     }
     // A slow log that wants every command has the script's request already.
@@ -169,6 +169,14 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
         log_as_slow(cx, &script);
     }
     cx.session.end_command();
+}
+
+/// A failure waits for NATS as a result does. Otherwise it would hide that a publish may be lost.
+fn answer(cx: &mut Context, script: &RunningScript, reply: &[u8]) {
+    match script.first_ticket.filter(|_| cx.is_answered()) {
+        Some(ticket) => cx.core.batch.script_reply(cx.client, reply, ticket),
+        None => cx.reply(|out| out.encoded(reply)),
+    }
 }
 
 /// The script's request is gone by now, so its digest stands for it.

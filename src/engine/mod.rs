@@ -254,7 +254,7 @@ impl<S: Socket> Engine<S> {
         let (now, config) = (self.commands.server.now(), self.commands.server.config());
         self.commands.tick(now);
         self.connections.tick();
-        self.release_replies(now.saturating_sub(config.cluster.timeout));
+        self.fail_overdue_replies(now.saturating_sub(config.cluster.timeout));
         self.ticks += 1;
         let ticks = self.ticks;
         self.evictor().tick(ticks, &config);

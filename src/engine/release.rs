@@ -18,6 +18,14 @@ impl<S: Socket> Engine<S> {
         errors > 0
     }
 
+    /// A reply behind a long queue is not overdue while NATS goes on storing that queue.
+    pub(super) fn fail_overdue_replies(&mut self, overdue_before: Duration) {
+        let link = self.commands.server.link.get();
+        if link.is_none_or(|link| link.status().stored_at < overdue_before) {
+            self.release_replies(overdue_before);
+        }
+    }
+
     /// Replies that were made before `overdue_before` wait no longer. Returns the number of errors.
     #[inline(never)]
     pub(super) fn release_replies(&mut self, overdue_before: Duration) -> u64 {

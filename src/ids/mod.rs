@@ -1,4 +1,4 @@
-//! The small names that every layer uses for cores, connections and groups of subscribers.
+//! The small names that every layer uses for cores, connections, batches and groups of subscribers.
 
 mod core_set;
 
@@ -16,6 +16,10 @@ impl ClientId {
         self.0 as usize
     }
 }
+
+/// A batch's place in the one order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket(pub u64);
 
 /// A core, and also the shard of the channel space that it owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::budget::Budget;
 use super::outbox::Outbox;
 use super::outboxes::Stage;
+use crate::ids::Ticket;
 use crate::resp::Protocol;
 use crate::sync::{Level, Pause};
 
@@ -25,7 +26,7 @@ const MOST_REPLIES: u64 = 1 << 16;
 
 /// Equal replies in a row, which wait for the same batches.
 pub struct HeldReply {
-    pub tickets: RangeInclusive<u64>,
+    pub tickets: RangeInclusive<Ticket>,
     pub made_at: Duration,
     pub text: SmallVec<[u8; 16]>,
     /// 0 for publishes without a reply, which only keep back what follows.

@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::outboxes::{Lane, Outboxes, Stage};
 use super::slow_consumers::exceeds_hard_limit;
 use crate::counters::Eviction;
-use crate::ids::ClientId;
+use crate::ids::{ClientId, Ticket};
 use crate::sync::{Pause, Watcher};
 
 /// One core's held output.
@@ -25,8 +25,8 @@ pub struct Holding {
     /// A client is in here exactly when its slot's stage is `Held`.
     clients: FxHashMap<ClientId, Held>,
     /// All replies have been checked against a watermark that was settled this far.
-    checked: u64,
-    last_ticket: u64,
+    checked: Ticket,
+    last_ticket: Ticket,
 }
 
 impl Holding {
@@ -62,7 +62,7 @@ impl Outboxes {
     }
 
     /// The latest batch for which a reply has been held.
-    pub fn last_held_ticket(&self) -> u64 {
+    pub fn last_held_ticket(&self) -> Ticket {
         self.holding.last_ticket
     }
 
@@ -169,7 +169,7 @@ impl Outboxes {
     pub fn put_held(&mut self, client: ClientId, held: Held) {
         self.slots[client.index()].stage = Stage::Held;
         if !held.is_empty() {
-            self.holding.checked = 0;
+            self.holding.checked = Ticket(0);
         }
         self.holding.clients.insert(client, held);
         self.holding.announce();

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::catalog::CommandId;
+use crate::ids::Ticket;
 use crate::script::{Coroutine, Digest};
 
 /// Its connection is paused or at the fence, and so stays on the core that has the coroutine.
@@ -14,7 +15,7 @@ pub(crate) struct RunningScript {
     /// What its slices have taken.
     pub time: Duration,
     /// Set at its first publish, if replies wait for NATS. No publish of its has an earlier ticket.
-    pub first_ticket: Option<u64>,
+    pub first_ticket: Option<Ticket>,
     pub coroutine: Coroutine,
     pub state: ScriptState,
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
+use crate::ids::Ticket;
 use crate::sync::{AtomicBool, AtomicU64, Doorbell, Mutex, MutexGuard, Ordering, fence};
 
 /// Only the link writes this. Its numbers are tickets.
@@ -21,9 +22,9 @@ pub struct Watermark {
 #[derive(Clone, Copy, Debug)]
 pub struct Level {
     /// Every earlier batch is stored or lost.
-    pub settled: u64,
+    pub settled: Ticket,
     /// Any earlier batch may be lost.
-    pub lost: u64,
+    pub lost: Ticket,
 }
 
 struct Waiter {
@@ -51,14 +52,14 @@ impl Watermark {
     }
 
     pub fn level(&self) -> Level {
-        let settled = self.settled.load(Ordering::Acquire);
-        let lost = self.lost.load(Ordering::Relaxed);
+        let settled = Ticket(self.settled.load(Ordering::Acquire));
+        let lost = Ticket(self.lost.load(Ordering::Relaxed));
         Level { settled, lost }
     }
 
     /// Reports that the remaining batches before `ticket` are stored.
-    pub fn settle(&self, ticket: u64) {
-        self.settled.store(ticket, Ordering::Release);
+    pub fn settle(&self, ticket: Ticket) {
+        self.settled.store(ticket.0, Ordering::Release);
         fence(Ordering::SeqCst);
         let cores = self.cores();
         let is_waiting = |core: &&Arc<Waiter>| core.is_waiting.load(Ordering::Relaxed);
@@ -66,8 +67,8 @@ impl Watermark {
     }
 
     /// Reports that the remaining batches before `ticket` will never be stored.
-    pub fn lose(&self, ticket: u64) {
-        self.lost.store(ticket, Ordering::Relaxed);
+    pub fn lose(&self, ticket: Ticket) {
+        self.lost.store(ticket.0, Ordering::Relaxed);
         self.settle(ticket);
     }
 

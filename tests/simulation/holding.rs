@@ -1,6 +1,7 @@
 //! Replies that wait for NATS. The tests play the link, by moving the watermark.
 
 use corecast::config::{self, Config};
+use corecast::ids::Ticket;
 use fastrand::Rng;
 
 use crate::common::array;
@@ -25,7 +26,7 @@ fn stage(rng: &mut Rng, settings: &str) -> Stage {
 
 /// Stores all that has been published and ever will be.
 fn store_all(stage: &mut Stage) {
-    stage.rig.server.watermark.settle(u64::MAX);
+    stage.rig.server.watermark.settle(Ticket(u64::MAX));
     stage.rig.settle();
 }
 
@@ -65,7 +66,7 @@ fn each_reply_goes_out_when_the_watermark_passes_its_batch() {
             stage.ask(publisher, format!("PUBLISH news x\r\nPING {number}\r\n"));
         }
         let outputs = (0..10).map(|ticket| {
-            stage.rig.server.watermark.settle(ticket);
+            stage.rig.server.watermark.settle(Ticket(ticket));
             stage.ask(publisher, "")
         });
         let outputs = Vec::from_iter(outputs.skip_while(String::is_empty).take(4));
@@ -155,7 +156,7 @@ fn a_lost_batch_fails_its_replies_at_once() {
         let mut stage = stage(rng, "");
         let publisher = stage.client();
         stage.ask(publisher, "PUBLISH news a\r\nPING\r\n");
-        stage.rig.server.watermark.lose(100);
+        stage.rig.server.watermark.lose(Ticket(100));
         assert_eq!(stage.ask(publisher, ""), format!("{UNCONFIRMED}+PONG\r\n"));
     });
 }
@@ -199,7 +200,7 @@ fn a_script_runs_on_and_its_reply_stands_for_its_publishes() {
         assert_eq!(stage.output(subscriber), "");
 
         assert_eq!(stage.ask(caller, &twice), "");
-        stage.rig.server.watermark.lose(1000);
+        stage.rig.server.watermark.lose(Ticket(1000));
         assert_eq!(stage.ask(caller, ""), UNCONFIRMED);
     });
 }
@@ -213,7 +214,7 @@ fn a_script_is_answered_once_its_last_publish_is_stored() {
         let text = "for i = 1, 9 do redis.call('publish', 'news', i) end return 'done'";
         stage.ask(caller, array(&["EVAL", text, "0"]));
         // Each call has had a batch of its own.
-        stage.rig.server.watermark.settle(8);
+        stage.rig.server.watermark.settle(Ticket(8));
         assert_eq!(stage.ask(caller, ""), "");
         store_all(&mut stage);
         assert_eq!(stage.output(caller), "$4\r\ndone\r\n");

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::BytesMut;
 
 use super::{NodeId, Receipt, Segment};
+use crate::ids::Ticket;
 
 /// While the link is up and more than this waits, batches keep their credit.
 const FREE_BYTES: usize = 4 << 20;
@@ -20,12 +21,12 @@ pub struct Backlog {
     frames: BytesMut,
     /// The bytes that came before `frames`, from which `entries` count too.
     offset: usize,
-    /// Where each batch's frames begin.
+    /// Where each batch's frames begin, unless that is stored.
     entries: VecDeque<usize>,
     /// Where each batch ends that is not wholly stored, and its ticket.
-    ends: VecDeque<(usize, u64)>,
+    ends: VecDeque<(usize, Ticket)>,
     /// One more than the latest batch's ticket.
-    next_ticket: u64,
+    next_ticket: Ticket,
     last_number: u64,
     /// The size of the segment that is on its way.
     sending_bytes: usize,
@@ -75,14 +76,14 @@ impl Backlog {
     }
 
     /// Call after [`push`](Self::push), with that batch's ticket.
-    pub fn end_batch(&mut self, ticket: u64) {
+    pub fn end_batch(&mut self, ticket: Ticket) {
         self.ends
             .push_back((self.offset + self.frames.len(), ticket));
-        self.next_ticket = ticket + 1;
+        self.next_ticket = Ticket(ticket.0 + 1);
     }
 
     /// Every batch before this ticket is wholly stored, or dropped.
-    pub fn watermark(&self) -> u64 {
+    pub fn watermark(&self) -> Ticket {
         self.ends.front().map_or(self.next_ticket, |&(_, it)| it)
     }
 
@@ -108,11 +109,11 @@ impl Backlog {
         let (start, length) = (self.offset, most_bytes.min(self.frames.len()));
         let frames = self.frames.split_to(length).freeze();
         self.offset += length;
-        let inside = self.entries.partition_point(|&entry| entry < self.offset);
-        let entry = self.entries.drain(..inside).next().map(|at| at - start);
+        let entry = self.entries.front().filter(|&&at| at < self.offset);
+        let entry = entry.map(|at| at - start);
         if self.frames.is_empty() {
             // Gives back the memory of a burst.
-            (self.frames, self.entries) = Default::default();
+            self.frames = BytesMut::new();
         }
         self.last_number += 1;
         (self.sending_bytes, self.is_sending_loss) = (frames.len(), self.has_lost);
@@ -129,11 +130,30 @@ impl Backlog {
     pub fn on_stored(&mut self, position: u64) {
         let (number, bytes) = (self.last_number, mem::take(&mut self.sending_bytes));
         (self.latest_receipt, self.is_sending_loss) = (Receipt { number, position }, false);
+        let stored = self.entries.partition_point(|&entry| entry < self.offset);
+        self.entries.drain(..stored);
+        self.entries.shrink_to(4 * self.entries.len().max(64));
         let stored = self.ends.partition_point(|&(end, _)| end <= self.offset);
         self.ends.drain(..stored);
         self.ends.shrink_to(4 * self.ends.len().max(64));
         self.allowance_bytes = self.allowance_bytes.min(0) + bytes.div_ceil(2).cast_signed();
         self.release();
+    }
+
+    /// Undoes the latest cut, whose segment NATS has surely not stored. Returns false if a loss has
+    /// come since, as what followed the segment may be gone.
+    pub fn put_back(&mut self, segment: &Segment) -> bool {
+        if self.has_lost {
+            return false;
+        }
+        let mut frames = BytesMut::with_capacity(self.bytes());
+        frames.extend_from_slice(&segment.frames);
+        frames.extend_from_slice(&self.frames);
+        self.frames = frames;
+        self.offset -= mem::take(&mut self.sending_bytes);
+        self.last_number -= 1;
+        self.has_lost = mem::take(&mut self.is_sending_loss);
+        true
     }
 
     /// Call while the link is down: it returns all credit, so no publisher waits. Past the limit the
@@ -199,7 +219,7 @@ mod tests {
             let (permit, run) = (Arc::clone(&self.credit), vec![0; bytes]);
             self.backlog.push(permit, [&*run].into_iter());
             self.last_ticket += 10;
-            self.backlog.end_batch(self.last_ticket);
+            self.backlog.end_batch(Ticket(self.last_ticket));
         }
 
         fn send(&mut self, bytes: usize) -> Segment {
@@ -224,6 +244,28 @@ mod tests {
     }
 
     #[test]
+    fn a_segment_that_is_put_back_leaves_no_trace() {
+        let mut rigs = [(); 2].map(|()| Rig::with_batches(4, 25));
+        for rig in &mut rigs {
+            rig.send(10);
+            rig.backlog.announce_loss();
+        }
+        let refused = rigs[0].backlog.cut(ORIGIN, 70);
+        assert!(rigs[0].backlog.put_back(&refused));
+        let [recut, untouched] =
+            rigs.map(|mut rig| [(); 9].map(|()| (rig.send(10), rig.backlog.watermark())));
+        assert_eq!(recut, untouched);
+    }
+
+    #[test]
+    fn a_segment_is_not_put_back_before_what_has_been_dropped() {
+        let mut backlog = Rig::with_batches(2, 25).backlog;
+        let refused = backlog.cut(ORIGIN, 10);
+        backlog.on_link_down(0);
+        assert!(!backlog.put_back(&refused));
+    }
+
+    #[test]
     fn a_segment_is_unsent_until_it_is_stored() {
         let mut backlog = Rig::with_batches(1, 25).backlog;
         backlog.cut(ORIGIN, 10);
@@ -240,12 +282,12 @@ mod tests {
             rig.send(bytes);
             rig.backlog.watermark()
         });
-        assert_eq!(watermarks, [10, 20, 30]);
+        assert_eq!(watermarks, [10, 20, 30].map(Ticket));
         rig.backlog.cut(ORIGIN, 1);
-        assert_eq!(rig.backlog.watermark(), 30);
+        assert_eq!(rig.backlog.watermark(), Ticket(30));
         assert!(!rig.backlog.is_flushed());
         rig.backlog.on_stored(99);
-        assert_eq!(rig.backlog.watermark(), 31);
+        assert_eq!(rig.backlog.watermark(), Ticket(31));
         assert!(rig.backlog.is_flushed());
     }
 
@@ -254,7 +296,7 @@ mod tests {
         let mut backlog = Rig::with_batches(3, 25).backlog;
         backlog.cut(ORIGIN, 10);
         backlog.give_up();
-        assert_eq!(backlog.watermark(), 31);
+        assert_eq!(backlog.watermark(), Ticket(31));
         backlog.cut(ORIGIN, 10);
         assert!(!backlog.is_flushed());
         backlog.on_stored(1);

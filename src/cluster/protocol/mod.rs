@@ -9,6 +9,7 @@
 
 mod backlog;
 mod control;
+pub mod credentials;
 mod cursor;
 mod identity;
 mod origins;

@@ -106,8 +106,8 @@ pub static SETTINGS: &[Setting] = table! {
     /// nodes miss what this one has not sent when it dies.
     Fixed("nats-ack", "stored/local") => field!(cluster.ack, ack, ack_name),
 
-    /// With `nats-ack stored`, how long a reply waits for NATS, and how long the link may be down
-    /// before publishes are refused.
+    /// With `nats-ack stored`, how long NATS may store nothing before waiting replies become errors
+    /// and new publishes are refused.
     Live("nats-timeout", "SECONDS") => field!(cluster.timeout, timeout, Duration::as_secs),
 
     /// Answers cluster clients, with the slots split over the live nodes.

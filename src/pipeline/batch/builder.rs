@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::query::CoreQuery;
 use super::run::PublishRun;
 use super::{Job, JobId, Part, Plan, RemoteCount, Step, prefetch};
-use crate::ids::{ClientId, CoreId, Kind};
+use crate::ids::{ClientId, CoreId, Kind, Ticket};
 use crate::resp::{Protocol, Span, Writer, relabel};
 use crate::routing::{NameHash, NameHasher, NamedGroup, Target};
 use crate::sync::Pause;
@@ -103,7 +103,7 @@ impl BatchBuilder {
     }
 
     /// See [`Step::ScriptReply`].
-    pub fn script_reply(&mut self, client: ClientId, reply: &[u8], first_ticket: u64) {
+    pub fn script_reply(&mut self, client: ClientId, reply: &[u8], first_ticket: Ticket) {
         let text = append(&mut self.plan.text, reply);
         self.step(Step::ScriptReply(client, text, first_ticket));
     }

@@ -24,17 +24,13 @@ pub use query::{Clients, CloseRequest, CoreQuery, CoreView, core_query};
 pub use run::PublishRun;
 pub use spent::{SpentParts, WayBack};
 
-use crate::ids::{ClientId, CoreId, CoreSet, GroupId, Kind};
+use crate::ids::{ClientId, CoreId, CoreSet, GroupId, Kind, Ticket};
 use crate::output::Block;
 use crate::resp::{Protocol, Span};
 use crate::routing::{NameHash, Target};
 use crate::sync::Pause;
 
 const LONG_REPLIES_BYTES: usize = 32 << 10;
-
-/// A batch's place in the one order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ticket(pub u64);
 
 pub struct Batch {
     pub ticket: Ticket,
@@ -148,7 +144,7 @@ pub enum Step {
     Reply(ClientId, Span),
     /// Like `Reply`, for a script whose publishes have this ticket or later ones. It waits for
     /// NATS in their place.
-    ScriptReply(ClientId, Span, u64),
+    ScriptReply(ClientId, Span, Ticket),
     /// Keeps the pause at this index going while too much of the client's output waits for NATS.
     AwaitRelease(ClientId, usize),
     /// Replies with the number that a job found.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::ids::ClientId;
+use crate::ids::{ClientId, Ticket};
 use crate::output::{HeldReply, Lane, Outboxes};
 use crate::pipeline::batch::{Batch, Step};
 use crate::resp::{Protocol, Writer};
@@ -109,7 +109,7 @@ impl Replies<'_> {
         answered
     }
 
-    fn hold(&mut self, client: ClientId, tickets: RangeInclusive<u64>, text: &[u8], times: u64) {
+    fn hold(&mut self, client: ClientId, tickets: RangeInclusive<Ticket>, text: &[u8], times: u64) {
         let reply = HeldReply {
             tickets,
             made_at: self.batch.plan.made_at,
@@ -119,8 +119,8 @@ impl Replies<'_> {
         self.outboxes.hold(client, reply);
     }
 
-    fn own_ticket(&self) -> RangeInclusive<u64> {
-        self.batch.ticket.0..=self.batch.ticket.0
+    fn own_ticket(&self) -> RangeInclusive<Ticket> {
+        self.batch.ticket..=self.batch.ticket
     }
 
     #[inline(always)]

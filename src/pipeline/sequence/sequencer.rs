@@ -11,11 +11,9 @@ use crossbeam_utils::CachePadded;
 use super::fence::{Fence, Stamp};
 use crate::catalog::Clearance;
 use crate::catalog::Clearance::{Publishes, Queries, Unfenced};
-use crate::ids::{CoreId, CoreSet, MAX_CORES};
+use crate::ids::{CoreId, CoreSet, MAX_CORES, Ticket};
 use crate::output::Block;
-use crate::pipeline::batch::{
-    Batch, Credit, CreditLevel, CreditPermit, Limits, Plan, SpentParts, Ticket,
-};
+use crate::pipeline::batch::{Batch, Credit, CreditLevel, CreditPermit, Limits, Plan, SpentParts};
 use crate::sync::crossbeam_channel::{self, Receiver, Sender};
 use crate::sync::{AtomicUsize, Doorbell, Mutex, MutexGuard, Ordering};
 

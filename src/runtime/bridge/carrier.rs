@@ -205,10 +205,17 @@ impl<'a> Carrier<'a> {
         // Counted in ticks, so that a wait for our own cores does not pass for the server's silence.
         let mut silence = Duration::ZERO;
         relay.ping();
-        while !(is_closing && relay.has_pong()) {
+        while !(is_closing && relay.has_pong() && relay.incoming.is_empty()) {
             input.reserve(READ_BYTES);
+            // The server is not read meanwhile, so its own output limit bounds what waits.
+            let lacks_credit = !relay.incoming.is_empty();
+            // That wait lasts as long as an outage, and so the tap's batches must not keep their credit.
+            let is_stalled = lacks_credit && self.server.watermark.is_refusing();
+            if is_stalled && relay.unanswered_bytes() > self.server.config().cluster.buffer_bytes {
+                return Err(Failure::BufferFull);
+            }
             select! {
-                read = reader.read_buf(input) => {
+                read = reader.read_buf(input), if !lacks_credit => {
                     if read? == 0 {
                         return Err(Failure::Closed);
                     }
@@ -221,9 +228,11 @@ impl<'a> Carrier<'a> {
                         self.act_on_gap().await;
                         self.report(url, State::Up);
                     }
-                    self.publish(&mut relay.incoming).await;
+                    self.publish(&mut relay.incoming);
                     self.count(relay);
                 }
+                () = until_credit(self.thread, self.endpoint, Clearance::Publishes),
+                    if lacks_credit => self.publish(&mut relay.incoming),
                 written = write(&mut writer, &mut relay.output),
                     if needs_flush || !relay.output.is_empty() =>
                 {
@@ -233,7 +242,7 @@ impl<'a> Carrier<'a> {
                         silence = Duration::ZERO;
                     }
                 }
-                batch = tapped.recv(), if relay.has_room() && !is_closing => {
+                batch = tapped.recv(), if (relay.has_room() || is_stalled) && !is_closing => {
                     // The queue ends after `untap`, once it is empty.
                     is_closing = batch.is_none();
                     send_batches(batch, tapped, relay);
@@ -252,7 +261,9 @@ impl<'a> Carrier<'a> {
                 }
                 _ = pings.tick() => {
                     relay.free_idle_buffers();
-                    silence += PING_INTERVAL;
+                    if !lacks_credit {
+                        silence += PING_INTERVAL;
+                    }
                     if silence > SILENCE_TIMEOUT {
                         return Err(Failure::Silent);
                     } else if relay.has_pong() {
@@ -278,18 +289,17 @@ impl<'a> Carrier<'a> {
         Ok(())
     }
 
-    /// The server is not read meanwhile, so its own output limit bounds what waits.
-    async fn publish(&mut self, frames: &mut Vec<u8>) {
+    /// Leaves the frames for which there is no credit.
+    fn publish(&mut self, frames: &mut Vec<u8>) {
         let mut start = 0;
-        while start < frames.len() {
-            self.until_credit(Clearance::Publishes).await;
+        while start < frames.len() && self.endpoint.has_credit(Clearance::Publishes) {
             let _no_moves = self.server.lock_out_link();
             let published = self
                 .endpoint
                 .publish(&mut frames[start..], self.server.now());
             start += published.expect("the relay makes only messages");
         }
-        frames.clear();
+        frames.drain(..start);
         frames.shrink_to(KEPT_BYTES);
     }
 
@@ -304,7 +314,7 @@ impl<'a> Carrier<'a> {
         if !self.has_gap {
             return;
         }
-        self.until_credit(Clearance::Queries).await;
+        until_credit(self.thread, self.endpoint, Clearance::Queries).await;
         self.has_gap = false;
         self.server.link.get().inspect(|link| link.report_loss());
         let _no_moves = self.server.lock_out_link();
@@ -314,19 +324,19 @@ impl<'a> Carrier<'a> {
         tracing::error!("disconnecting all subscribers, because the bridge has missed messages");
     }
 
-    async fn until_credit(&self, clearance: Clearance) {
-        let (doorbell, waker) = (self.endpoint.rings().doorbell(), &self.thread.waker);
-        waker
-            .until(doorbell, || self.endpoint.has_credit(clearance))
-            .await;
-    }
-
     fn count(&self, relay: &mut Relay) {
         let mut status = self.server.bridge.status();
         status.sent_messages += mem::take(&mut relay.sent_messages);
         status.received_messages += mem::take(&mut relay.received_messages);
         status.unanswered_bytes = relay.unanswered_bytes() as u64;
     }
+}
+
+async fn until_credit(thread: &BridgeThread, endpoint: &ClusterEndpoint, clearance: Clearance) {
+    let (waker, doorbell) = (&thread.waker, endpoint.rings().doorbell());
+    waker
+        .until(doorbell, || endpoint.has_credit(clearance))
+        .await;
 }
 
 /// Hands the relay what there is room for. Without a first batch, asks for the server's last words.

@@ -72,15 +72,12 @@ async fn probe(link: &LinkContext) {
     while timeout(RECHECK, link.until(is_ready)).await.is_err() {}
     let mut wait = PROBE_RETRY_WAIT;
     match setup::store_probe(link).await {
-        Ok(ack) if ack.stream == setup::stream_name(link) => {
+        Ok(ack) if setup::is_own(link, &ack) => {
             let mut probes = link.health.probes.borrow_mut();
             probes.on_stored(ack.sequence, link.now());
             wait = PROBE_INTERVAL;
         }
-        Ok(ack) => link.warn(format_args!(
-            "the stream `{}` in NATS takes the messages of this cluster; change its subjects",
-            ack.stream
-        )),
+        Ok(_) => link.health.probes.borrow_mut().on_refused(),
         Err(error) => {
             link.warn(format_args!("cannot store messages in NATS: {error}"));
             // A timeout may only mean that the probe was behind a large segment.

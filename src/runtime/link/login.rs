@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use async_nats::{Auth, AuthError};
-use itertools::Itertools;
 use nkeys::KeyPair;
 use percent_encoding::percent_decode_str;
 
+use crate::cluster::protocol::credentials;
 use crate::config::Config;
 
 pub struct Login {
@@ -64,39 +64,11 @@ impl Credentials {
         parsed.map_err(|cause| format!("cannot use {path:?}: {cause}"))
     }
 
-    /// The JWT and then the key's seed each stand between two lines of dashes.
     fn parse(text: &str) -> Option<Self> {
-        let is_rule = |line: &str| line.ends_with("---");
-        let is_value = |line: &str| !line.is_empty() && !line.contains(' ');
-        let lines = text.lines().map(str::trim).tuple_windows();
-        let mut values = lines.filter_map(|(above, line, below)| {
-            (is_rule(above) && is_value(line) && is_rule(below)).then_some(line)
-        });
+        let [jwt, seed] = credentials::parse(text)?;
         Some(Self {
-            jwt: values.next()?.into(),
-            key: KeyPair::from_seed(values.next()?).ok()?,
+            jwt: jwt.into(),
+            key: KeyPair::from_seed(seed).ok()?,
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_is_read_with_its_remarks_and_refused_if_cut_short() {
-        let key = KeyPair::new_user();
-        let text = format!(
-            "-----BEGIN NATS USER JWT-----\r\na.b-c\r\n------END NATS USER JWT------\r\n\r\n\
-             **** IMPORTANT ****\nKeep it secret.\n\n\
-             -----BEGIN USER NKEY SEED-----\n{}\n------END USER NKEY SEED------\n\n****\n",
-            key.seed().unwrap()
-        );
-        let parsed = Credentials::parse(&text).unwrap();
-        assert_eq!(parsed.jwt, "a.b-c");
-        assert_eq!(parsed.key.public_key(), key.public_key());
-        for length in 0..text.rfind("------END").unwrap() {
-            assert!(Credentials::parse(&text[..length]).is_none());
-        }
     }
 }

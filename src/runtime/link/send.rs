@@ -5,12 +5,13 @@
 //! their replies share a round trip. The watermark tells the cores which replies may go out.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::error::Error;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::jetstream::Context;
-use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::{self, Context, ErrorCode};
 use tokio::task::yield_now;
 use tokio::time::{sleep, timeout};
 
@@ -36,6 +37,8 @@ pub struct SendQueue {
     sending_since: Cell<Option<Duration>>,
     /// When the link went down, unless it has since stored a segment or had none to store.
     down_since: Cell<Option<Duration>>,
+    /// How many publishes have come since the watermark last moved.
+    new_publishes: Cell<u64>,
     /// The bridge cannot be sent errors. While publishes are refused, it is kept without credit.
     bridge_permits: RefCell<Vec<Arc<CreditPermit>>>,
 }
@@ -60,9 +63,11 @@ impl SendQueue {
 
 pub fn can_send(link: &LinkContext) -> bool {
     let since = link.send_queue.sending_since.get();
-    link.is_connected()
-        && link.stream.can_hold_segments()
-        && since.is_none_or(|since| link.now() - since <= STORE_TIMEOUT)
+    has_stream(link) && since.is_none_or(|since| link.now() - since <= STORE_TIMEOUT)
+}
+
+fn has_stream(link: &LinkContext) -> bool {
+    link.is_connected() && link.stream.can_hold_segments()
 }
 
 /// Empties the endpoint's ring whatever NATS does, since queries on all cores return through it.
@@ -83,7 +88,7 @@ pub async fn collect(link: Rc<LinkContext>) {
 }
 
 fn take_outgoing(link: &LinkContext) {
-    let mut backlog = link.send_queue.backlog.borrow_mut();
+    let mut backlog = link.send_queue.backlog_mut();
     let limit_bytes = (!can_send(link)).then(|| drop_limit_bytes(link));
     let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     for batch in link.endpoint().take_outgoing() {
@@ -96,7 +101,8 @@ fn take_outgoing(link: &LinkContext) {
         }
         backlog.push(batch.credit(), batch.runs());
         backlog.end_batch(batch.ticket());
-        if batch.is_from_bridge() && link.server.watermark.is_refusing() {
+        (link.send_queue.new_publishes).update(|count| count + batch.publishes());
+        if batch.is_bridged() && link.server.watermark.is_refusing() {
             link.send_queue
                 .bridge_permits
                 .borrow_mut()
@@ -157,36 +163,50 @@ pub async fn run(link: Rc<LinkContext>) {
     let (queue, mut most_bytes) = (&link.send_queue, LEAST_SEGMENT_BYTES);
     let mut jetstream = setup::context(&link);
     loop {
-        let is_ready = || queue.backlog().has_segment() && link.is_connected();
-        link.until(|| is_ready() && link.stream.can_hold_segments())
+        link.until(|| queue.backlog().has_segment() && has_stream(&link))
             .await;
         let may_send = || !link.presence.peers().must_wait(link.now());
         while timeout(RECHECK, link.until(may_send)).await.is_err() {}
 
         let size = most_bytes.min(Segment::capacity(setup::max_message_bytes(&link)));
-        let segment = queue.backlog.borrow_mut().cut(link.server.run_id, size);
+        let segment = queue.backlog_mut().cut(link.server.run_id, size);
         let (started, bytes) = (link.now(), segment.frames.len());
         queue.sending_since.set(Some(started));
-        let position = store(&link, &mut jetstream, &segment).await;
+        let outcome = store(&link, &mut jetstream, &segment).await;
         queue.sending_since.set(None);
-        if let Some(position) = position {
-            link.status().sent_bytes += bytes as u64;
-            link.presence.on_stored(position, bytes);
-            queue.backlog.borrow_mut().on_stored(position);
-            queue.down_since.set(None);
-            // Whoever gets a count must not have the next publish refused for the same outage.
-            review_refusal(&link);
-            link.server.watermark.settle(queue.backlog().watermark());
-        } else {
-            link.status().dropped_bytes += queue.backlog.borrow_mut().give_up() as u64;
-            link.server.watermark.lose(queue.backlog().watermark());
+        let first_waiting = queue.backlog().watermark();
+        match outcome {
+            Outcome::Stored(position) => on_stored(&link, position, bytes),
+            Outcome::TooLarge if queue.backlog_mut().put_back(&segment) => {}
+            Outcome::TooLarge | Outcome::TooLargeAndInDoubt => {
+                link.status().dropped_bytes += queue.backlog_mut().give_up() as u64;
+                link.server.watermark.lose(queue.backlog().watermark());
+            }
         }
         link.wake();
         most_bytes = next_size(most_bytes, bytes, link.now() - started);
-        if bytes >= LEAST_SEGMENT_BYTES && link.server.config().holds_replies() {
+        let has_answered = queue.backlog().watermark() > first_waiting;
+        // A client that waits for each reply, and is alone, leaves nothing to gather.
+        let is_shared = has_answered && queue.new_publishes.take() > 1;
+        if is_shared && bytes >= LEAST_SEGMENT_BYTES && link.server.config().holds_replies() {
             gather(&link, bytes, size).await;
         }
     }
+}
+
+fn on_stored(link: &LinkContext, position: u64, bytes: usize) {
+    let queue = &link.send_queue;
+    {
+        let mut status = link.status();
+        status.sent_bytes += bytes as u64;
+        status.stored_at = link.now();
+    }
+    link.presence.on_stored(position, bytes);
+    queue.backlog_mut().on_stored(position);
+    queue.down_since.set(None);
+    // Whoever gets a count must not have the next publish refused for the same outage.
+    review_refusal(link);
+    link.server.watermark.settle(queue.backlog().watermark());
 }
 
 /// Pipelining publishers send about as much again as has just been answered. If what waits went
@@ -207,32 +227,55 @@ fn next_size(most_bytes: usize, sent_bytes: usize, took: Duration) -> usize {
     bytes.clamp(LEAST_SEGMENT_BYTES, MAX_SEGMENT_BYTES)
 }
 
+/// What has become of a segment. It is too large only if a limit has been lowered since its cut.
+enum Outcome {
+    Stored(u64),
+    TooLarge,
+    /// An earlier try may have been stored, so no other segment can take its number.
+    TooLargeAndInDoubt,
+}
+
 /// Tries until the segment has a position in the stream, unless it never can.
 ///
 /// A segment has no `Nats-Msg-Id`, as readers drop duplicates by number. In NATS 2.9.10 a deposed
 /// leader can keep a segment that its peers never got. It would then skip the retry that they
 /// store, and its positions would differ from theirs for good.
-async fn store(link: &LinkContext, jetstream: &mut Context, segment: &Segment) -> Option<u64> {
+async fn store(link: &LinkContext, jetstream: &mut Context, segment: &Segment) -> Outcome {
     let (subject, payload) = (link.segment_subject(), segment.encode());
-    let mut ack_wait = STORE_TIMEOUT;
+    let (mut ack_wait, mut is_in_doubt) = (STORE_TIMEOUT, false);
     loop {
         // The library would queue each try, and send them all when it is connected again.
-        link.until(|| link.is_connected()).await;
+        link.until(|| has_stream(link)).await;
+        if payload.len() > setup::max_message_bytes(link) {
+            return match is_in_doubt {
+                true => Outcome::TooLargeAndInDoubt,
+                false => Outcome::TooLarge,
+            };
+        }
         jetstream.set_timeout(ack_wait);
         let sent = jetstream.publish(subject.clone(), payload.clone());
-        let error = match async { sent.await?.await }.await {
-            Ok(ack) => return Some(ack.sequence),
-            Err(error) => error,
-        };
-        link.warn(format_args!("cannot store messages in NATS: {error}"));
-        match error.kind() {
-            // This happens only if the limit has been lowered since the segment was cut.
-            _ if payload.len() > setup::max_message_bytes(link) => return None,
-            PublishErrorKind::TimedOut => ack_wait = MAX_ACK_WAIT.min(2 * ack_wait),
-            _ => {}
+        match async { sent.await?.await }.await {
+            Ok(ack) if setup::is_own(link, &ack) => return Outcome::Stored(ack.sequence),
+            Ok(_) => setup::check_again(link).await,
+            Err(error) => {
+                link.warn(format_args!("cannot store messages in NATS: {error}"));
+                if is_refused_for_size(&error) {
+                    setup::check_again(link).await;
+                } else {
+                    is_in_doubt = true;
+                }
+                if error.kind() == PublishErrorKind::TimedOut {
+                    ack_wait = MAX_ACK_WAIT.min(2 * ack_wait);
+                }
+            }
         }
         sleep(RECHECK).await;
     }
+}
+
+fn is_refused_for_size(error: &PublishError) -> bool {
+    let answer = error.source().and_then(|it| it.downcast_ref());
+    answer.map(jetstream::Error::error_code) == Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
 }
 
 pub fn is_flushed(link: &LinkContext) -> bool {

@@ -104,7 +104,7 @@ async fn check(link: &LinkContext, stream: &Stream) -> ReadResult<()> {
     }
     // The account may map our subject to one of the stream's.
     let takes_subject = flaws::takes(config, &subject);
-    if !takes_subject && !(store_probe(link).await).is_ok_and(|ack| ack.stream == config.name) {
+    if !takes_subject && !(store_probe(link).await).is_ok_and(|ack| is_own(link, &ack)) {
         link.stream.max_message_bytes.set(None);
         return Err(interrupted(format_args!(
             "`{}` does not take the messages of this cluster; set its `subjects` to `{subject}`",
@@ -120,6 +120,18 @@ async fn check(link: &LinkContext, stream: &Stream) -> ReadResult<()> {
     *link.stream.segment_subject.borrow_mut() = is_kept.then_some(subject);
     link.wake();
     Ok(())
+}
+
+/// Whether the cluster's stream has stored the message, and no other that takes its subject.
+pub fn is_own(link: &LinkContext, ack: &PublishAck) -> bool {
+    let is_own = ack.stream == stream_name(link);
+    if !is_own {
+        link.warn(format_args!(
+            "the stream `{}` in NATS takes the messages of this cluster; change its subjects",
+            ack.stream
+        ));
+    }
+    is_own
 }
 
 pub async fn store_probe(link: &LinkContext) -> Result<PublishAck, PublishError> {

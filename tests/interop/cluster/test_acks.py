@@ -1,13 +1,15 @@
 """A publish is answered with a count only once NATS has stored it."""
 
 import signal
+import socket
+import struct
 from contextlib import closing, suppress
 
 import pytest
 import redis
 
 from cluster.checks import MB, NEWS, check_crossing, expect, noise, numbers, publishing
-from cluster.programs import Redis
+from cluster.programs import SEGMENTS_SUBJECT, Redis
 from installed import HERE
 from processes import HOST, PATIENCE_SECONDS, output_of, wait_until
 from subscribers import receive
@@ -125,7 +127,64 @@ def test_a_bridge_cannot_fill_a_node_that_refuses_publishes(lab, nats):
     expect(subscriber, payloads)
 
 
-def test_a_segment_that_can_never_be_stored_fails_its_replies(lab, nats):
+def test_a_bridge_that_waits_for_nats_holds_up_no_other_messages(lab):
+    def users(denied):
+        carrier = f"user: carrier, password: secret, permissions {{ publish {{ deny: {denied} }} }}"
+        return f"authorization {{ users: [{{ {carrier} }}, {{ user: other, password: secret }}] }}"
+
+    nats, old = lab.nats(users("nothing")), lab.start(Redis(lab.folder, "redis-8.8"))
+    flags = "--nats-timeout", 1, "--bridge-url", old.url
+    carrier = lab.node(f"nats://carrier:secret@{nats.address}", *flags)
+    other = lab.node(f"nats://other:secret@{nats.address}")
+    wait_until(lambda: carrier.client.info("bridge")["bridge_state"] == "up", "the bridge is up")
+    carrier.wait_for(state="up")
+    subscribers, payloads = (carrier.subscribe(NEWS), old.subscribe(NEWS)), noise(8, MB)
+    nats.reload(users(SEGMENTS_SUBJECT))
+    carrier.wait_for_line("Permissions Violation")
+    old.publish("filler", ["small"])
+    carrier.wait_for_line("refusing publishes")
+    old.publish("filler", noise(3, MB))
+    wait_until(lambda: carrier.link("unsent_bytes") > MB, "the bridge has no credit")
+    other.publish(NEWS, payloads)
+    for subscriber in subscribers:
+        expect(subscriber, payloads)
+
+
+def test_a_script_that_fails_does_not_hide_an_unconfirmed_publish(lab, nats):
+    (node,) = lab.nodes(1, nats.address, "--nats-timeout", 600)
+    script = "redis.call('publish', 'news', 'first'); error('failed')"
+    with pytest.raises(redis.ResponseError, match="failed"):
+        node.client.eval(script, 0)
+    subscriber = node.subscribe(NEWS)
+    with nats.frozen(), publishing(node, []) as publisher:
+        publisher.send([[b"EVAL", script.encode(), b"0"]])
+        expect(subscriber, [b"first"])
+        node.client.config_set("nats-timeout", 1)
+        assert codes(publisher, 1) == ["UNCONFIRMED"]
+
+
+@pytest.mark.parametrize("ending", ["reset", "kill"])
+def test_a_publisher_that_ends_while_it_waits_is_freed_and_its_message_crosses(lab, nats, ending):
+    sender, receiver = lab.nodes(2, nats.address, *PATIENT)
+    near, far = sender.subscribe(NEWS), receiver.subscribe(NEWS)
+    with nats.frozen(), publishing(sender, [b"last words"]) as publisher:
+        expect(near, [b"last words"])
+        clients = sender.client.info("clients")["connected_clients"]
+        if ending == "reset":
+            publisher.socket.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
+            publisher.close()
+        else:
+            assert sender.client.client_kill_filter(addr=publisher.address) == 1
+            assert remaining_codes(publisher) == []
+        wait_until(
+            lambda: sender.client.info("clients")["connected_clients"] == clients - 1, "it is gone"
+        )
+    expect(far, [b"last words"])
+
+
+def test_a_segment_in_doubt_that_has_become_too_large_fails_its_replies(lab, nats):
     sender, receiver = lab.nodes(2, nats.address, *PATIENT)
     subscriber = receiver.subscribe(NEWS)
     with nats.frozen(), publishing(sender, noise(1, 10_000)) as publisher:

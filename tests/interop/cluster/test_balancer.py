@@ -9,7 +9,7 @@ from cluster.checks import NEWS, expect
 from cluster.programs import wait_until_joined
 from haproxy import haproxy_with
 from installed import ROOT
-from processes import HOST, PATIENCE_SECONDS
+from processes import HOST, PATIENCE_SECONDS, wait_until
 
 PORT, METRICS_PORT = 6379, 9121
 
@@ -54,6 +54,9 @@ def test_haproxy_routes_around_a_node_that_is_cut_off_or_stopped(lab):
 
         stays, stops, is_cut_off = nodes
         with cable.cut():
+            wait_until(lambda: is_cut_off.id() not in nodes_reached(), "new clients avoid the node")
+            subscribers[is_cut_off].ping()
+            assert subscribers[is_cut_off].get_message(timeout=PATIENCE_SECONDS)["type"] == "pong"
             with pytest.raises(redis.ConnectionError):
                 subscribers[is_cut_off].get_message(timeout=2 * PATIENCE_SECONDS)
             assert nodes_reached() == {stays.id(), stops.id()}

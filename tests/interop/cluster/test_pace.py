@@ -36,6 +36,13 @@ def test_a_slow_link_slows_the_publishers(lab, ack):
     expect(subscriber, payloads)
 
 
+def test_a_reply_waits_past_the_timeout_while_nats_stores_what_is_before_it(lab):
+    _, sender = near_and_far(lab, "8mbit", "--nats-timeout", 2)
+    payloads = noise(4 * MB // SIZE, SIZE)
+    with publishing(sender, payloads) as publisher:
+        expect_counts(publisher, payloads)
+
+
 def test_a_slow_node_slows_the_publishers_on_the_others(lab):
     sender, receiver = near_and_far(lab, "24mbit", "--nats-timeout", 600)
     subscriber, payloads = receiver.subscribe(NEWS), noise(48, MB)

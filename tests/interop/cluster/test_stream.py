@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cluster.checks import NEWS, check_crossing, expect, noise
+from cluster.checks import NEWS, check_crossing, expect, expect_counts, noise, publishing
 from cluster.programs import SEGMENTS_SUBJECT, STREAM, wait_until_joined
 
 WIDE = {"subjects": ["corecast.default.>", "other"]}
@@ -92,6 +92,28 @@ def test_a_stream_of_other_messages_is_not_read(lab, nats):
     check_crossing(lab.node(nats.address), node)
     expect(subscriber, [b"first", b"second"])
     check_no_gaps([node])
+
+
+def test_a_segment_is_cut_again_for_a_limit_that_has_been_lowered(nats, pair):
+    subscriber, payloads = pair[1].subscribe(NEWS), noise(4, 50_000)
+    # An idle node would soon notice the edit by itself.
+    with pair[0].frozen():
+        edit(nats, max_msg_size=4096)
+        publisher = pair[0].stack.enter_context(publishing(pair[0], payloads))
+    expect_counts(publisher, payloads)
+    expect(subscriber, payloads)
+    check_no_gaps(pair)
+
+
+def test_what_another_stream_has_stored_is_not_counted(lab, nats):
+    (node,) = lab.nodes(1, nats.address, "--nats-timeout", 1)
+    with node.frozen():
+        edit(nats, subjects=["elsewhere"])
+        other = {"name": "other", "subjects": [SEGMENTS_SUBJECT]}
+        nats.insist("$JS.API.STREAM.CREATE.other", json.dumps(other).encode())
+        publisher = lab.stack.enter_context(publishing(node, [b"astray"]))
+    assert publisher.read().kind == b"-"
+    node.wait_for_line("the stream `other` in NATS takes the messages of this cluster")
 
 
 def test_the_account_may_map_the_subject(lab):

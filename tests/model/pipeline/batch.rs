@@ -9,12 +9,9 @@ use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use credit::{Credit, CreditLevel, CreditPermit, Limits};
 
-use crate::ids::{CoreId, CoreSet};
+use crate::ids::{CoreId, CoreSet, Ticket};
 use crate::output::Block;
 use crate::sync::AtomicUsize;
-
-#[derive(Clone, Copy, Default)]
-pub struct Ticket(pub u64);
 
 pub struct Batch {
     pub ticket: Ticket,
