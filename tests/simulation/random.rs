@@ -5,6 +5,7 @@
 //! real time and of the order of arrival.
 
 use corecast::config::Config;
+use corecast::ids::Ticket;
 use fastrand::Rng;
 
 use crate::arrival::{self, Execution};
@@ -75,7 +76,7 @@ fn run(seeds: u64, scenario: Scenario) {
         let config = (scenario == Scenario::Holding).then(|| linked(""));
         let mut rig = Rig::new(rng, config.unwrap_or_default());
         let scripts = play(&mut rig, rng, scenario);
-        rig.server.watermark.settle(u64::MAX);
+        rig.server.watermark.settle(Ticket(u64::MAX));
         // Before the closes too, because they could shake loose something that was stuck.
         rig.settle();
         check(&rig, &scripts);
@@ -169,7 +170,7 @@ fn play(rig: &mut Rig, rng: &mut Rng, scenario: Scenario) -> Vec<Script> {
         }
         if scenario == Scenario::Holding && rng.u8(..4) == 0 {
             let watermark = &rig.server.watermark;
-            watermark.settle(watermark.level().settled + rng.u64(1..=3));
+            watermark.settle(Ticket(watermark.level().settled.0 + rng.u64(1..=3)));
         }
     }
     scripts
