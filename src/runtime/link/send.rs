@@ -177,7 +177,8 @@ pub async fn run(link: Rc<LinkContext>) {
         let first_waiting = queue.backlog().watermark();
         match outcome {
             Outcome::Stored(position) => on_stored(&link, position, bytes),
-            Outcome::TooLarge if queue.backlog_mut().put_back(&segment) => {}
+            // Under a limit that no segment fits, this loop would otherwise never wait.
+            Outcome::TooLarge if queue.backlog_mut().put_back(&segment) => sleep(RECHECK).await,
             Outcome::TooLarge | Outcome::TooLargeAndInDoubt => {
                 link.status().dropped_bytes += queue.backlog_mut().give_up() as u64;
                 link.server.watermark.lose(queue.backlog().watermark());
