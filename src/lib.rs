@@ -109,4 +109,4 @@ pub mod sync;
 
 /// For the fuzz target.
 #[cfg(feature = "nats")]
-pub use cluster::protocol::record;
+pub use cluster::protocol::{credentials, record};

@@ -1,7 +1,7 @@
 //! Tells the watchers when a channel gains its first subscriber or loses its last.
 
-use crate::ids::{CoreId, Kind};
-use crate::pipeline::batch::{Batch, Content, Job, OptionPushes, Presence, Step, Ticket};
+use crate::ids::{CoreId, Kind, Ticket};
+use crate::pipeline::batch::{Batch, Content, Job, OptionPushes, Presence, Step};
 use crate::resp::Span;
 use crate::routing::{NameHash, OptionRoutes};
 
