@@ -124,6 +124,10 @@ impl<S: Socket> Connection<S> {
         matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Load(_)))
     }
 
+    pub fn is_between_slices(&self) -> bool {
+        matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Slice(_)))
+    }
+
     pub fn awaits_turn(&self) -> bool {
         matches!(&self.state, State::Paused(paused) if matches!(paused.wait, Wait::Turn))
     }

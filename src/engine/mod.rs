@@ -217,7 +217,7 @@ impl<S: Socket> Engine<S> {
         // What is published after a reload must not reach those who have lost their rights.
         self.follow_config();
         let has_applied = self.delivery.apply(next_batch, &mut self.outboxes);
-        self.delivery.continue_listings(&mut self.commands.batch);
+        self.continue_listings();
         self.settle();
         has_applied
     }
@@ -250,7 +250,7 @@ impl<S: Socket> Engine<S> {
         let has_flushed = self.outboxes.flush_next(lane, send, || server.now());
         if let Some(Some(client)) = followed {
             self.delivery.on_flushed(client, &self.outboxes);
-            self.delivery.continue_listings(&mut self.commands.batch);
+            self.continue_listings();
         }
         if has_flushed {
             self.settle();
@@ -409,6 +409,13 @@ impl<S: Socket> Engine<S> {
         }
         self.settle();
         can_read
+    }
+
+    /// The next read submits what this plans.
+    #[inline]
+    fn continue_listings(&mut self) {
+        let awaits_acks = |client| self.connections[client].is_between_slices();
+        (self.delivery).continue_listings(&mut self.commands.batch, awaits_acks);
     }
 
     fn follow_config(&mut self) {

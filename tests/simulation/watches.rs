@@ -62,6 +62,18 @@ fn a_watcher_gets_its_acks_a_listing_and_changes_but_no_publishes() {
 }
 
 #[test]
+fn the_listing_follows_the_last_ack_of_a_command_that_runs_in_slices() {
+    for_each_seed(3, |rng| {
+        let mut stage = Stage::new(rng, "");
+        let watcher = stage.client();
+        let words = [vec!["PSUBSCRIBE", WATCH], vec!["other"; 25_000]].concat();
+        let output = stage.ask(watcher, array(&words));
+        assert!(output.ends_with(&event(WATCH, "reset")));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_long_listing_waits_for_its_socket_and_stays_exact_while_channels_change() {
     const ROOMS: usize = 30_000;
     for_each_seed(4, |rng| {

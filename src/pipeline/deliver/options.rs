@@ -24,9 +24,13 @@ impl Delivery {
 
     /// Call whenever a batch has been applied or a backlog may have ended.
     #[inline]
-    pub fn continue_listings(&mut self, batch: &mut BatchBuilder) {
+    pub fn continue_listings(
+        &mut self,
+        batch: &mut BatchBuilder,
+        awaits_acks: impl Fn(ClientId) -> bool,
+    ) {
         if !self.watchers.is_empty() {
-            self.watchers.plan_slice(batch);
+            self.watchers.plan_slice(batch, awaits_acks);
         }
     }
 

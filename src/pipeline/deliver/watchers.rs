@@ -108,11 +108,17 @@ impl Watchers {
     }
 
     /// Plans the next listing's next slice, unless one is on its way.
-    pub fn plan_slice(&mut self, batch: &mut BatchBuilder) {
+    #[inline(never)]
+    pub fn plan_slice(&mut self, batch: &mut BatchBuilder, awaits_acks: impl Fn(ClientId) -> bool) {
         let mut later = self.ready.range((Excluded(self.latest), Unbounded));
         let (None, Some(&key)) = (&self.slice, later.next().or(self.ready.first())) else {
             return;
         };
+        if awaits_acks(ClientId(key.0)) {
+            // The rest of its command makes another batch, after which this is called again.
+            self.latest = *keys_of(ClientId(key.0)).end();
+            return;
+        }
         let (listing, shards) = (&self.listings[&key], self.shards);
         let (pattern, cursors) = (Arc::clone(&listing.pattern), listing.cursors.clone());
         let parts = Arc::new(Mutex::new(vec![ChannelList::default(); shards]));
