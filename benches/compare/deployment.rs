@@ -31,6 +31,8 @@ pub struct Deployment {
     pub target: Target,
     processes: Vec<Process>,
     free_ports: Vec<u16>,
+    /// What a further node needs in order to join, if the nodes are linked.
+    link_settings: Vec<String>,
     /// The folder that holds the Unix socket and the certificate.
     folder: TempDir,
 }
@@ -45,6 +47,7 @@ impl Deployment {
             target: plain_target(server.kind, setup, port),
             processes: Vec::new(),
             free_ports,
+            link_settings: Vec::new(),
             folder: tempfile::tempdir()?,
         };
         let mut settings = settings(server.kind, setup, column);
@@ -81,6 +84,21 @@ impl Deployment {
             }
         }
         Ok(this)
+    }
+
+    /// Starts one more linked node, and returns its port.
+    pub fn add_node(&mut self, server: &Server) -> Result<u16> {
+        let port = self.take_port();
+        self.launch(server, port, &self.link_settings.clone(), "")?;
+        Ok(port)
+    }
+
+    /// The resident memory of the process with this index in [`Self::pids`].
+    pub fn resident_bytes(&self, index: usize) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pids()[index]))?;
+        let mut words = status.split_whitespace().skip_while(|&it| it != "VmRSS:");
+        let kibibytes: f64 = words.nth(1).context("the server has gone")?.parse()?;
+        Ok(kibibytes * 1024.0)
     }
 
     pub fn pids(&self) -> &[i32] {
@@ -160,12 +178,9 @@ impl Deployment {
     ) -> Result<()> {
         let ports = self.two_node_ports();
         for (port, nats_port) in ports.into_iter().zip(nats_ports.iter().cycle()) {
-            self.launch(
-                server,
-                port,
-                settings,
-                &format!("--nats-url nats://{HOST}:{nats_port}"),
-            )?;
+            let url = words(&format!("--nats-url nats://{HOST}:{nats_port}"));
+            self.link_settings = [settings, &url].concat();
+            self.launch(server, port, &self.link_settings.clone(), "")?;
         }
         self.await_fields(ports, "INFO link", &["link_state:up", "link_peers:1"])
     }
@@ -230,7 +245,7 @@ impl Deployment {
         })
     }
 
-    fn wait_until(&mut self, state: &str, is_reached: impl Fn() -> bool) -> Result<()> {
+    pub fn wait_until(&mut self, state: &str, is_reached: impl Fn() -> bool) -> Result<()> {
         let started = Instant::now();
         while !is_reached() {
             self.check_alive()?;
@@ -302,7 +317,7 @@ fn free_ports(first_port: u16) -> Result<Vec<u16>> {
         .collect()
 }
 
-fn send_command(port: u16, command: &str) -> Result<String> {
+pub fn send_command(port: u16, command: &str) -> Result<String> {
     let mut connection =
         redis::Client::open((HOST, port))?.get_connection_with_timeout(START_TIMEOUT)?;
     connection.set_read_timeout(Some(START_TIMEOUT))?;

@@ -33,6 +33,7 @@ mod subcommand;
 mod sweep;
 mod table;
 mod timing;
+mod view;
 mod workloads;
 
 use std::fs;

@@ -10,8 +10,8 @@ use crate::runner::Runner;
 use crate::sample::Sample;
 use crate::servers::{Builds, Inventory, Kind};
 use crate::subcommand::Output;
-use crate::table;
 use crate::workloads::{Goal, Load, Metric, Trial};
+use crate::{table, view};
 
 /// The link between corecast's nodes compresses, which a repetitive payload would flatter.
 const MESSAGES: &str = "--payload 64 --incompressible";
@@ -101,10 +101,9 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
             table: added_latency,
         },
     ];
-    Ok(vec![(
-        "nodes.md",
-        table::render("Across nodes", &sections, &inventory, runner),
-    )])
+    let report = table::render("Across nodes", &sections, &inventory, runner);
+    let view = view::measure(corecast, setup(one_nats), runner)?;
+    Ok(vec![("nodes.md", report), ("view.md", view)])
 }
 
 fn trial(name: &str, options: &str, metric: Metric, goal: Goal) -> Trial {

@@ -1,7 +1,6 @@
 //! Measures operations other than publishing: churn, new connections, queries, and the memory that
 //! subscriptions take.
 
-use std::fs;
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -78,10 +77,10 @@ impl Operation {
         let [ping, quit] = ["PING", "QUIT"].map(request);
         background.call(&ping, 1)?;
         client.call(&ping, 1)?;
-        let before_bytes = resident_bytes(server)?;
+        let before_bytes = server.resident_bytes(0)?;
         let bytes_each = |count, subscribers: &mut [Client]| {
             thread::sleep(SETTLING_TIME);
-            let grown_bytes = resident_bytes(server)? - before_bytes;
+            let grown_bytes = server.resident_bytes(0)? - before_bytes;
             // A server that had dropped its subscribers would look small.
             for subscriber in subscribers {
                 subscriber.call(&ping, SUBSCRIBED_PONG_LINES)?;
@@ -219,16 +218,4 @@ fn subscribers(port: u16, numbers: Range<usize>) -> Result<Vec<Client>> {
         Ok(subscriber)
     };
     numbers.map(subscriber).collect()
-}
-
-fn resident_bytes(server: &Deployment) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", server.pids()[0]))?;
-    let mut words = status
-        .split_whitespace()
-        .skip_while(|&word| word != "VmRSS:");
-    Ok(words
-        .nth(1)
-        .context("the server has gone")?
-        .parse::<f64>()?
-        * 1024.0)
 }

@@ -41,7 +41,7 @@ pub struct Method {
 
     /// Listen on the free ports from this one up; 0 leaves them to the kernel
     #[arg(long, global = true, value_name = "PORT", default_value_t = 0)]
-    first_port: u16,
+    pub first_port: u16,
 }
 
 pub struct Runner {
