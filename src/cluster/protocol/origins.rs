@@ -21,6 +21,8 @@ struct Origin {
     heard_at: Duration,
     frames: Frames,
     bridged_bytes: usize,
+    /// Whether it wrote to a stream that has since been deleted.
+    knew_old_stream: bool,
 }
 
 #[derive(Default)]
@@ -34,6 +36,15 @@ enum Frames {
 }
 
 impl Origins {
+    /// Forgets all that has been read, but not who wrote it.
+    pub fn for_new_stream(self) -> Self {
+        let origin = || Origin {
+            knew_old_stream: true,
+            ..Origin::default()
+        };
+        Self(self.0.into_keys().map(|id| (id, origin())).collect())
+    }
+
     /// Returns the origin's unpublished bytes, which start with a frame, unless there is nothing
     /// new. The caller [puts back](Self::put_back) the start of an incomplete frame.
     pub fn accept(
@@ -43,14 +54,17 @@ impl Origins {
         now: Duration,
     ) -> Result<Option<Vec<u8>>, Gap> {
         let origin = self.0.entry(segment.origin).or_default();
+        // A segment that was cut for the old stream names a position there.
+        let previous = segment.previous_position;
+        let follows_old_stream = origin.knew_old_stream && previous >= cursor.position();
         let is_previous_due =
-            origin.last_number > 0 || cursor.is_since_joining(segment.previous_position);
+            origin.last_number > 0 || cursor.is_since_joining(previous) && !follows_old_stream;
         if segment.number <= origin.last_number {
             return Ok(None);
         } else if segment.follows_loss {
             return Err(Gap::Dropped(segment.origin));
         } else if is_previous_due && segment.number > origin.last_number + 1 {
-            return Err(Gap::Lost(segment.origin, segment.previous_position));
+            return Err(Gap::Lost(segment.origin, previous));
         }
         (origin.last_number, origin.heard_at) = (segment.number, now);
         Ok(match std::mem::take(&mut origin.frames) {
@@ -177,6 +191,16 @@ mod tests {
             rig.read(&segments[missing + 1]).unwrap();
         }
         assert_eq!(rig.published, b"a\nb\nc\nd\n");
+    }
+
+    #[test]
+    fn a_segment_may_follow_one_in_a_deleted_stream() {
+        let (segments, mut rig) = (segments(&["a\n", "b\n", "c\n"], 2), Rig::after(0));
+        rig.read(&segments[0]).unwrap();
+        rig.origins = rig.origins.for_new_stream();
+        rig.cursor.reach(StoredAt(1, 1)).unwrap();
+        assert_eq!(rig.read(&segments[2]), Ok(()));
+        assert_eq!(rig.published, b"a\nc\n");
     }
 
     #[test]

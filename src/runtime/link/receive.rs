@@ -32,14 +32,14 @@ pub async fn run(link: &LinkContext) {
         let gap = epoch.until_gap(link).await;
         view::update(link, View::on_gap);
         link.status().gaps += 1;
+        // Whoever subscribes after the eviction gets all that is stored from here on.
+        let (ended, now) = (std::mem::take(&mut epoch), link.now());
+        let wait = (ended.began_at + GAP_INTERVAL).saturating_sub(now);
+        (epoch.began_at, epoch.audited_at) = (now, now);
         if gap == Gap::NewStream {
             link.send_queue.on_new_stream();
+            epoch.origins = ended.origins.for_new_stream();
         }
-        // Whoever subscribes after the eviction gets all that is stored from here on.
-        let now = link.now();
-        let wait = (epoch.began_at + GAP_INTERVAL).saturating_sub(now);
-        epoch = Epoch::default();
-        (epoch.began_at, epoch.audited_at) = (now, now);
         let subscribers: usize = link.query_all_cores(evict_subscribers).await.iter().sum();
         tracing::error!(
             subscribers,

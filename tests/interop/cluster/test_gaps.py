@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import redis
 
-from cluster.checks import MB, NEWS, check_crossing, expect, noise
+from cluster.checks import MB, NEWS, check_crossing, expect, noise, numbers, publishing
 from cluster.programs import SEGMENTS_SUBJECT, STREAM
 from processes import wait_until
 from subscribers import receive
@@ -79,11 +79,24 @@ def test_a_deleted_stream(nats, pair):
     sender, receiver = pair
     check_crossing(*pair)
     with gap_at(receiver, "the stream in NATS has been made anew"):
-        # A segment that is on its way to the old stream would be a second gap in the new one.
-        wait_until(lambda: sender.client.pubsub_shardnumsub(NEWS)[0][1], "the changes are stored")
         nats.insist(f"$JS.API.STREAM.DELETE.{STREAM}")
     sender.wait_for(gaps=1, state="up")
     check_crossing(*pair)
+
+
+def test_a_segment_that_was_meant_for_a_deleted_stream_is_no_second_gap(nats, pair):
+    sender, receiver = pair
+    for payload in numbers(100):
+        sender.client.publish("earlier", payload)
+    with ExitStack() as stack:
+        with sender.frozen():
+            nats.insist(f"$JS.API.STREAM.DELETE.{STREAM}")
+            receiver.wait_for_line("disconnecting all subscribers")
+            receiver.wait_for(state="up")
+            subscriber = receiver.subscribe(NEWS)
+            stack.enter_context(publishing(sender, [b"in flight"]))
+        expect(subscriber, [b"in flight"])
+    assert receiver.link("gaps") == 1
 
 
 @pytest.mark.parametrize(
