@@ -27,7 +27,10 @@ use crate::sync::Pause;
 use receivers::PeerQuery;
 
 /// For this long after the view has ceased to be whole, queries wait for it instead of failing.
-const VIEW_WAIT: Duration = Duration::from_secs(1);
+/// It covers a peer's death, or its return with a million subscriptions.
+const VIEW_WAIT: Duration = Duration::from_secs(10);
+/// The same while the link is down, when no end is in sight.
+const OUTAGE_VIEW_WAIT: Duration = Duration::from_secs(1);
 
 /// The id is new at each start, so a node that restarts counts as another node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -96,6 +99,14 @@ pub fn evict_subscribers(core: CoreView) -> usize {
 /// A connection's pause, and its query to the peers. Without one, it waits for the view.
 pub type PendingQuery = (Option<Arc<PeerQuery>>, Arc<Pause>);
 
+/// What a query about all nodes does: it is answered, waits for at most so long, or fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ViewState {
+    Whole,
+    Awaited(Duration),
+    Lacking,
+}
+
 /// The link, as the cores see it.
 pub struct Link {
     status: Mutex<Status>,
@@ -141,15 +152,27 @@ impl Link {
         now < self.view_whole_until()
     }
 
-    /// How much longer a query should wait for the view, if at all.
-    pub fn view_wait(&self, now: Duration) -> Option<Duration> {
-        let broken_for = now.checked_sub(self.view_whole_until())?;
-        (broken_for < VIEW_WAIT).then(|| VIEW_WAIT - broken_for)
+    pub fn view_state(&self, now: Duration) -> ViewState {
+        let Some(broken_for) = now.checked_sub(self.view_whole_until()) else {
+            return ViewState::Whole;
+        };
+        let most = match self.status().is_up {
+            true => VIEW_WAIT,
+            false => OUTAGE_VIEW_WAIT,
+        };
+        (most.checked_sub(broken_for)).map_or(ViewState::Lacking, ViewState::Awaited)
     }
 
-    /// Keeps `pause` for as long as there is a [`view_wait`](Self::view_wait).
+    /// Keeps `pause` for as long as the view is [awaited](ViewState::Awaited).
     pub fn await_view(&self, pause: Arc<Pause>) {
         _ = self.queries.send((None, pause));
+    }
+
+    /// Has queries wait anew for a view that is not whole, because the link is back.
+    pub fn renew_view_wait(&self, now: Duration) {
+        if !self.is_view_whole(now) {
+            self.set_view_whole_until(Some(now), now);
+        }
     }
 
     /// `None` says that the view is not whole. Only the link's thread calls this.
@@ -161,5 +184,27 @@ impl Link {
 
     fn view_whole_until(&self) -> Duration {
         Duration::from_millis(self.view_whole_until.load(Ordering::Acquire))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ViewState::{Awaited, Lacking, Whole};
+    use super::*;
+
+    #[test]
+    fn a_view_is_awaited_for_long_only_while_the_link_is_up() {
+        let (link, at) = (Link::new(mpsc::unbounded_channel().0), Duration::from_secs);
+        let states = |seconds: [u64; 3]| seconds.map(|it| link.view_state(at(it)));
+        link.set_view_whole_until(Some(at(5)), at(0));
+        assert_eq!(states([4, 5, 7]), [Whole, Awaited(at(1)), Lacking]);
+        link.status().is_up = true;
+        assert_eq!(states([4, 7, 16]), [Whole, Awaited(at(8)), Lacking]);
+        link.renew_view_wait(at(60));
+        link.set_view_whole_until(None, at(65));
+        assert_eq!(
+            states([60, 65, 71]),
+            [Awaited(at(10)), Awaited(at(5)), Lacking]
+        );
     }
 }

@@ -74,6 +74,8 @@ pub struct Context<'a> {
     is_monitored: bool,
     /// Whether the link refused publishes then. So a transaction's are refused all or none.
     is_link_refusing: bool,
+    /// Whether the view of the other nodes has been whole at some time during this read.
+    has_whole_view: bool,
     /// Where in the batch's text this read's replies start.
     first_reply: usize,
     wait: Option<Wait>,
@@ -106,6 +108,7 @@ impl<'a> Context<'a> {
             cost: 0,
             wait: None,
             has_more_to_leave: false,
+            has_whole_view: false,
         }
     }
 

@@ -9,8 +9,8 @@ use bytes::Bytes;
 
 use super::listings::{self, Meter};
 use super::{Arguments, Context, Error, Wait, pubsub};
-use crate::cluster::Link;
 use crate::cluster::receivers::{self, PeerQuery};
+use crate::cluster::{Link, ViewState};
 use crate::ids::CoreId;
 use crate::pipeline::CoreView;
 use crate::routing::MAX_CHANNEL_BYTES;
@@ -31,8 +31,9 @@ pub fn subscription_bytes(cx: &Context) -> usize {
 
 /// Whether the view may soon be whole again. The connection then waits for it.
 pub fn must_await_view(cx: &mut Context) -> bool {
-    let wait = link(cx).and_then(|link| link.view_wait(cx.core.server.now()));
-    if wait.is_none() || cx.session.transaction.is_executing() {
+    let state = link(cx).map_or(ViewState::Whole, |it| it.view_state(cx.core.server.now()));
+    cx.has_whole_view |= state == ViewState::Whole;
+    if cx.has_whole_view || state == ViewState::Lacking || cx.session.transaction.is_executing() {
         return false;
     }
     let pause = cx.pause(Wait::View);
@@ -40,9 +41,10 @@ pub fn must_await_view(cx: &mut Context) -> bool {
     true
 }
 
+/// Goes by what [`must_await_view`] has found. A second look could fail a query that has not waited.
 pub fn check_view(cx: &Context) -> Result<(), Error> {
     match link(cx) {
-        Some(link) if !link.is_view_whole(cx.core.server.now()) => {
+        Some(link) if !cx.has_whole_view => {
             link.status().unanswered_queries += 1;
             Err(Error::ViewNotWhole)
         }

@@ -15,9 +15,10 @@ use tokio::time::timeout;
 use super::context::LinkContext;
 use crate::cluster::protocol::{PeerControl, View};
 use crate::cluster::receivers::{self, PeerQuery, Receiver};
-use crate::cluster::{NodeId, PendingQuery};
+use crate::cluster::{NodeId, PendingQuery, ViewState};
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+/// Long enough for a peer that has died to leave the view.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// About a quarter of a million subscribers.
 const MOST_ANSWER_BYTES: usize = 64 << 20;
 
@@ -46,18 +47,20 @@ pub async fn run(link: Rc<LinkContext>, mut queue: mpsc::UnboundedReceiver<Pendi
 }
 
 async fn await_view(link: &LinkContext) {
-    let wait = || link.shared().view_wait(link.now());
-    while let Some(most) = wait() {
-        _ = timeout(most, link.until(|| wait().is_none())).await;
+    let state = || link.shared().view_state(link.now());
+    while let ViewState::Awaited(most) = state() {
+        let is_over = || !matches!(state(), ViewState::Awaited(_));
+        _ = timeout(most, link.until(is_over)).await;
     }
 }
 
 async fn ask(link: &LinkContext, number: u64, query: &PeerQuery) {
-    let (answers, peers) = (&link.queries.answers, link.view.read(View::nodes));
+    let (answers, asked) = (&link.queries.answers, link.view.read(View::nodes));
+    let live = || (asked.iter()).filter(|&&peer| link.view.read(|view| view.contains(peer)));
     answers.borrow_mut().insert(number, Answers::new());
     let is_answered = || {
         let answers = &answers.borrow()[&number];
-        peers.iter().all(|peer| answers.contains_key(peer))
+        live().all(|peer| answers.contains_key(peer))
     };
     if !is_answered() {
         let message = PeerControl::Query(number, query.channel.clone());
@@ -66,7 +69,7 @@ async fn ask(link: &LinkContext, number: u64, query: &PeerQuery) {
     }
     let mut answers = answers.borrow_mut().remove(&number).unwrap_or_default();
     let answer_of = |peer: &NodeId| Some((*peer, answers.remove(peer)??));
-    match peers.iter().map(answer_of).collect() {
+    match live().map(answer_of).collect() {
         Some(all) => _ = query.answers.set(all),
         None => link.status().unanswered_queries += 1,
     }

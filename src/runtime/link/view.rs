@@ -58,6 +58,7 @@ pub async fn follow_state(link: Rc<LinkContext>) {
     update(&link, |_| ());
     loop {
         link.until(|| link.status().is_up).await;
+        link.shared().renew_view_wait(link.now());
         update(&link, |_| ());
         // After an outage, the peers wait to hear this.
         link.presence.request_heartbeat();

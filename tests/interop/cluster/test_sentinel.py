@@ -36,11 +36,11 @@ def test_redis_py_fails_over(nodes, protocol):
         assert receive(subscriber, 1) == messages(b"news", [b"before"])
         first.kill()
         assert receive(subscriber, 1) == [("subscribe", b"news", 1)]
-        # The killed node's subscriber is counted until that node has been silent for 3 s.
-        assert client.publish("news", "after") in (1, 2)
-        assert receive(subscriber, 1) == messages(b"news", [b"after"])
         assert client.info("server")["run_id"] == second.id()
+        # PUBLISH counts the killed node's subscriber until that node is known to be dead.
         wait_for_count([second], "news", 1)
+        assert client.publish("news", "after") == 1
+        assert receive(subscriber, 1) == messages(b"news", [b"after"])
 
 
 @each_protocol

@@ -9,7 +9,7 @@ import redis
 
 from cluster.checks import MB, NEWS, expect, numbers
 from cluster.counts import NOT_WHOLE, count, first_count, wait_for_count
-from cluster.programs import SEGMENTS_SUBJECT, wait_until_joined
+from cluster.programs import SEGMENTS_SUBJECT, Node, wait_until_joined
 from processes import wait_until
 from wire import Connection
 
@@ -147,11 +147,39 @@ def test_a_node_that_leaves_or_dies_is_dropped(trio):
     wait_for_count(trio, NEWS, 3)
     leaver.process.send_signal(signal.SIGTERM)
     survivor.wait_for_line("has left")
-    assert first_count(survivor, NEWS) == 2
-    victim.process.kill()
-    wait_for_count([survivor], NEWS, 1)
+    assert count(survivor, NEWS) == 2
+    victim.kill()
+    rows = map(as_map, pubsub(survivor, "subscribers", NEWS))
+    assert [row[b"node"].decode() for row in rows] == [survivor.id()]
+    assert count(survivor, NEWS) == 1
     assert sorted(survivor.client.pubsub_channels()) == [survivor.address.encode(), NEWS]
     assert survivor.client.pubsub_numpat() == 1
+
+
+def test_nodes_that_come_and_go_make_no_query_fail(lab, nats):
+    (steady,) = lab.nodes(1, nats.address)
+    steady.subscribe(NEWS)
+
+    def come_and_go():
+        for end in [Node.stop] * 5 + [Node.kill]:
+            node = lab.node(nats.address)
+            node.subscribe("passing")
+            wait_until(lambda: steady.client.publish("passing", "") == 1, "it is counted")
+            end(node)
+            wait_until(lambda: steady.client.publish("passing", "") == 0, "it is dropped")
+
+    def ask(words, times):
+        with closing(Connection(steady.port)) as asker:
+            while not changes.done():
+                asker.send([[b"PUBSUB", *words]] * times)
+                assert {asker.read().kind for _ in range(times)} == {b"*"}
+
+    with ThreadPoolExecutor() as pool:
+        changes = pool.submit(come_and_go)
+        lists = pool.submit(ask, [b"SUBSCRIBERS", NEWS], 1)
+        ask([b"NUMSUB", NEWS], 100)
+    changes.result()
+    lists.result()
 
 
 def test_a_frozen_node_is_counted_again_and_catches_up(pair):
@@ -216,7 +244,8 @@ def test_a_gap_is_made_up_for_by_snapshots(nats, pair):
 
 
 def test_subscribers_lists_the_clients_of_all_nodes_or_fails(lab):
-    near, far = lab.nodes(2, lab.nats("max_payload: 1024").address)
+    nats = lab.nats("max_payload: 1024")
+    near, far = lab.nodes(2, nats.address)
     near.subscribe(NEWS)
     patterns = [b"[n%d]ews" % number for number in range(8)] + [b"n*" + b"*" * 2000]
     far.subscribe(*patterns, command="psubscribe")
@@ -225,5 +254,6 @@ def test_subscribers_lists_the_clients_of_all_nodes_or_fails(lab):
     assert [(row[b"node"].decode(), row[b"subscription"]) for row in rows] == sorted(expected)
     with pytest.raises(redis.ResponseError, match="a transaction cannot ask the other nodes"):
         near.client.pipeline().execute_command("PUBSUB", "subscribers", NEWS).execute()
-    with far.frozen(), pytest.raises(redis.ResponseError, match="another node has not answered"):
+    # Which error it is depends on whether the node has noticed the outage yet.
+    with nats.frozen(), pytest.raises(redis.ResponseError, match=f"has not answered|{NOT_WHOLE}"):
         pubsub(near, "subscribers", NEWS)

@@ -9,7 +9,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::peers::SILENCE_TIMEOUT;
@@ -23,10 +23,15 @@ use crate::routing::Target;
 const CONTACT_TIMEOUT: Duration = Duration::from_secs(2);
 /// After an outage, heartbeats that have waited on their way come first. This outlasts them.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
+/// A node that has missed a heartbeat may be dead. The view is not whole until we know.
+const OVERDUE_TIME: Duration = Duration::from_secs(1);
+const REMEMBERED_DEPARTURES: usize = 256;
 
 pub struct View {
     own: NodeId,
     nodes: BTreeMap<NodeId, Node>,
+    /// The latest nodes to be removed, whose records may still be on their way.
+    departed: VecDeque<NodeId>,
     /// The latest generation that has been given out.
     generation: u32,
     /// For each node's index, the generation below which groups are stale.
@@ -108,6 +113,7 @@ impl View {
         Self {
             own,
             nodes: BTreeMap::new(),
+            departed: VecDeque::new(),
             generation: 0,
             floors: Vec::new(),
             sweeps_wanted: 0,
@@ -127,7 +133,8 @@ impl View {
         };
         let is_whole =
             contact.knows_members && !self.needs_sweep() && self.nodes.values().all(is_current);
-        is_whole.then_some(contact.latest_at + CONTACT_TIMEOUT)
+        let overdue_at = self.nodes.values().map(|node| node.heard_at + OVERDUE_TIME);
+        is_whole.then(|| overdue_at.fold(contact.latest_at + CONTACT_TIMEOUT, Duration::min))
     }
 
     /// We have read the stream from its start. Every node stores a segment as it starts, so we
@@ -192,7 +199,7 @@ impl View {
     ) {
         // A row's first segment can overtake its node's first heartbeat. Other records of an
         // unknown node are late ones, or else its heartbeat will make us ask for a snapshot.
-        if record == Record::Begin {
+        if record == Record::Begin && !self.departed.contains(&origin) {
             self.meet(origin, Counts::Missing, now);
         }
         let Some(node) = self.nodes.get_mut(&origin) else {
@@ -234,6 +241,8 @@ impl View {
     }
 
     pub fn remove(&mut self, id: NodeId) {
+        self.departed.truncate(REMEMBERED_DEPARTURES - 1);
+        self.departed.push_front(id);
         if let Some(node) = self.nodes.remove(&id)
             && node.has_groups
         {
@@ -250,6 +259,10 @@ impl View {
 
     pub fn nodes(&self) -> Vec<NodeId> {
         self.nodes.keys().copied().collect()
+    }
+
+    pub fn contains(&self, id: NodeId) -> bool {
+        self.nodes.contains_key(&id)
     }
 
     /// None until contact has settled. We could not read one before, and after a change of stream

@@ -328,6 +328,39 @@ fn after_an_outage_a_view_is_whole_only_once_it_has_caught_up() {
     assert!(beat(103, 20, true, 9));
 }
 
+/// A view that is whole at time zero, and its one peer.
+fn view_of_one_peer() -> (View, Heartbeat) {
+    let mut view = View::new(NodeId([0; 20]));
+    let heartbeat = Heartbeat::first_of(NodeId([1; 20]));
+    view.on_whole_stream();
+    view.on_contact(0, Duration::ZERO);
+    view.on_heartbeat(&heartbeat, Duration::ZERO);
+    (view, heartbeat)
+}
+
+#[test]
+fn a_view_is_not_whole_while_a_heartbeat_is_overdue() {
+    let (mut view, heartbeat) = view_of_one_peer();
+    let wholeness = Vec::from_iter((1..=8).map(|beats| {
+        let now = HEARTBEAT_INTERVAL * beats;
+        view.on_contact(0, now);
+        u8::from(is_whole(&view, now))
+    }));
+    assert_eq!(wholeness, [1, 0, 0, 0, 0, 0, 1, 1]);
+    assert!(!view.contains(heartbeat.member.id));
+}
+
+#[test]
+fn only_a_heartbeat_brings_back_a_node_that_has_gone() {
+    let ((mut view, heartbeat), now) = (view_of_one_peer(), Duration::ZERO);
+    let id = heartbeat.member.id;
+    view.remove(id);
+    view.on_record(id, Record::Begin, now, |_, _, _| ());
+    assert!(is_whole(&view, now) && !view.contains(id));
+    view.on_heartbeat(&heartbeat, now);
+    assert!(view.contains(id));
+}
+
 #[test]
 fn a_node_has_caught_up_once_what_waited_in_its_outage_is_stored() {
     let (mut recorder, mut backlog) = (Recorder::default(), Backlog::default());
