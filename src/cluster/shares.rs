@@ -136,6 +136,14 @@ mod tests {
     }
 
     #[test]
+    fn a_reader_that_has_missed_a_record_takes_only_the_later_shares() {
+        let mut waiting = WaitingShares::default();
+        assert_eq!(take(&mut waiting, &[5, 5]), []);
+        waiting.add(b"a[]group=b", &[(1, 2)]).unwrap();
+        assert_eq!(take(&mut waiting, &[4]), [(0, 1, 2)]);
+    }
+
+    #[test]
     fn only_a_queue_group_can_have_shares() {
         assert!(
             WaitingShares::default()

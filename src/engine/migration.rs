@@ -30,7 +30,10 @@ impl<S: Socket> Engine<S> {
         to: usize,
         has_time: impl Fn() -> bool,
     ) -> Option<ClientId> {
-        finish_batches(engines, has_time)?;
+        // The subscribers of a huge batch need the polls between its slices.
+        finish_batches(engines, |engines| {
+            has_time() && !engines.iter().any(|it| it.delivery.is_in_mid_batch())
+        })?;
         let [old, new] = engines.get_disjoint_mut([from, to]).ok()?;
         let connection = old.connections.get(client)?;
         let (own, groups) = (&connection.session.subscriptions, &old.commands.groups);
@@ -82,18 +85,17 @@ impl<S: Socket> Engine<S> {
                 .submit_changes(&mut engine.commands, &engine.sequencer);
         }
         // The old slot must not be used again before the leaves have been applied.
-        finish_batches(engines, || true).expect("only publishes are applied in slices");
+        finish_batches(engines, |_| true);
         Some(moved)
     }
 }
 
-/// Sees every batch that has a ticket through to the sockets. It gives up at a huge one, whose
-/// subscribers need the polls between its slices.
+/// Sees every batch that has a ticket through to the sockets, unless it may not go on.
 fn finish_batches<S: Socket>(
     engines: &mut [&mut Engine<S>],
-    has_time: impl Fn() -> bool,
+    may_go_on: impl Fn(&[&mut Engine<S>]) -> bool,
 ) -> Option<()> {
-    while has_time() && !engines.iter().any(|it| it.delivery.is_in_mid_batch()) {
+    while may_go_on(engines) {
         let mut has_run = false;
         for engine in &mut *engines {
             has_run |= engine.match_next() | engine.apply_next();

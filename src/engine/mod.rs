@@ -74,10 +74,11 @@ impl<S: Socket> Engine<S> {
     pub fn new(wiring: Wiring, server: Arc<Server>) -> Self {
         let (core, shards) = (wiring.sequencer.core, wiring.shards());
         let queue_states = server.subscriptions.queue_states.clone();
+        let cluster_enabled = server.config().cluster_enabled;
         let mut engine = Self {
             connections: Connections::new(wiring.budget.clone()),
             commands: CommandState::new(&wiring, server),
-            shard: Shard::new(core, shards, queue_states.clone()),
+            shard: Shard::new(core, shards, queue_states.clone(), cluster_enabled),
             delivery: Delivery::new(core, shards, queue_states),
             sequencer: wiring.sequencer,
             outboxes: Outboxes::new(wiring.budget.clone()),

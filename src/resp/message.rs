@@ -47,17 +47,6 @@ pub fn message_frames(run: &[u8], messages: usize) -> impl Iterator<Item = Span>
     })
 }
 
-/// Takes the first `messages` off a run that has `all` of them.
-#[inline]
-pub fn split_messages(input: &[u8], run: &mut Span, all: usize, messages: usize) -> Span {
-    let bytes = match messages == all {
-        true => run.len(),
-        false => (message_frames(run.of(input), messages).last()).map_or(0, |frame| frame.end),
-    };
-    run.start += bytes;
-    Span::new(run.start - bytes, run.start)
-}
-
 pub fn write_pmessage_head(out: &mut Vec<u8>, pattern: &[u8]) {
     Writer::new(out, Protocol::Resp2)
         .encoded(PMESSAGE_HEAD)

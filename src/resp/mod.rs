@@ -8,9 +8,7 @@ mod reply;
 mod request;
 
 pub use inline::{split_words, transcode_inline};
-pub use message::{
-    MESSAGE_HEAD, kind_of, message_frames, relabel, split_messages, write_pmessage_head,
-};
+pub use message::{MESSAGE_HEAD, kind_of, message_frames, relabel, write_pmessage_head};
 pub use reply::{Protocol, Writer};
 pub use request::{
     PUBLISH_HEAD, ParseCursor, Parsed, ProtocolError, SPUBLISH_HEAD, check_unauthenticated, parse,

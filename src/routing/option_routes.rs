@@ -15,6 +15,8 @@ pub struct OptionRoutes {
     watches: PatternIndex<SmallVec<[u32; 2]>>,
     /// Indexed by [`PatternOption`]: how many patterns have a subscriber on this node.
     local_patterns: [usize; 2],
+    /// With `cluster-enabled`, other nodes' members are known, but no answer counts them.
+    pub counts_own_node_only: bool,
 }
 
 #[derive(Default)]
@@ -82,6 +84,34 @@ impl OptionRoutes {
     /// Visits the key of each watch whose glob matches a channel. A glob has only one.
     pub fn for_each_watch(&self, channel: &[u8], mut visit: impl FnMut(u32)) {
         self.watches.for_each_match(channel, |keys| visit(keys[0]));
+    }
+
+    /// Whether answers count the pattern.
+    #[inline]
+    pub fn is_counted(&self, key: u32) -> bool {
+        !self.counts_own_node_only || self.subscribers(self.get(key)) > 0
+    }
+
+    pub(super) fn counted_patterns(&self) -> usize {
+        match self.counts_own_node_only {
+            true => self.local_patterns.iter().sum(),
+            false => self.table.len(),
+        }
+    }
+
+    /// Each pattern that answers count, with its number of subscribers.
+    pub(super) fn counted(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        let all = self.table.iter();
+        let all = all.map(|(pattern, route)| (pattern, self.subscribers(route)));
+        all.filter(|&(_, subscribers)| subscribers > 0)
+    }
+
+    fn subscribers(&self, route: &OptionRoute) -> u64 {
+        let subscribers = route.audience.visit(|_| ());
+        match self.counts_own_node_only {
+            true => subscribers.local,
+            false => subscribers.total(),
+        }
     }
 
     pub fn find(&self, hash: NameHash, name: &[u8]) -> Option<u32> {

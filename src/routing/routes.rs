@@ -169,13 +169,13 @@ impl Routes {
         self.patterns.for_each(|pattern, &packed| {
             visit(pattern, self.large_audiences.visit(packed, |_| ()).total())
         });
-        for (pattern, route) in self.options.table.iter() {
-            visit(pattern, route.audience.visit(|_| ()).total());
+        for (pattern, subscribers) in self.options.counted() {
+            visit(pattern, subscribers);
         }
     }
 
     pub fn pattern_count(&self) -> usize {
-        self.patterns.len() + self.options.table.len()
+        self.patterns.len() + self.options.counted_patterns()
     }
 
     /// How many names have a subscriber on this node. The other figures cover all nodes.
@@ -186,7 +186,8 @@ impl Routes {
     pub fn is_empty(&self) -> bool {
         self.channels.is_empty()
             && self.shard_channels.is_empty()
-            && self.pattern_count() == 0
+            && self.patterns.is_empty()
+            && self.options.table.is_empty()
             && self.large_audiences.is_empty()
     }
 

@@ -99,6 +99,49 @@ fn a_pipeline_that_outgrows_the_room_for_output_is_split_all_the_same() {
 }
 
 #[test]
+fn a_member_with_other_subscriptions_gets_a_pipeline_in_its_order() {
+    for_each_seed(30, |rng| {
+        let budget = pick(rng, &["", "maxmemory-clients 1mb"]);
+        let mut stage = Stage::new(rng, budget);
+        let others = ["jobs.*", "j*[]group=all", "jobs.* *.0 j*[]group=all"];
+        let others = pick(rng, &others);
+        let both = stage.pattern_subscriber(&format!("{WORKERS} {others}"));
+        let (member, plain) = (
+            stage.pattern_subscriber(WORKERS),
+            stage.subscriber("jobs.0"),
+        );
+        stage.ask(stage.operator, publishes(1, 0..2000));
+        let [both, member, plain] = [both, member, plain].map(|it| numbers(&stage.output(it)));
+        assert!(both.is_sorted() && member.is_sorted());
+        assert!(plain.into_iter().eq(0..2000));
+        let mut all = [both, member].concat();
+        all.sort_unstable();
+        let copies = 1 + others.split(' ').count();
+        assert!(
+            all.into_iter()
+                .eq((0..2000).flat_map(|it| vec![it; copies]))
+        );
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_member_gets_the_reply_to_each_publish_before_its_message() {
+    for_each_seed(5, |rng| {
+        let mut stage = Stage::new(rng, "");
+        let member = stage.client();
+        stage.ask(
+            member,
+            format!("HELLO 3\r\nPSUBSCRIBE {WORKERS} jobs.*\r\n"),
+        );
+        let output = stage.ask(member, publishes(1, 0..2));
+        let lines = output.lines().filter(|it| it.starts_with([':', '#']));
+        assert_eq!(Vec::from_iter(lines), [":2", "#0", "#0", ":2", "#1", "#1"]);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_bad_option_refuses_its_whole_command() {
     for_each_seed(1, |rng| {
         let mut stage = Stage::new(rng, "");
@@ -129,6 +172,7 @@ fn one_glob_has_a_limited_number_of_groups_and_draws_on_the_quota_of_patterns() 
         };
         assert_eq!(admitted("a*[]group=#"), 128);
         assert_eq!(admitted("b*[X#][]group=g#"), 4 + 128);
+        assert_eq!(admitted("c*[XY][]group=#"), 4);
         assert!(subscribe("a*[]group=more").contains("at most 128 groups"));
         stage.pattern_subscriber("a*[]group=7");
         stage.rig.shut_down();

@@ -108,6 +108,50 @@ fn a_long_listing_waits_for_its_socket_and_stays_exact_while_channels_change() {
 }
 
 #[test]
+fn a_client_with_many_watches_does_not_hold_up_the_listing_of_another() {
+    for_each_seed(10, |rng| {
+        let mut stage = Stage::new(rng, "");
+        let [greedy, watcher] = [(); 2].map(|()| stage.client());
+        let watches = (0..500).map(|it| format!("other.{it}.*[]watch"));
+        let words = Vec::from_iter(["PSUBSCRIBE".into()].into_iter().chain(watches));
+        stage.rig.wire(greedy).send(&array(&words));
+        let resets = |stage: &Stage, client| {
+            String::from_utf8_lossy(&stage.rig.wire(client).output)
+                .matches("reset")
+                .count()
+        };
+        while resets(&stage, greedy) == 0 {
+            stage.rig.step();
+        }
+        stage.rig.wire(watcher).send(&array(&["PSUBSCRIBE", WATCH]));
+        while resets(&stage, watcher) == 0 {
+            stage.rig.step();
+        }
+        assert!(resets(&stage, greedy) < 400);
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
+fn a_connection_can_move_while_a_slice_of_a_listing_fills_the_room_for_output() {
+    for_each_seed(20, |rng| {
+        let mut stage = Stage::new(rng, "maxmemory-clients 1mb");
+        let (member, watcher) = (stage.client(), stage.client());
+        for first in (0..20_000).step_by(1000) {
+            stage.ask(member, change("SUBSCRIBE", first..first + 1000));
+        }
+        _ = [(); 8].map(|()| stage.subscriber("other"));
+        stage.rig.wire(watcher).send(&array(&["PSUBSCRIBE", WATCH]));
+        for _ in 0..200 {
+            (0..rng.usize(..10)).for_each(|_| stage.rig.step());
+            stage.rig.move_a_connection();
+        }
+        assert!(replay(&stage.resume(watcher)).into_iter().eq(0..20_000));
+        stage.rig.shut_down();
+    });
+}
+
+#[test]
 fn a_watch_needs_the_right_to_list_channels_also_at_a_reload() {
     for_each_seed(3, |rng| {
         let user = |name, rest| format!("user {name} on nopass &rooms.* +@all {rest}\n");

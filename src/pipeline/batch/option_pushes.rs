@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Batch;
+use super::{Batch, PublishRun};
 use crate::ids::{CoreId, CoreSet};
-use crate::resp::Span;
+use crate::resp::{Span, message_frames};
 use crate::routing::{NameHash, Target};
 
-/// Something that a group gets once a step has been applied.
+/// Something that a group gets at a step.
 #[derive(Clone, Copy, Debug)]
 pub struct OptionPush {
     pub step: u32,
@@ -40,6 +40,34 @@ pub struct Share {
     pub messages: u32,
     /// In the batch's input.
     pub frames: Span,
+}
+
+impl Share {
+    pub fn whole(run: &PublishRun) -> Self {
+        Self {
+            first: 0,
+            messages: run.traffic.messages as u32,
+            frames: run.frames,
+        }
+    }
+
+    #[inline]
+    pub fn take_front(&mut self, messages: u32, input: &[u8]) -> Self {
+        let bytes = if messages == self.messages {
+            self.frames.len()
+        } else {
+            let frames = message_frames(self.frames.of(input), messages as usize);
+            frames.last().map_or(0, |frame| frame.end)
+        };
+        let front = Self {
+            first: self.first,
+            messages,
+            frames: Span::new(self.frames.start, self.frames.start + bytes),
+        };
+        self.frames.start += bytes;
+        (self.first, self.messages) = (self.first + messages, self.messages - messages);
+        front
+    }
 }
 
 /// A share that another node has given to this one.

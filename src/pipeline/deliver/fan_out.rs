@@ -3,8 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::cohorts::Cohorts;
-use super::framing::{Framing, Messages, Sharing};
+use super::framing::{Framing, Messages, SHARE_BODY_BYTES, Sharing};
 use super::members::{GroupMembers, Members};
+use super::pieces::Piece;
 use crate::output::{Chunk, Lane, Outboxes};
 use crate::pipeline::batch::{Batch, Match};
 use crate::routing::{CACHED_NAMES, Target};
@@ -143,6 +144,24 @@ impl FanOut {
         }
         self.pushes_made = 0;
         rest
+    }
+
+    #[inline(never)]
+    pub fn push_piece(&mut self, piece: Piece, batch: &Batch, outboxes: &mut Outboxes) {
+        let (frames, messages) = (piece.share.frames, piece.share.messages as usize);
+        let run = Messages::new(&batch.input, frames, messages);
+        let Some(client) = piece.member else {
+            return self.push(&run, piece.target, outboxes);
+        };
+        let framing = Framing::new(&run, self.groups.pmessage_head(piece.target));
+        self.made.deliveries += messages as u64;
+        self.made.bytes += framing.copied_bytes();
+        outboxes.append(client, Lane::Pushes, |outbox| {
+            match frames.len() < SHARE_BODY_BYTES * messages {
+                true => framing.copy_to(outbox),
+                false => Sharing::new(framing).append_to(outbox),
+            }
+        });
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod fan_out;
 mod framing;
 mod members;
 mod options;
+mod pieces;
 mod queue_groups;
 mod replies;
 mod watchers;
@@ -24,6 +25,7 @@ use crate::sync::Pause;
 use fan_out::FanOut;
 use fan_out::PushTotals;
 use framing::SHARE_BODY_BYTES;
+use pieces::Pieces;
 use queue_groups::QueueGroups;
 use replies::Replies;
 use watchers::Watchers;
@@ -70,6 +72,8 @@ struct Cursor {
     next_push: usize,
     /// Those that have yet to be made.
     option_pushes: VecDeque<OptionPush>,
+    /// What is left of the run at `next_step`. It precedes everything else.
+    pieces: Pieces,
 }
 
 impl Cursor {
@@ -81,6 +85,7 @@ impl Cursor {
         Self {
             is_wide: cohorts::is_wide(&batch),
             option_pushes: batch.merge_option_pushes(core).into(),
+            pieces: Pieces::default(),
             batch,
             next_step: 0,
             next_unanswered: 0,
@@ -95,9 +100,24 @@ impl Cursor {
 
     /// How many steps come before the next push for an option, or before the batch's end.
     fn step_limit(&self) -> usize {
-        let steps = self.batch.plan.steps.len();
-        let next = self.option_pushes.front();
-        next.map_or(steps, |push| steps.min(push.step as usize + 1))
+        let steps = &self.batch.plan.steps;
+        match self.option_pushes.front() {
+            _ if !self.pieces.is_empty() => self.next_step,
+            None => steps.len(),
+            // Such a run's publisher is no subscriber, so its reply need not come first.
+            Some(push) if self.has_several_messages(push.step) => push.step as usize,
+            Some(push) => steps.len().min(push.step as usize + 1),
+        }
+    }
+
+    fn has_several_messages(&self, step: u32) -> bool {
+        let run = self
+            .batch
+            .plan
+            .steps
+            .get(step as usize)
+            .and_then(Step::as_run);
+        run.is_some_and(|run| run.traffic.messages > 1)
     }
 
     /// Those that `core` has yet to make, in the order of their steps.

@@ -1,11 +1,14 @@
 //! The delivery stage's part in subscriptions with an option.
 
+use rustc_hash::FxHashSet;
+
+use super::pieces::Piece;
 use super::watchers::write_event;
 use super::{Cursor, Delivery};
 use crate::ids::{ClientId, GroupId};
 use crate::output::Outboxes;
-use crate::pipeline::batch::{BatchBuilder, Content};
-use crate::routing::OptionPattern;
+use crate::pipeline::batch::{BatchBuilder, Content, OptionPush, Presence, Share};
+use crate::routing::{OptionPattern, Target};
 
 impl Delivery {
     /// Whether [`on_flushed`](Self::on_flushed) has anything to do.
@@ -72,29 +75,84 @@ impl Delivery {
     /// Makes the cursor's next push for an option.
     #[inline(never)]
     pub(super) fn push_for_option(&mut self, cursor: &mut Cursor, outboxes: &mut Outboxes) {
-        let push = cursor.option_pushes.pop_front().expect("one is due");
-        let (batch, group) = (&*cursor.batch, push.target.group);
-        let head = self.fan_out.groups.pmessage_head(push.target);
-        let head = head.expect("a push follows its join");
-        let (deliveries, bytes) = match push.content {
+        if let Some(piece) = cursor.pieces.pop(&cursor.batch.input) {
+            return self.fan_out.push_piece(piece, &cursor.batch, outboxes);
+        }
+        let OptionPush {
+            step,
+            target,
+            content,
+        } = cursor.option_pushes[0];
+        let batch = &*cursor.batch;
+        let is_alone = || {
+            cursor.option_pushes.get(1).is_none_or(|it| it.step != step)
+                && (cursor.pushes(self.core).first()).is_none_or(|it| it.step != step)
+        };
+        match content {
+            Content::Share(_) if cursor.has_several_messages(step) && !is_alone() => {
+                return self.cut_into_pieces(step, cursor);
+            }
             Content::Share(share) => {
-                let bytes = self.queue_groups.push(group, head, share, batch, outboxes);
-                (share.messages.into(), bytes)
+                let push = |piece| self.fan_out.push_piece(piece, batch, outboxes);
+                self.queue_groups.split(target, share, &batch.input, push);
             }
             Content::Presence(presence) => {
-                let channel = presence.channel.of(&batch.plan.text);
-                let payload = if presence.has_subscriber { "1" } else { "0" };
-                let members = self.fan_out.groups.members(push.target);
-                let told = members.filter(|&it| self.watchers.has_passed(it, group, &presence));
-                told.fold((0, 0), |(frames, bytes), client| {
-                    (
-                        frames + 1,
-                        bytes + write_event(client, head, channel, payload, outboxes),
-                    )
-                })
+                self.announce(target, presence, &batch.plan.text, outboxes);
             }
-        };
-        self.fan_out.count(deliveries, bytes);
+        }
+        cursor.option_pushes.pop_front();
+    }
+
+    /// Takes all shares of a run. If a member gets that run through two subscriptions, this takes
+    /// the run's other pushes too.
+    fn cut_into_pieces(&mut self, step: u32, cursor: &mut Cursor) {
+        let (mut seen, mut overlap) = (FxHashSet::default(), false);
+        while let Some(&push) = cursor.option_pushes.front().filter(|it| it.step == step)
+            && let Content::Share(share) = push.content
+        {
+            cursor.option_pushes.pop_front();
+            let add = |piece: Piece| {
+                overlap |= !seen.insert(piece.member);
+                cursor.pieces.add(piece);
+            };
+            (self.queue_groups).split(push.target, share, &cursor.batch.input, add);
+        }
+        let others = cursor.pushes(self.core).iter();
+        let others = others.take_while(|it| it.step == step);
+        let mut members = others.flat_map(|it| self.fan_out.groups.members(it.target));
+        overlap = overlap || members.any(|client| seen.contains(&Some(client)));
+        cursor.pieces.are_interleaved = overlap;
+        while overlap
+            && let Some(&push) = cursor.pushes(self.core).first()
+            && push.step == step
+        {
+            cursor.next_push += 1;
+            cursor.pieces.add(Piece {
+                target: push.target,
+                member: None,
+                share: Share::whole(cursor.batch.run_at(step)),
+            });
+        }
+    }
+
+    fn announce(
+        &mut self,
+        watch: Target,
+        presence: Presence,
+        text: &[u8],
+        outboxes: &mut Outboxes,
+    ) {
+        let head = self.fan_out.groups.pmessage_head(watch);
+        let head = head.expect("a push follows its join");
+        let payload = if presence.has_subscriber { "1" } else { "0" };
+        let (mut frames, mut bytes) = (0, 0);
+        for client in self.fan_out.groups.members(watch) {
+            if self.watchers.has_passed(client, watch.group, &presence) {
+                frames += 1;
+                bytes += write_event(client, head, presence.channel.of(text), payload, outboxes);
+            }
+        }
+        self.fan_out.count(frames, bytes);
     }
 }
 

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::framing::{Framing, Messages, SHARE_BODY_BYTES, Sharing};
+use super::pieces::Piece;
 use crate::ids::{ClientId, CoreId, GroupId};
-use crate::output::{Lane, Outboxes};
-use crate::pipeline::batch::{Batch, Share};
-use crate::resp::split_messages;
-use crate::routing::{QueueState, QueueStates};
+use crate::pipeline::batch::Share;
+use crate::routing::{QueueState, QueueStates, Target};
 
 pub struct QueueGroups {
     core: CoreId,
@@ -98,37 +96,30 @@ impl QueueGroups {
         }
     }
 
-    /// Gives each member its turns in one piece. Returns the bytes that this has copied.
-    pub fn push(
+    /// Gives each member its turns in one piece.
+    pub fn split(
         &mut self,
-        id: GroupId,
-        head: &[u8],
-        share: Share,
-        batch: &Batch,
-        outboxes: &mut Outboxes,
-    ) -> usize {
-        let group = self.groups.get_mut(&id).expect("a push follows its join");
+        target: Target,
+        mut rest: Share,
+        input: &[u8],
+        mut give: impl FnMut(Piece),
+    ) {
+        let group = self.groups.get_mut(&target.group);
+        let group = group.expect("a push follows its join");
         let members = &group.members[usize::from(group.members[0].is_empty())];
-        let (mut rest, mut left, mut bytes) = (share.frames, share.messages as usize, 0);
-        let (each, spare) = (left / members.len(), left % members.len());
+        let messages = rest.messages as usize;
+        let (each, spare) = (messages / members.len(), messages % members.len());
         let first = group.next % members.len();
         group.next = first + spare;
-        let turns = (first..members.len()).chain(0..first).take(left);
+        let turns = (first..members.len()).chain(0..first).take(messages);
         for (turn, index) in turns.enumerate() {
             let messages = each + usize::from(turn < spare);
-            let frames = split_messages(&batch.input, &mut rest, left, messages);
-            left -= messages;
-            let run = Messages::new(&batch.input, frames, messages);
-            let framing = Framing::new(&run, Some(head));
-            bytes += framing.copied_bytes();
-            outboxes.append(members[index], Lane::Pushes, |outbox| {
-                match frames.len() < SHARE_BODY_BYTES * messages {
-                    true => framing.copy_to(outbox),
-                    false => Sharing::new(framing).append_to(outbox),
-                }
+            give(Piece {
+                target,
+                member: Some(members[index]),
+                share: rest.take_front(messages as u32, input),
             });
         }
-        bytes
     }
 }
 

@@ -5,7 +5,6 @@
 //! shows the result, and so nothing is missed or repeated.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Mutex};
 
 use crate::ids::{ClientId, GroupId};
@@ -24,9 +23,10 @@ type Key = (u32, GroupId);
 pub struct Watchers {
     shards: usize,
     listings: BTreeMap<Key, Listing>,
-    /// Those whose client has no backlog, and the one of them that had the latest slice.
+    /// Those whose client has no backlog.
     ready: BTreeSet<Key>,
-    latest: Key,
+    /// Clients take turns, so that one with many watches delays only itself.
+    next_client: u32,
     /// A core has one slice on its way at a time, which bounds the work of any number of watchers.
     slice: Option<Slice>,
 }
@@ -50,7 +50,7 @@ impl Watchers {
             shards,
             listings: BTreeMap::new(),
             ready: BTreeSet::new(),
-            latest: (0, GroupId(0)),
+            next_client: 0,
             slice: None,
         }
     }
@@ -110,13 +110,13 @@ impl Watchers {
     /// Plans the next listing's next slice, unless one is on its way.
     #[inline(never)]
     pub fn plan_slice(&mut self, batch: &mut BatchBuilder, awaits_acks: impl Fn(ClientId) -> bool) {
-        let mut later = self.ready.range((Excluded(self.latest), Unbounded));
+        let mut later = self.ready.range((self.next_client, GroupId(0))..);
         let (None, Some(&key)) = (&self.slice, later.next().or(self.ready.first())) else {
             return;
         };
+        self.next_client = key.0 + 1;
         if awaits_acks(ClientId(key.0)) {
             // The rest of its command makes another batch, after which this is called again.
-            self.latest = *keys_of(ClientId(key.0)).end();
             return;
         }
         let (listing, shards) = (&self.listings[&key], self.shards);
@@ -136,13 +136,8 @@ impl Watchers {
         };
         batch.query(core_query(ask, |_, _| {}), None);
         batch.step(Step::WriteListingSlice);
-        (self.latest, self.slice) = (
-            key,
-            Some(Slice {
-                key: Some(key),
-                parts,
-            }),
-        );
+        let key = Some(key);
+        self.slice = Some(Slice { key, parts });
     }
 
     /// Writes the slice that has come back. Returns the number of its frames, and their bytes.

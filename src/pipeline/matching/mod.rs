@@ -26,10 +26,17 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn new(id: CoreId, shards: usize, queue_states: QueueStates) -> Self {
+    pub fn new(
+        id: CoreId,
+        shards: usize,
+        queue_states: QueueStates,
+        cluster_enabled: bool,
+    ) -> Self {
+        let mut routes = Routes::default();
+        routes.options.counts_own_node_only = cluster_enabled;
         Self {
             id,
-            routes: Routes::default(),
+            routes,
             splitter: Splitter::new(queue_states, shards),
             announcer: Announcer::default(),
             option_pushes: None,

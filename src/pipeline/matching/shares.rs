@@ -11,7 +11,6 @@ use smallvec::SmallVec;
 
 use crate::ids::Kind;
 use crate::pipeline::batch::{Batch, Content, NodeShares, OptionPushes, Share};
-use crate::resp::split_messages;
 use crate::routing::{OptionRoutes, QueueState, QueueStates, Target};
 
 pub struct Splitter {
@@ -47,15 +46,11 @@ impl Splitter {
         !self.pending.is_empty()
     }
 
-    /// Notes the queue groups that a run reaches, and returns their number.
+    /// Notes the queue groups that a run reaches, and returns how many of them PUBLISH counts.
     #[inline(never)]
     pub fn add_run(&mut self, routes: &OptionRoutes, batch: &Batch, step: u32) -> u64 {
         let (run, before) = (batch.run_at(step), self.pending.len());
-        let whole = Share {
-            first: 0,
-            messages: run.traffic.messages as u32,
-            frames: run.frames,
-        };
+        let whole = Share::whole(run);
         let mut add = |key, share| self.pending.push(Pending { key, step, share });
         if run.kind != Kind::Channel {
             return 0;
@@ -66,14 +61,15 @@ impl Splitter {
             for given in given.iter().take_while(|it| it.step == step) {
                 if let Some(key) = routes.find(given.hash, &given.pattern) {
                     let mut rest = whole;
-                    take_front(&mut rest, given.first, batch);
-                    add(key, take_front(&mut rest, given.messages, batch));
+                    rest.take_front(given.first, &batch.input);
+                    add(key, rest.take_front(given.messages, &batch.input));
                 }
             }
         } else {
             routes.for_each_queue_group(run.channel.of(&batch.input), |key| add(key, whole));
         }
-        (self.pending.len() - before) as u64
+        let reached = self.pending[before..].iter();
+        reached.filter(|it| routes.is_counted(it.key)).count() as u64
     }
 
     /// Call before any queue group changes. Returns how many messages stay on this node.
@@ -108,7 +104,7 @@ impl Splitter {
                         rest = *later.next().expect("the quotas add up to the messages");
                     }
                     let messages = quota.min(rest.share.messages.into());
-                    let share = take_front(&mut rest.share, messages as u32, batch);
+                    let share = rest.share.take_front(messages as u32, &batch.input);
                     quota -= messages;
                     match is_local {
                         true => out.add(rest.step, target, Content::Share(share)),
@@ -125,17 +121,6 @@ impl Splitter {
             }
         }
         local_messages
-    }
-}
-
-fn take_front(rest: &mut Share, messages: u32, batch: &Batch) -> Share {
-    let (first, all) = (rest.first, rest.messages as usize);
-    let frames = split_messages(&batch.input, &mut rest.frames, all, messages as usize);
-    (rest.first, rest.messages) = (first + messages, rest.messages - messages);
-    Share {
-        first,
-        messages,
-        frames,
     }
 }
 

@@ -61,14 +61,14 @@ impl PatternQuota {
     /// Counts one subscription. A pattern that is already admitted costs nothing more.
     pub fn acquire(&self, pattern: &[u8], connection: u64) -> Result<(), Refusal> {
         let (glob, queue_group) = self.split(pattern);
-        self.acquire_glob(glob, connection)?;
+        self.acquire_glob(glob, pattern, connection)?;
         if let Some(key @ (glob_hash, _)) = queue_group {
             let mut tables = self.lock();
             let groups = &mut tables.queue_groups;
             let alike = groups.range((glob_hash, 0)..=(glob_hash, u64::MAX));
             if !groups.contains_key(&key) && alike.count() >= QUEUE_GROUPS_PER_GLOB {
                 drop(tables);
-                self.release_glob(glob);
+                self.release_glob(glob, pattern);
                 return Err(Refusal::QueueGroups);
             }
             *groups.entry(key).or_default() += 1;
@@ -79,7 +79,7 @@ impl PatternQuota {
     /// Undoes one [`acquire`](Self::acquire).
     pub fn release(&self, pattern: &[u8]) {
         let (glob, queue_group) = self.split(pattern);
-        self.release_glob(glob);
+        self.release_glob(glob, pattern);
         if let Some(key) = queue_group {
             let groups = &mut self.lock().queue_groups;
             match groups.remove(&key).expect("a release follows its acquire") - 1 {
@@ -98,11 +98,12 @@ impl PatternQuota {
         (glob, (option == PatternOption::Group).then_some(key))
     }
 
-    fn acquire_glob(&self, pattern: &[u8], connection: u64) -> Result<(), Refusal> {
-        if is_plain(pattern) {
+    /// Each option pays for its glob anew, since it multiplies the work for a match.
+    fn acquire_glob(&self, glob: &[u8], pattern: &[u8], connection: u64) -> Result<(), Refusal> {
+        if is_plain(glob) {
             return Ok(());
         }
-        let (family, weight) = self.classify(pattern);
+        let (family, weight) = self.classify(glob);
         let Tables {
             patterns, weights, ..
         } = &mut *self.lock();
@@ -114,7 +115,7 @@ impl PatternQuota {
                     accounts.all(|it| weights.get(&it).unwrap_or(&0) + weight <= it.limit())
                 };
                 let is_searched =
-                    subpatterns(pattern).any(|it| it.place == Placement::Inner && !it.is_literal);
+                    subpatterns(glob).any(|it| it.place == Placement::Inner && !it.is_literal);
                 let costly_weight = weight + u32::from(is_searched) * SEARCH_WEIGHT;
                 let choices = [
                     (family, weight),
@@ -137,8 +138,8 @@ impl PatternQuota {
         Ok(())
     }
 
-    fn release_glob(&self, pattern: &[u8]) {
-        if is_plain(pattern) {
+    fn release_glob(&self, glob: &[u8], pattern: &[u8]) {
+        if is_plain(glob) {
             return;
         }
         let Tables {

@@ -1,9 +1,8 @@
 """Subscriptions with an option, across nodes."""
 
 import pytest
-import redis
 
-from cluster.counts import NOT_WHOLE, wait_for_count
+from cluster.counts import wait_for_count
 from cluster.programs import Redis, wait_until_joined
 from processes import wait_until
 from subscribers import receive
@@ -47,8 +46,13 @@ def test_each_message_goes_to_one_member_in_all(lab, nats, cluster_enabled):
         check_shares(node, members)
         check_shares(node, members, channels=5)
         check_shares(node, members, each=10, padding=100_000)
-        assert [node.client.publish("jobs.0", "last") for _ in members] == [1] * 4
+        groups = int(cluster_enabled == "no" or node is not nodes[2])
+        assert [node.client.publish("jobs.0", "last") for _ in members] == [groups] * 4
         assert [receive(it, 1)[0][2] for it in members] == [b"last"] * 4
+    if cluster_enabled == "yes":
+        assert [node.client.pubsub_numpat() for node in nodes] == [1, 1, 0]
+        listings = [node.client.execute_command("PUBSUB", "PATTERNS") for node in nodes]
+        assert listings == [[GROUP.encode(), 1], [GROUP.encode(), 3], []]
 
 
 @pytest.mark.parametrize("cluster_enabled", ["no", "yes"])
@@ -58,22 +62,27 @@ def test_a_new_node_learns_of_the_members_and_a_dead_one_loses_its_share(
     flags = ["--cluster-enabled", cluster_enabled]
     survivor, victim = lab.nodes(2, nats.address, *flags)
     members = join([survivor, victim])
+    for member in members:
+        member.subscribe("end")
+        receive(member, 1)
     late = lab.node(nats.address, *flags)
     wait_until_joined([survivor, victim, late])
-    wait_until(lambda: knows(late, 2), "the new node knows of both members")
+    wait_until(lambda: probe(late, members) == [1, 1], "the new node knows of both members")
     check_shares(late, members)
     victim.kill()
-    wait_until(lambda: knows(late, 1), "the dead node's member is forgotten")
+    wait_until(lambda: probe(late, members[:1]) == [2], "the dead node's member is forgotten")
     check_shares(late, members[:1])
 
 
-def knows(node, members):
-    try:
-        return node.client.execute_command("PUBSUB", "PATTERNS") == [GROUP.encode(), members]
-    except redis.ResponseError as error:
-        if NOT_WHOLE not in str(error):
-            raise
-        return False
+def probe(node, members):
+    """How many of two messages each member gets."""
+    node.publish("jobs.probe", "ab")
+    node.client.publish("end", "")
+    counts = [0] * len(members)
+    for index, member in enumerate(members):
+        while receive(member, 1)[0][1] != b"end":
+            counts[index] += 1
+    return counts
 
 
 def test_a_message_that_the_bridge_brings_in_goes_to_one_member(lab, pair):
