@@ -33,7 +33,7 @@ pub fn compare(builds: &Builds, runner: &Runner) -> Result<Output> {
     let trials = itertools::iproduct!(LOADS, [Column::A, Column::B]);
     let results = trials.map(|((name, options, goal), column)| {
         let trial = Trial {
-            name: name.into(),
+            name: format!("{name}, column {column:?}"),
             load: Load::Messages(format!("{GROUP} {options}")),
             column,
             metric: Metric::DeliveriesPerSecond,
