@@ -49,6 +49,8 @@ struct Contact {
     began_at: Duration,
     settles_at: Duration,
     latest_at: Duration,
+    /// When the stream last answered after a pause in which heartbeats may have been lost.
+    steady_since: Duration,
     /// How far the stream has been read.
     position: u64,
     knows_members: bool,
@@ -150,9 +152,13 @@ impl View {
             began_at: now,
             settles_at: now + SETTLING_TIME * self.has_met_all.into(),
             latest_at: now,
+            steady_since: now,
             position,
             knows_members: false,
         });
+        if now - contact.latest_at >= OVERDUE_TIME {
+            contact.steady_since = now;
+        }
         (contact.latest_at, contact.position) = (now, position);
         let mut dead = Vec::new();
         for (&id, node) in &mut self.nodes {
@@ -160,7 +166,7 @@ impl View {
             if node.counts == Counts::Unborn && (1..=position).contains(&stored_at) {
                 node.counts = Counts::Missing;
             }
-            if contact.has_waited() && now - node.heard_at > SILENCE_TIMEOUT {
+            if now - node.heard_at.max(contact.steady_since) > SILENCE_TIMEOUT {
                 dead.push(id);
             }
         }

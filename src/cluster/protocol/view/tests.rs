@@ -351,6 +351,16 @@ fn a_view_is_not_whole_while_a_heartbeat_is_overdue() {
 }
 
 #[test]
+fn short_outages_in_a_row_do_not_add_up_to_a_death() {
+    let (mut view, heartbeat) = view_of_one_peer();
+    for outages in 1..=4 {
+        let now = 3 * HEARTBEAT_INTERVAL * outages;
+        view.on_contact(0, now);
+        assert!(view.contains(heartbeat.member.id) && !is_whole(&view, now));
+    }
+}
+
+#[test]
 fn only_a_heartbeat_brings_back_a_node_that_has_gone() {
     let ((mut view, heartbeat), now) = (view_of_one_peer(), Duration::ZERO);
     let id = heartbeat.member.id;
