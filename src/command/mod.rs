@@ -139,13 +139,8 @@ impl<'a> Context<'a> {
     }
 
     fn reply_error(&mut self, error: &Error) {
-        self.count_error(error);
+        self.core.counters.count_errors(error.code(), 1);
         self.reply(|out| out.error(&error.to_bytes()));
-    }
-
-    fn count_error(&mut self, error: &Error) {
-        self.core.counters.error_replies += 1;
-        *self.core.counters.errors.entry(error.code()).or_default() += 1;
     }
 
     /// Books the time so far, unless the same command goes on: a run reads the clock once.

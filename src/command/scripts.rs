@@ -159,7 +159,7 @@ fn run_slice(cx: &mut Context, reply: &[u8]) {
         Err(failure) => {
             let (error, mut reply) = (Error::from(failure), Vec::new());
             cx.core.counters.command(command.index()).failed += 1;
-            cx.count_error(&error);
+            cx.core.counters.count_errors(error.code(), 1);
             resp::Writer::new(&mut reply, cx.session.protocol).error(&error.to_bytes());
             answer(cx, &script, &reply);
         }

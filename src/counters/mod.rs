@@ -108,6 +108,11 @@ pub struct CommandCounters {
 }
 
 impl Counters {
+    pub fn count_errors(&mut self, code: &'static str, count: u64) {
+        self.error_replies += count;
+        *self.errors.entry(code).or_default() += count;
+    }
+
     #[inline]
     pub fn command(&mut self, index: usize) -> &mut CommandCounters {
         if self.commands.len() <= index {

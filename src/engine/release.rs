@@ -31,9 +31,7 @@ impl<S: Socket> Engine<S> {
     pub(super) fn release_replies(&mut self, overdue_before: Duration) -> u64 {
         let errors = self.outboxes.release(overdue_before, ERROR);
         if errors > 0 {
-            let counters = &mut self.commands.counters;
-            counters.error_replies += errors;
-            *counters.errors.entry(ERROR_CODE).or_default() += errors;
+            self.commands.counters.count_errors(ERROR_CODE, errors);
             if let Some(link) = self.commands.server.link.get() {
                 link.status().unconfirmed_replies += errors;
             }

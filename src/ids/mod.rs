@@ -41,6 +41,12 @@ impl CoreId {
         self.index().checked_sub(MAX_CORES)
     }
 
+    /// Whether this is a core of this node, and does not stand for another node.
+    #[inline]
+    pub fn is_local(self) -> bool {
+        self.node_index().is_none()
+    }
+
     #[inline]
     pub fn index(self) -> usize {
         self.0.into()

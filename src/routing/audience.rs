@@ -61,7 +61,7 @@ impl Subscribers {
     /// Adds a group, and visits it if it is local.
     #[inline(always)]
     fn add(&mut self, (target, subscribers): (Target, u32), mut visit: impl FnMut(Target)) {
-        if target.core.node_index().is_none() {
+        if target.core.is_local() {
             visit(target);
             self.local += u64::from(subscribers);
         } else {

@@ -44,11 +44,7 @@ impl Routes {
                     let show = |groups: &_| visit(Kind::Pattern, pattern, groups);
                     self.large_audiences.show_groups(packed, show);
                 });
-                let after = match self.options.table.is_empty() {
-                    true => Table::Channels,
-                    false => Table::Options,
-                };
-                return next.map_or(next_table(after), |at| Some(ScanCursor(table, at)));
+                return next.map_or(next_table(Table::Options), |at| Some(ScanCursor(table, at)));
             }
             Table::Options => (Kind::Pattern, next_table(Table::Channels)),
             Table::Channels => (Kind::Channel, next_table(Table::ShardChannels)),

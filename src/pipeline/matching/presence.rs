@@ -1,6 +1,6 @@
 //! Tells the watchers when a channel gains its first subscriber or loses its last.
 
-use crate::ids::{CoreId, Kind, Ticket};
+use crate::ids::{Kind, Ticket};
 use crate::pipeline::batch::{Batch, Content, Job, OptionPushes, Presence, Step};
 use crate::resp::Span;
 use crate::routing::{NameHash, OptionRoutes};
@@ -35,10 +35,9 @@ impl Announcer {
         batch: &Batch,
         out: &mut Option<Box<OptionPushes>>,
     ) {
-        let is_local = |core: CoreId| core.node_index().is_none();
         routes.for_each_watch(presence.channel.of(&batch.plan.text), |key| {
             for &(target, _) in routes.get(key).groups() {
-                if is_local(target.core) {
+                if target.core.is_local() {
                     let step = self.last_step(batch, presence.channel);
                     let out = out.get_or_insert_default();
                     out.add(step, target, Content::Presence(presence));

@@ -96,7 +96,7 @@ impl Splitter {
             let quotas = quotas(members, state.take_turns(messages, is_remote), messages);
             let (mut rest, mut later) = (runs[0], runs[1..].iter());
             for (target, mut quota) in quotas.into_iter().filter(|&(_, quota)| quota > 0) {
-                let is_local = target.core.node_index().is_none();
+                let is_local = target.core.is_local();
                 local_messages += if is_local { quota } else { 0 };
                 let mut shares = Vec::new();
                 while quota > 0 {
@@ -127,7 +127,7 @@ impl Splitter {
 /// The members that have no backlog, or all if every one has.
 fn eligible_members(groups: &[(Target, u32)], state: &QueueState, only_local: bool) -> Amounts {
     let groups = groups.iter();
-    let groups = groups.filter(|(target, _)| !only_local || target.core.node_index().is_none());
+    let groups = groups.filter(|(target, _)| !only_local || target.core.is_local());
     let ready = groups.clone().map(|&(target, members)| {
         let blocked = state.blocked_members(target.core);
         (target, members.saturating_sub(blocked).into())

@@ -80,11 +80,7 @@ impl Epoch {
             link.presence.set_reading(is_answering);
             match event {
                 ReadEvent::Segment(at, payload) => self.take(link, at, &payload).await?,
-                ReadEvent::Skipped(at) => {
-                    let cursor = self.cursor.get_or_insert_with(|| StreamCursor::before(at));
-                    cursor.reach(at)?;
-                    link.presence.on_read(cursor.position(), 0);
-                }
+                ReadEvent::Skipped(at) => _ = reach(&mut self.cursor, link, at)?,
                 ReadEvent::Idle => link.status().unread_segments = 0,
                 ReadEvent::NoAnswer(error) => link.warn(error),
             }
@@ -98,9 +94,7 @@ impl Epoch {
     }
 
     async fn take(&mut self, link: &LinkContext, at: StoredAt, payload: &[u8]) -> Result<(), Gap> {
-        let cursor = self.cursor.get_or_insert_with(|| StreamCursor::before(at));
-        cursor.reach(at)?;
-        link.presence.on_read(cursor.position(), 0);
+        let cursor = reach(&mut self.cursor, link, at)?;
         if !cursor.is_since_joining(cursor.position()) {
             return Ok(());
         }
@@ -132,4 +126,16 @@ impl Epoch {
         }
         Ok(())
     }
+}
+
+/// Moves the cursor to a message that has been delivered, be it a segment or not.
+fn reach<'a>(
+    cursor: &'a mut Option<StreamCursor>,
+    link: &LinkContext,
+    at: StoredAt,
+) -> Result<&'a StreamCursor, Gap> {
+    let cursor = cursor.get_or_insert_with(|| StreamCursor::before(at));
+    cursor.reach(at)?;
+    link.presence.on_read(cursor.position(), 0);
+    Ok(cursor)
 }

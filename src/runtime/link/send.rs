@@ -17,7 +17,6 @@ use tokio::time::{sleep, timeout};
 
 use super::context::LinkContext;
 use super::{setup, snapshots};
-use crate::cluster::Link;
 use crate::cluster::protocol::{Backlog, MAX_SEGMENT_BYTES, Segment};
 use crate::pipeline::CreditPermit;
 
@@ -53,7 +52,7 @@ impl SendQueue {
     }
 
     pub fn on_new_stream(&self) {
-        self.backlog.borrow_mut().on_new_stream();
+        self.backlog_mut().on_new_stream();
     }
 
     fn is_empty(&self) -> bool {
@@ -92,7 +91,7 @@ fn take_outgoing(link: &LinkContext) {
     let limit_bytes = (!can_send(link)).then(|| drop_limit_bytes(link));
     let mut dropped_bytes = limit_bytes.map_or(0, |limit| backlog.on_link_down(limit));
     for batch in link.endpoint().take_outgoing() {
-        if link.server.link.get().is_some_and(Link::take_loss) {
+        if link.shared().take_loss() {
             backlog.announce_loss();
         }
         snapshots::append_records(link, &batch, &mut backlog);
